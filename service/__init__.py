@@ -1,0 +1,1 @@
+"""The markov-bandit service. Internal: the public Python API is `markov_bandit`."""

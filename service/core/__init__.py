@@ -1,0 +1,1 @@
+"""The mathematics: families, arm statistics and policies. No I/O and no clock."""

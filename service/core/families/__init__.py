@@ -1,0 +1,1 @@
+"""One-parameter reward families, each with its divergence."""

@@ -1,0 +1,39 @@
+"""What every reward family offers to the policies."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+class Family(ABC):
+    """A one-parameter exponential family, indexed by its mean.
+
+    Means run from `lowest` to `highest`, either of which may be infinite. Every method clamps a
+    sample mean outside that range to it.
+    """
+
+    lowest: float
+    highest: float
+    warnings: tuple[str, ...] = ()
+
+    @abstractmethod
+    def divergence(self, x: float, y: float) -> float:
+        """D(x‖y): the KL divergence rate from the member with mean x to the one with mean y."""
+
+    @abstractmethod
+    def bounds(self, means: Floats, radii: Floats) -> Floats:
+        """For each mean, the furthest y with D(mean‖y) ≤ |radius|, on the side of radius's sign.
+
+        A radius may be infinite.
+        """
+
+    def upper_bound(self, mean: float, observations: float, budget: float) -> float:
+        """U = sup{y : observations·D(mean‖y) ≤ budget}."""
+        return float(self.bounds(np.array([mean]), np.array([budget / observations]))[0])
+
+    def within(self, x: float, y: float, radius: float) -> bool:
+        """Whether D(x‖y) < radius, for x ≤ y: Algorithm 1's one check of a round."""
+        return self.divergence(x, y) < radius

@@ -1,0 +1,1 @@
+"""Rules for choosing arms, one to a file."""

@@ -1,0 +1,1 @@
+"""What an experiment is, and what a decision, a reward or a closing window does to it."""

@@ -1,0 +1,1 @@
+"""Offline tools that drive the policies the service runs: fit, replay and simulate."""

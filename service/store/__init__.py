@@ -1,0 +1,1 @@
+"""Tables, transactions and the batching writer: the only place that knows SQL."""
