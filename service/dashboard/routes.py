@@ -1,0 +1,68 @@
+"""Serves the dashboard's static pages. They hold no data: the browser asks /v1 for it."""
+
+import base64
+import hashlib
+from importlib.metadata import distribution
+from pathlib import Path
+
+from fastapi import FastAPI
+from starlette.datastructures import MutableHeaders
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.requests import Request
+from starlette.responses import FileResponse
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+_HERE = Path(__file__).parent
+
+# Plotly adds an empty <style> and fills it through the CSS object model, which a policy allows.
+_EMPTY_STYLE = base64.b64encode(hashlib.sha256(b"").digest()).decode()
+_POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    f"style-src 'self' 'sha256-{_EMPTY_STYLE}'",
+    "img-src 'self'",
+    "connect-src 'self'",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+)
+_HEADERS = {
+    "Content-Security-Policy": "; ".join(_POLICY),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    # Revalidate every time, so that an upgrade never mixes old scripts with new pages.
+    "Cache-Control": "no-cache",
+}
+
+
+def add_dashboard(app: FastAPI) -> None:
+    """Adds `/`, `/ui/{key}` and `/assets/`, none of which appears in the OpenAPI document."""
+    # Found through its metadata, as importing plotly would only cost memory.
+    plotly = Path(str(distribution("plotly").locate_file("plotly/package_data")))
+    app.add_route("/", _experiments_page, include_in_schema=False)
+    app.add_route("/ui/{key}", _experiment_page, include_in_schema=False)
+    app.mount("/assets/plotly", _assets(plotly))
+    app.mount("/assets", _assets(_HERE / "assets"))
+
+
+async def _experiments_page(request: Request) -> FileResponse:
+    return FileResponse(_HERE / "pages/experiments.html", headers=_HEADERS)
+
+
+async def _experiment_page(request: Request) -> FileResponse:
+    return FileResponse(_HERE / "pages/experiment.html", headers=_HEADERS)
+
+
+def _assets(directory: Path) -> ASGIApp:
+    files = GZipMiddleware(StaticFiles(directory=directory), compresslevel=3)
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        await files(scope, receive, send_with_headers)
+
+    return serve
