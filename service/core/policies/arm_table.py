@@ -1,0 +1,70 @@
+"""The arms' statistics as arrays, for policies that score every arm in every round."""
+
+from collections.abc import Set
+
+import numpy as np
+
+from service.core.bandit import Bandit
+from service.core.families.base import Floats
+
+# Evidence that has faded to nothing still leaves something to divide by.
+_LEAST_WEIGHT = 1e-100
+_MOST_ARMS_TO_SORT = 128
+
+
+class ArmTable:
+    """A copy of the bandit's statistics, by arm position. Call `refresh` once in each choice.
+
+    `means` are the sample means, `observations` their effective counts, and `weights` what each
+    arm's `evidence.weighted` counts for now (None without forgetting). An arm with no
+    observation holds placeholders, and `best` never picks it.
+    """
+
+    def __init__(self) -> None:
+        self._resize(0)
+
+    def _resize(self, arms: int) -> None:
+        self.means: Floats = np.ones(arms)
+        self._counts: Floats = np.ones(arms)
+        self._as_of: Floats = np.zeros(arms)
+        self._plays: Floats = np.zeros(arms)
+        self._closed: set[int] = set()
+        self.observations = self._counts
+        self.weights: Floats | None = None
+
+    def refresh(self, bandit: Bandit) -> None:
+        arms, half_life = bandit.arms, bandit.half_life
+        if len(arms) != len(self.means):
+            self._resize(len(arms))
+        for position in bandit.changed:
+            arm = arms[position]
+            tally = arm.evidence.weighted
+            self._plays[position] = arm.usage.plays
+            if tally.count:
+                self.means[position] = tally.mean
+                self._counts[position] = tally.count
+            else:
+                self.means[position] = (bandit.model.rewards or (1.0,))[0]
+            if half_life is not None:
+                self._as_of[position] = tally.as_of
+            if arm.usage.active and arm.evidence.lifetime.count:
+                self._closed.discard(position)
+            else:
+                self._closed.add(position)
+        if half_life is not None:
+            weights = np.exp2((self._as_of - bandit.round) / half_life)
+            self.weights = np.maximum(weights, _LEAST_WEIGHT)
+            self.observations = self._counts * self.weights
+
+    def best(self, scores: Floats, count: int, excluded: Set[int]) -> list[int]:
+        """The active, observed arms with the highest scores. Of equals, the least played."""
+        ranks = -scores
+        if excluded or self._closed:
+            ranks[[*excluded, *self._closed]] = np.nan  # Sorts after every number.
+        if len(ranks) <= _MOST_ARMS_TO_SORT:
+            order = np.lexsort((self._plays, ranks))
+        else:
+            shortlist = np.flatnonzero(ranks <= np.partition(ranks, count - 1)[count - 1])
+            order = shortlist[np.lexsort((self._plays[shortlist], ranks[shortlist]))]
+        chosen: list[int] = order[:count].tolist()
+        return chosen
