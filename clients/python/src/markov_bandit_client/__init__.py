@@ -1,0 +1,48 @@
+"""A client for the markov-bandit service: ask which arms to play, report what they gave."""
+
+from markov_bandit_client.asynchronous import AsyncClient, AsyncExperiment
+from markov_bandit_client.blocking import Client, Experiment
+from markov_bandit_client.errors import (
+    BanditError,
+    Conflict,
+    FieldError,
+    Forbidden,
+    InvalidRequest,
+    NotFound,
+    Paused,
+    Problem,
+    Refused,
+    RewardConflict,
+    Unauthorized,
+    Unavailable,
+)
+from markov_bandit_client.fallback import Fallback
+from markov_bandit_client.messages import Decision, Observation, Receipt, Reward
+from markov_bandit_client.report import ArmReport, Lift, Report
+
+__all__ = [
+    "ArmReport",
+    "AsyncClient",
+    "AsyncExperiment",
+    "BanditError",
+    "Client",
+    "Conflict",
+    "Decision",
+    "Experiment",
+    "Fallback",
+    "FieldError",
+    "Forbidden",
+    "InvalidRequest",
+    "Lift",
+    "NotFound",
+    "Observation",
+    "Paused",
+    "Problem",
+    "Receipt",
+    "Refused",
+    "Report",
+    "Reward",
+    "RewardConflict",
+    "Unauthorized",
+    "Unavailable",
+]

@@ -1,0 +1,122 @@
+"""When to send a request again, and when to give up. No I/O: both clients drive this."""
+
+import logging
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any, Generic, TypeVar
+
+import httpx
+
+from markov_bandit_client.errors import BanditError, Unavailable, problem_of, refusal
+
+T = TypeVar("T")
+log = logging.getLogger("markov_bandit_client")
+
+_FIRST_BACKOFF = 0.05
+_LONGEST_BACKOFF = 2.0
+_SHORTEST_ATTEMPT = 0.001
+# Not `random`'s shared generator, which the caller may have seeded for work of its own.
+_jitter = random.SystemRandom()
+
+
+def reraise(error: BanditError) -> Any:
+    raise error
+
+
+@dataclass(frozen=True)
+class Call(Generic[T]):
+    """A request that is safe to repeat, with how to read its answer or do without one."""
+
+    method: str
+    path: str
+    parse: Callable[[Any], T]
+    body: Any = None
+    idempotency_key: str | None = None
+    deadline: float | None = None
+    recover: Callable[[BanditError], T] = reraise
+
+
+@dataclass(frozen=True)
+class Known(Generic[T]):
+    """A result that needs no request."""
+
+    result: T
+
+
+@dataclass(frozen=True)
+class Wait:
+    seconds: float
+
+
+Plan = Call[T] | Known[T]
+
+
+class Attempts(Generic[T]):
+    """The tries of one call. They all carry the same idempotency key."""
+
+    def __init__(self, call: Call[T], timeout: float, deadline: float) -> None:
+        self._call = call
+        self._timeout = timeout
+        self._end = time.monotonic() + (call.deadline or deadline)
+        self._backoff = _FIRST_BACKOFF
+        self._failures = 0
+
+    @property
+    def timeout(self) -> float:
+        """Seconds that the next try may take."""
+        return max(min(self._timeout, self._end - time.monotonic()), _SHORTEST_ATTEMPT)
+
+    def request(self, http: httpx.Client | httpx.AsyncClient) -> httpx.Request:
+        call = self._call
+        key = call.idempotency_key
+        headers = {} if key is None else {"Idempotency-Key": key}
+        return http.build_request(
+            call.method, call.path, json=call.body, headers=headers, timeout=self.timeout
+        )
+
+    def answered(self, response: httpx.Response) -> Known[T] | Wait:
+        if response.is_server_error or response.status_code in (408, 429):
+            return self._retry(str(problem_of(response)), _retry_after(response))
+        if response.status_code == 204 or self._deleted_earlier(response):
+            return Known(self._call.parse(None))
+        if not response.is_success:
+            return Known(self._call.recover(refusal(problem_of(response))))
+        try:
+            return Known(self._call.parse(response.json()))
+        except (ValueError, KeyError, TypeError):
+            return self._retry(f"the answer from {response.url} did not come from markov-bandit")
+
+    def failed(self, error: Exception) -> Known[T] | Wait:
+        if isinstance(error, httpx.LocalProtocolError):
+            # Its text would repeat the header, which may hold a secret.
+            raise ValueError("a key holds characters that an HTTP header cannot carry") from None
+        return self._retry(f"{type(error).__name__}: {error}".removesuffix(": "))
+
+    def _deleted_earlier(self, response: httpx.Response) -> bool:
+        return self._call.method == "DELETE" and response.status_code == 404 and self._failures > 0
+
+    def _retry(self, cause: str, at_least: float = 0.0) -> Known[T] | Wait:
+        self._failures += 1
+        wait = at_least + _jitter.uniform(self._backoff / 2, self._backoff)
+        self._backoff = min(2 * self._backoff, _LONGEST_BACKOFF)
+        what = f"{self._call.method} {self._call.path}"
+        if time.monotonic() + wait >= self._end:
+            error = Unavailable(f"gave up on {what} after try {self._failures}: {cause}")
+            return Known(self._call.recover(error))
+        log.debug("Retrying %s in %.2f s: %s", what, wait, cause)
+        return Wait(wait)
+
+
+def _retry_after(response: httpx.Response) -> float:
+    """The header holds either seconds or a date."""
+    header = response.headers.get("retry-after", "0")
+    if header.isdecimal():
+        return float(header)
+    try:
+        return max((parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds(), 0.0)
+    except (ValueError, TypeError):
+        return 0.0
