@@ -12,11 +12,13 @@ class Family(ABC):
     """A one-parameter exponential family, indexed by its mean.
 
     Means run from `lowest` to `highest`, either of which may be infinite. Every method clamps a
-    sample mean outside that range to it.
+    sample mean outside that range to it. `start_up` is how far the state that an arm starts in
+    is taken to shift the sum of its rewards.
     """
 
     lowest: float
     highest: float
+    start_up: float = 0.0
     warnings: tuple[str, ...] = ()
 
     @abstractmethod
@@ -29,6 +31,18 @@ class Family(ABC):
 
         A radius may be infinite.
         """
+
+    @abstractmethod
+    def variances(self, means: Floats) -> Floats:
+        """Λ'' at each mean: n times the variance of a mean of n rewards, streaks included."""
+
+    def correlation_times(self, means: Floats) -> Floats:
+        """The factor by which dependence between rewards multiplies each of `variances`."""
+        return np.ones_like(means)
+
+    def rough_bounds(self, means: Floats, radii: Floats) -> Floats:
+        """`bounds` to a few percent of its distance from the mean, where that is cheaper."""
+        return self.bounds(means, radii)
 
     def upper_bound(self, mean: float, observations: float, budget: float) -> float:
         """U = sup{y : observations·D(mean‖y) ≤ budget}."""

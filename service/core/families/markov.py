@@ -1,0 +1,140 @@
+"""The exponential family of Markov chains that one matrix and one reward function generate."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from service.core.errors import InvalidModel
+from service.core.families.base import Family, Floats
+from service.core.families.chains import advantages, stationary_law
+from service.core.families.generator import checked_rewards, checked_transitions, doeblin_warnings
+from service.core.families.rate_table import RateTable
+from service.core.families.rough import RoughBounds
+from service.core.families.tabulation import tabulate
+from service.core.families.tilting import Tilting
+
+_PROMISED_ERROR = 1e-6
+_LONGEST_ACCURATE_STREAK = 1e8
+
+
+class MarkovFamily(Family):
+    """All tiltings P_θ(x,y) ∝ P(x,y)·exp(θ·f(y))·v_θ(y) of an irreducible chain.
+
+    `transitions` is the paper's P and `rewards` its f. Every member generates the same family.
+    The rate function is tabulated once, here; no later answer depends on earlier calls.
+
+    >>> sticky = MarkovFamily([[0.95, 0.05], [0.05, 0.95]], [0, 1])
+    >>> round(sticky.divergence(0.2, 0.6), 6)
+    0.018056
+    """
+
+    def __init__(self, transitions: ArrayLike, rewards: ArrayLike) -> None:
+        self.rewards = checked_rewards(rewards)
+        self.transitions = checked_transitions(transitions, len(self.rewards))
+        self._tilting = tilting = Tilting(self.transitions, self.rewards)
+        self.lowest, self.highest, self._width = tilting.lowest, tilting.highest, tilting.width
+        law = stationary_law(self.transitions)
+        self.stationary_mean = self.lowest + self._width * float(law @ tilting.rewards)
+        points, error = tabulate(tilting)
+        self._table = RateTable(points)
+        self._theta_range = points["theta"][[0, -1]] / self._width
+        self._knots = points["mean"].copy()
+        self._correlation_times = points["variance"] / np.maximum(points["spread"], 1e-300)
+        self.start_up = self._start_up()
+        self.warnings = (
+            *doeblin_warnings(self.transitions, self.rewards),
+            *self._accuracy_warnings(error),
+        )
+
+    def divergence(self, x: float, y: float) -> float:
+        lowest, width = self.lowest, self._width
+        x, y = (x - lowest) / width, (y - lowest) / width
+        x = 0.0 if x < 0.0 else 1.0 if x > 1.0 else x
+        if 0.0 < y < 1.0:
+            return self._table.divergence(x, y)
+        return 0.0 if x == (y > 0.0) else math.inf
+
+    def bounds(self, means: Floats, radii: Floats) -> Floats:
+        means = self._clamped(means)
+        scaled = (means - self.lowest) / self._width
+        found = self._table.bounds(scaled, radii)
+        moved = self._clamped(means + (found - scaled) * self._width)
+        return np.where(found >= 1, self.highest, np.where(found <= 0, self.lowest, moved))
+
+    def rough_bounds(self, means: Floats, radii: Floats) -> Floats:
+        return self._rough_bounds(means, radii)
+
+    def variances(self, means: Floats) -> Floats:
+        return np.asarray(self._width**2 / self._table.at(self._scaled(means))[2])
+
+    def correlation_times(self, means: Floats) -> Floats:
+        return np.interp(self._scaled(means), self._knots, self._correlation_times)
+
+    def mean(self, theta: float) -> float:
+        """μ(θ), the stationary mean of a member."""
+        point = self._tilting.points(self._scaled_theta(theta))[0]
+        return min(self.lowest + self._width * float(point["mean"]), self.highest)
+
+    def theta(self, mean: float) -> float:
+        """The θ of the member with that stationary mean."""
+        if not self.lowest < mean < self.highest:
+            raise InvalidModel(
+                f"no chain of this family has the mean {mean:g}; "
+                f"means lie strictly between {self.lowest:g} and {self.highest:g}"
+            )
+        return float(self._table.at(self._scaled(np.array([mean])))[1, 0]) / self._width
+
+    def member(self, theta: float) -> Floats:
+        """P_θ."""
+        return np.asarray(self._tilting.members(self._scaled_theta(theta))[0][0])
+
+    def member_with_mean(self, mean: float) -> Floats:
+        return self.member(self.theta(mean))
+
+    def nearest_members(self, means: Floats) -> Floats:
+        """The members with these sample means, which may sit on or beyond an end of the range."""
+        return self._tilting.members(self._table.at(self._scaled(means))[1])[0]
+
+    @cached_property
+    def _rough_bounds(self) -> RoughBounds:
+        return RoughBounds(self)
+
+    def _clamped(self, means: Floats) -> Floats:
+        return np.minimum(np.maximum(means, self.lowest), self.highest)
+
+    def _scaled(self, means: Floats) -> Floats:
+        return (self._clamped(means) - self.lowest) / self._width
+
+    def _scaled_theta(self, theta: float) -> Floats:
+        """Beyond the table's range the mean no longer moves."""
+        if math.isnan(theta):
+            raise InvalidModel("theta must be a number")
+        return np.clip([theta], *self._theta_range) * self._width
+
+    def _start_up(self) -> float:
+        """The most that one first state earns over another, up to one pass through the states.
+
+        Sticky chains can gain more, but their divergence already makes a long stay cheap.
+        """
+        means = np.linspace(0.02, 0.98, 9)
+        chains, laws = self._tilting.members(self._table.at(means)[1])
+        expected = chains @ self._tilting.rewards
+        gains = expected - (laws * expected).sum(axis=1, keepdims=True)
+        largest = float(np.ptp(advantages(chains, laws, gains), axis=1).max())
+        return min(self._width * largest, (len(self.rewards) - 1) * float(np.ptp(self.rewards)))
+
+    def _accuracy_warnings(self, error: float) -> list[str]:
+        if self._correlation_times.max() > _LONGEST_ACCURATE_STREAK:
+            return [
+                "Some chains of this family switch between groups of states less than once in "
+                "100 million plays. Near their means, bounds may be off by more than a millionth "
+                "of the reward range."
+            ]
+        if error > _PROMISED_ERROR:
+            return [
+                "This family is too irregular to tabulate in full: the divergence of two close "
+                f"means may be off by a relative {error:.0e}. Fewer states would avoid that."
+            ]
+        return []

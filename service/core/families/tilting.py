@@ -1,0 +1,73 @@
+"""The members of a Markov family and their cumulants, with means rescaled to run from 0 to 1."""
+
+import numpy as np
+
+from service.core.errors import InvalidModel
+from service.core.families.base import Floats
+from service.core.families.chains import advantages, surprises
+from service.core.families.extremes import best_cycle
+from service.core.families.perron import perron_chains
+
+POINT = np.dtype(
+    [
+        ("theta", float),
+        ("mean", float),
+        ("gap", float),  # From the mean to the end that θ leans towards.
+        ("variance", float),  # Λ''
+        ("skew", float),  # Λ'''
+        ("spread", float),  # The variance of one reward.
+    ]
+)
+Points = np.ndarray[tuple[int], np.dtype[np.void]]
+
+_NARROWEST_RANGE = 1e-9
+_CELLS_IN_CACHE = 65_536
+
+
+class Tilting:
+    """Computes members exactly, at the price of a Perron vector each."""
+
+    def __init__(self, transitions: Floats, rewards: Floats) -> None:
+        edges = transitions > 0
+        bottom, top = best_cycle(edges, -rewards), best_cycle(edges, rewards)
+        self.lowest, self.highest = 0.0 - bottom.mean, top.mean
+        self.width = self.highest - self.lowest
+        if self.width <= _NARROWEST_RANGE * np.ptp(rewards):
+            raise InvalidModel(
+                "every cycle of states has the same mean reward, so no arm can be better; "
+                "allow more transitions, such as staying in a state"
+            )
+        self.states = len(rewards)
+        self.rewards = (rewards - self.lowest) / self.width
+        self._shortfalls = np.stack([bottom.shortfalls, top.shortfalls]) / self.width
+        with np.errstate(divide="ignore"):
+            self._log_transitions = np.log(transitions)
+
+    def members(self, thetas: Floats) -> tuple[Floats, Floats]:
+        """P_θ and its stationary law, for each θ."""
+        penalties = np.abs(thetas)[:, None, None] * self._shortfalls_for(thetas)
+        return perron_chains(self._log_transitions - penalties)
+
+    def points(self, thetas: Floats) -> Points:
+        step = _CELLS_IN_CACHE // self.states**2
+        starts = range(0, len(thetas), step)
+        return np.concatenate([self._points(thetas[start : start + step]) for start in starts])
+
+    def _shortfalls_for(self, thetas: Floats) -> Floats:
+        return self._shortfalls[(thetas > 0).astype(int)]
+
+    def _points(self, thetas: Floats) -> Points:
+        chains, laws = self.members(thetas)
+        gaps, shocks = surprises(chains, laws, self._shortfalls_for(thetas))
+        weighted = chains * shocks
+        variance_from = (weighted * shocks).sum(axis=-1)
+        variances = (laws * variance_from).sum(axis=-1)
+        # A shock adds to the third cumulant itself, and through the variance that follows it.
+        later = advantages(chains, laws, variance_from - variances[:, None])
+        skew_from = (weighted * (shocks**2 + 3 * later[:, None, :])).sum(axis=-1)
+        points = np.empty(len(thetas), dtype=POINT)
+        points["theta"], points["gap"], points["variance"] = thetas, gaps, variances
+        points["mean"] = np.where(thetas > 0, 1 - gaps, gaps)
+        points["skew"] = np.where(thetas > 0, -1, 1) * (laws * skew_from).sum(axis=-1)
+        points["spread"] = (laws * (self.rewards - points["mean"][:, None]) ** 2).sum(axis=-1)
+        return points
