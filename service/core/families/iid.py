@@ -113,7 +113,7 @@ def _log_ratio(radii: Floats) -> Floats:
     sizes = np.minimum(np.abs(radii), _HUGE)
     roots = np.sqrt(2 * sizes)
     below = -(sizes + roots / (1 + roots))
-    logs = np.where(radii > 0, np.log1p(sizes + roots), below)
+    logs: Floats = np.where(radii > 0, np.log1p(sizes + roots), below)
     for _ in range(4):
         slopes = np.expm1(logs)
         logs -= (slopes - logs - sizes) / np.where(roots > 1e-7, slopes, np.inf)

@@ -70,7 +70,7 @@ class MarkovFamily(Family):
         return np.asarray(self._width**2 / self._table.at(self._scaled(means))[2])
 
     def correlation_times(self, means: Floats) -> Floats:
-        return np.interp(self._scaled(means), self._knots, self._correlation_times)
+        return np.asarray(np.interp(self._scaled(means), self._knots, self._correlation_times))
 
     def mean(self, theta: float) -> float:
         """μ(θ), the stationary mean of a member."""
@@ -111,7 +111,7 @@ class MarkovFamily(Family):
         """Beyond the table's range the mean no longer moves."""
         if math.isnan(theta):
             raise InvalidModel("theta must be a number")
-        return np.clip([theta], *self._theta_range) * self._width
+        return np.array([np.clip(theta, *self._theta_range) * self._width])
 
     def _start_up(self) -> float:
         """The most that one first state earns over another, up to one pass through the states.
@@ -126,15 +126,16 @@ class MarkovFamily(Family):
         return min(self._width * largest, (len(self.rewards) - 1) * float(np.ptp(self.rewards)))
 
     def _accuracy_warnings(self, error: float) -> list[str]:
+        warnings = []
         if self._correlation_times.max() > _LONGEST_ACCURATE_STREAK:
-            return [
+            warnings.append(
                 "Some chains of this family switch between groups of states less than once in "
-                "100 million plays. Near their means, bounds may be off by more than a millionth "
-                "of the reward range."
-            ]
+                "100 million plays. Rounding blurs such chains, so near their means divergences "
+                "and bounds may have fewer than six correct digits."
+            )
         if error > _PROMISED_ERROR:
-            return [
-                "This family is too irregular to tabulate in full: the divergence of two close "
-                f"means may be off by a relative {error:.0e}. Fewer states would avoid that."
-            ]
-        return []
+            warnings.append(
+                "This family is too irregular to tabulate in full, so bounds may be off by about "
+                f"{error:.0e} of the reward range. Fewer states would avoid that."
+            )
+        return warnings

@@ -16,7 +16,8 @@ from service.core.families.tilting import Points
 
 _Indices = NDArray[np.intp]
 _DEGREES = np.arange(7.0)
-_NEWTON_STEPS = 3
+_MAX_NEWTON_STEPS = 16
+_LAST_STEP = 1e-4
 _TINY = 1e-300
 
 
@@ -83,25 +84,10 @@ class RateTable:
         candidates = np.minimum(pieces[:, None] + self._fine, len(self._starts) - 1)
         pieces += self._last_below(candidates, means, rates, radii)
         pieces = np.minimum(pieces, len(self._starts) - 1)
-        polynomials, widths = self._polynomials[pieces], self._widths[pieces]
-        offsets = self._starts[pieces] - means
-        # The signed root of D is nearly straight in y, so Newton's method needs few steps on it.
-        targets = np.copysign(np.sqrt(np.minimum(np.abs(radii), 1 / _TINY)), radii)
-        positions = np.full(len(means), 0.5)
-        with np.errstate(over="ignore"):
-            for _ in range(_NEWTON_STEPS):
-                rate, theta, bend = _evaluate(polynomials, positions)
-                distances = offsets + positions * widths
-                roots = np.sqrt(np.abs(rates - rate + theta * distances))
-                # Right beside the mean D is lost in rounding, and the quadratic limit serves.
-                slopes = np.where(
-                    np.abs(distances) > 1e-3 * widths,
-                    bend * np.abs(distances) / (2 * roots + _TINY),
-                    np.sqrt(bend / 2),
-                )
-                steps = (targets - np.copysign(roots, distances)) / (slopes * widths + _TINY)
-                positions = np.minimum(np.maximum(positions + steps, 0.0), 1.0)
-        found = self._starts[pieces] + positions * widths
+        starts, widths = self._starts[pieces], self._widths[pieces]
+        found = starts + widths * _solve(
+            self._polynomials[pieces], starts - means, widths, rates, radii
+        )
         return np.where(np.sign(radii) * (found - means) > 0, found, means)
 
     def _last_below(self, knots: _Indices, means: Floats, rates: Floats, radii: Floats) -> _Indices:
@@ -110,6 +96,37 @@ class RateTable:
         distances = starts - means[:, None]
         signed = np.copysign(rates[:, None] - knot_rates + thetas * distances, distances)
         return np.asarray((signed < radii[:, None]).sum(axis=1))
+
+
+def _solve(
+    polynomials: Floats, offsets: Floats, widths: Floats, rates: Floats, radii: Floats
+) -> Floats:
+    """Where in each piece D reaches the radius, for a mean that lies `offsets` before its start.
+
+    The signed root of D is nearly straight in y, so Newton's method needs few steps on it. Each
+    entry stops by itself, and so does not depend on the others.
+    """
+    targets = np.copysign(np.sqrt(np.abs(radii)), radii)
+    noise = 1e-7 * np.sqrt(np.abs(polynomials[:, 0, 0]) + np.abs(rates))
+    positions, moving = np.full(len(radii), 0.5), np.ones(len(radii), dtype=bool)
+    with np.errstate(over="ignore"):
+        for _ in range(_MAX_NEWTON_STEPS):
+            rate, theta, bend = _evaluate(polynomials, positions)
+            distances = offsets + positions * widths
+            roots = np.sqrt(np.abs(rates - rate + theta * distances))
+            # Where D is lost in rounding, as it is beside the mean, the quadratic limit serves.
+            slopes = np.where(
+                roots > noise,
+                bend * np.abs(distances) / (2 * roots + _TINY),
+                np.sqrt(np.abs(bend) / 2),
+            )
+            steps = (targets - np.copysign(roots, distances)) / (slopes * widths + _TINY)
+            stepped = np.minimum(np.maximum(positions + steps, 0.0), 1.0)
+            positions, before = np.where(moving, stepped, positions), positions
+            moving = np.abs(positions - before) > _LAST_STEP
+            if not moving.any():
+                break
+    return positions
 
 
 def _evaluate(polynomials: Floats, positions: Floats) -> Floats:

@@ -29,7 +29,7 @@ _STRAIGHT = np.array([1.0, 1.0, 1.0, 0.0, 0.0])
 
 
 def tabulate(tilting: Tilting) -> tuple[Points, float]:
-    """Members from mean 0 to mean 1, and an estimate of the worst relative error between them."""
+    """Members from mean 0 to mean 1, and the worst error in a mean if room ran out, else 0."""
     # Large chains get fewer members, which keeps their set-up to about a second.
     tolerance = 5e-9 if tilting.states <= 16 else 1e-7
     most_points = 1800 if tilting.states <= 40 else 1100
@@ -42,12 +42,13 @@ def tabulate(tilting: Tilting) -> tuple[Points, float]:
         shapes, curved = piece_shapes(points)
         rises = np.diff(points["theta"])
         relative = (np.where(curved, errors, rises) - _harmless_errors(points)) / rises
-        worst = float(relative.max())
+        misplaced = np.where(relative > tolerance, relative * np.diff(points["mean"]), -1.0)
         room = most_points - len(points)
-        if worst <= tolerance or room <= 0:
+        if misplaced.max() < 0 or room <= 0:
             points["mean"][[0, -1]] = 0.0, 1.0
-            return points, worst
-        halved = np.flatnonzero(relative > max(tolerance, worst / 100))[:room]
+            return points, max(float(misplaced.max()), 0.0)
+        # Room may run out, so the pieces that misplace the mean most go first.
+        halved = np.flatnonzero(misplaced >= misplaced.max() / 100)[:room]
         middles = tilting.points(points["theta"][halved] + rises[halved] / 2)
         missed = _misses(points[halved], points[halved + 1], shapes[halved], middles)
         errors[halved] = np.where(curved[halved], missed / _GAIN_FROM_HALVING, rises[halved])

@@ -21,7 +21,7 @@ POINT = np.dtype(
 Points = np.ndarray[tuple[int], np.dtype[np.void]]
 
 _NARROWEST_RANGE = 1e-9
-_CELLS_IN_CACHE = 65_536
+_CELLS_IN_CACHE = 32_768
 
 
 class Tilting:
@@ -54,7 +54,7 @@ class Tilting:
         return np.concatenate([self._points(thetas[start : start + step]) for start in starts])
 
     def _shortfalls_for(self, thetas: Floats) -> Floats:
-        return self._shortfalls[(thetas > 0).astype(int)]
+        return self._shortfalls.take((thetas > 0).astype(int), axis=0)
 
     def _points(self, thetas: Floats) -> Points:
         chains, laws = self.members(thetas)
