@@ -1,0 +1,52 @@
+// Users' text reaches the page only through these, and only ever as text nodes.
+
+export const byId = (id) => document.getElementById(id);
+
+export function element(tag, attributes = {}, ...children) {
+  const node = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
+
+export const fromTemplate = (id) => byId(id).content.firstElementChild.cloneNode(true);
+
+/** Leaves unchanged text alone, so a live update keeps the reader's selection. */
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+/** Sets the text of each descendant whose `data-text` names one of `texts`. */
+export function fill(root, texts) {
+  for (const [name, text] of Object.entries(texts)) {
+    setText(root.querySelector(`[data-text="${name}"]`), text);
+  }
+}
+
+/** Shows one child for each item, and reuses children by key, so that they keep the focus. */
+export function showEach(parent, items, { key, create, update = () => {} }) {
+  const wanted = new Set(items.map(key));
+  const kept = new Map();
+  for (const child of [...parent.children]) {
+    if (wanted.has(child.dataset.key)) kept.set(child.dataset.key, child);
+    else child.remove();
+  }
+  const focused = document.activeElement;
+  items.forEach((item, index) => {
+    const child = kept.get(key(item)) ?? create(item);
+    child.dataset.key = key(item);
+    update(child, item);
+    if (parent.children[index] !== child) parent.insertBefore(child, parent.children[index]);
+  });
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true });
+}
+
+export function showNotice(node, text) {
+  setText(node, text ?? "");
+  node.hidden = !text;
+}
+
+export function showStatus(badge, status) {
+  setText(badge, status);
+  badge.dataset.status = status;
+}
