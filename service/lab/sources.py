@@ -8,10 +8,11 @@ from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse.csgraph import connected_components
 
 from service.core.errors import InvalidModel
-from service.core.families.base import Family
+from service.core.families.base import Family, Floats
+from service.core.families.chains import reachable, stationary_law
+from service.core.families.generator import checked_transitions
 from service.core.families.iid import Exponential, Gaussian, Poisson
 from service.core.observation import NO_STATE
 
@@ -36,8 +37,7 @@ class Chain:
     """A Markov chain that starts from its stationary law."""
 
     def __init__(self, transitions: ArrayLike, rewards: Sequence[float]) -> None:
-        matrix = np.asarray(transitions, dtype=float)
-        matrix = matrix / matrix.sum(axis=1, keepdims=True)
+        matrix = checked_transitions(transitions, len(rewards))
         law = _stationary_law(matrix)
         self.mean = float(law @ rewards)
         self._steps = list(enumerate(rewards))
@@ -53,15 +53,13 @@ class Chain:
                 yield steps[state]
 
 
-def _stationary_law(matrix: np.ndarray) -> np.ndarray:
-    groups, group_of = connected_components(matrix > 0, connection="strong")
-    origins, targets = np.nonzero(matrix)
-    ever_left = set(group_of[origins[group_of[origins] != group_of[targets]]])
-    if groups - len(ever_left) > 1:
-        raise InvalidModel("the chain has two sets of states that it never leaves, so no one mean")
-    balance = matrix.T - np.eye(len(matrix))
-    balance[-1] = 1
-    law: np.ndarray = np.linalg.solve(balance, np.eye(len(matrix))[-1]).clip(0)
+def _stationary_law(matrix: Floats) -> Floats:
+    """Also for a chain with states that it leaves for good, such as an arm that is always down."""
+    lasting = reachable(matrix > 0).all(axis=0)
+    if not lasting.any():
+        raise InvalidModel("transitions have two sets of states that never meet, so no one mean")
+    law = np.zeros(len(matrix))
+    law[lasting] = stationary_law(matrix[np.ix_(lasting, lasting)])
     return law
 
 

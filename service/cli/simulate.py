@@ -1,0 +1,79 @@
+"""`markov-bandit simulate`."""
+
+import json
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from service.cli import run_options as options
+
+
+def simulate(
+    scenario: Annotated[
+        str,
+        typer.Argument(
+            help="A JSON file, or one of komiyama-1, komiyama-2, garivier-cappe, moulos, "
+            "sticky-0.05, sticky-0.01, mixed-stickiness and four-states."
+        ),
+    ],
+    policies: options.Policies = None,
+    baselines: Annotated[
+        bool, typer.Option("--baselines", help="Add beta_thompson, ucb1 and uniform.")
+    ] = False,
+    runs: options.Runs = None,
+    rounds: Annotated[int | None, typer.Option(help="Rounds in each run.")] = None,
+    seed: options.Seed = 0,
+    learn_dynamics: options.LearnDynamics = False,
+    restless: Annotated[
+        bool | None, typer.Option("--restless/--rested", help="Whether unplayed arms move too.")
+    ] = None,
+    half_life: options.HalfLife = None,
+    delay: options.Delay = None,
+    jitter: options.Jitter = None,
+    loss: options.Loss = None,
+    jobs: options.Jobs = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Draw the regret curves to a .png, .svg or .pdf file.")
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Compare policies on simulated arms. Options override the scenario's own values."""
+    from service.lab import simulate as lab
+    from service.lab.results import figure, results_table
+
+    if plot is not None:
+        from service.lab.plot import check_plot_path
+
+        check_plot_path(plot)
+    found = lab.simulate(
+        scenario,
+        policies or None,
+        runs=runs,
+        rounds=rounds,
+        seed=seed,
+        learn_dynamics=learn_dynamics,
+        baselines=baselines,
+        restless=restless,
+        half_life=half_life,
+        delay=delay,
+        jitter=jitter,
+        loss=loss,
+        jobs=jobs,
+        progress=True,
+    )
+    if as_json:
+        print(json.dumps(found.to_json()))
+    else:
+        print(
+            f"Playing {found.plays} of {len(found.means):,} arms; "
+            f"rounds: {found.rounds:,}, runs: {found.runs:,}, seed: {found.seed}\n"
+        )
+        Console().print(results_table(found.results))
+        if (constant := found.lower_bound_constant) is not None:
+            bound = figure(constant * math.log(found.rounds))
+            print(f"\nAsymptotic lower bound: C·ln T = {bound}, with C = {constant:.8g}")
+    if plot is not None:
+        found.plot(plot)
