@@ -1,0 +1,56 @@
+"""The options of every command that reads a log."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from service.lab.errors import BadInput
+
+if TYPE_CHECKING:
+    from service.lab.log import Layout
+
+LogFile = Annotated[
+    Path,
+    typer.Argument(
+        metavar="LOG.csv",
+        help="A CSV file with one play a row, or an experiment's export.",
+        show_default=False,
+    ),
+]
+ArmColumn = Annotated[str, typer.Option(metavar="NAME", help="The column that names the arm.")]
+StateColumn = Annotated[
+    str, typer.Option(metavar="NAME", help="The column with the state that the arm was in.")
+]
+TimeColumn = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="A column to order the rows by, if they are not in order."),
+]
+Rewards = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--reward",
+        metavar="STATE=VALUE",
+        help="A state's reward; repeat for each state. A numeric state is its own by default.",
+    ),
+]
+
+
+def layout(
+    arm_column: str, state_column: str, time_column: str | None, rewards: list[str] | None
+) -> "Layout":
+    from service.lab.log import Layout
+    from service.lab.log_numbers import readings
+
+    given: dict[str, float] = {}
+    for option in rewards or []:
+        state, _, text = (part.strip() for part in option.rpartition("="))
+        numbers = readings(text)
+        if not state or not numbers:
+            raise BadInput(f"--reward {option!r} must be a state and a number, as in good=1")
+        if "," in text and len(set(numbers.values())) > 1:
+            raise BadInput(f"--reward {option!r} is ambiguous; write the number without a comma")
+        number = next(iter(numbers.values()))
+        if given.setdefault(state, number) != number:
+            raise BadInput(f"--reward gives the state {state!r} two rewards")
+    return Layout(arm_column, state_column, time_column, given)
