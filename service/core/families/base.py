@@ -46,7 +46,8 @@ class Family(ABC):
 
     def upper_bound(self, mean: float, observations: float, budget: float) -> float:
         """U = sup{y : observations·D(mean‖y) ≤ budget}."""
-        return float(self.bounds(np.array([mean]), np.array([budget / observations]))[0])
+        radius = budget / observations if observations else np.inf
+        return float(self.bounds(np.array([mean]), np.array([radius]))[0])
 
     def within(self, x: float, y: float, radius: float) -> bool:
         """Whether D(x‖y) < radius, for x ≤ y: Algorithm 1's one check of a round."""

@@ -35,6 +35,15 @@ def stationary_law(chains: Floats) -> Floats:
     return law
 
 
+def streak_factors(chains: Floats, rewards: Floats) -> Floats:
+    """By what factor dependence multiplies the variance of a long mean, for a stack of chains."""
+    laws = stationary_law(chains)
+    means, shocks = surprises(chains, laws, rewards)
+    variances = np.einsum("nx,nxy,nxy,nxy->n", laws, chains, shocks, shocks)
+    spreads = (laws * (rewards - means[:, None]) ** 2).sum(axis=-1)
+    return np.asarray(variances / np.maximum(spreads, 1e-300))
+
+
 def advantages(chains: Floats, laws: Floats, gains: Floats) -> Floats:
     """Solves Poisson's equation h − Ph = gains for a stack of chains.
 
@@ -57,8 +66,8 @@ def advantages(chains: Floats, laws: Floats, gains: Floats) -> Floats:
 def surprises(chains: Floats, laws: Floats, payoffs: Floats) -> tuple[Floats, Floats]:
     """Each chain's mean payoff a step, and by how much each transition moves its long-run total.
 
-    `payoffs` has one entry a transition. Surprises are uncorrelated, so their mean square is the
-    asymptotic variance.
+    `payoffs` go by transition or by new state. Surprises are uncorrelated, so their mean
+    square is the asymptotic variance.
     """
     expected = (chains * payoffs).sum(axis=-1)
     means = (laws * expected).sum(axis=-1)

@@ -23,8 +23,8 @@ def checked_rewards(rewards: ArrayLike) -> Floats:
     return values
 
 
-def checked_transitions(transitions: ArrayLike, states: int) -> Floats:
-    """An irreducible matrix whose rows sum to 1. Messages count rows and states from 1."""
+def stochastic_matrix(transitions: ArrayLike, states: int) -> Floats:
+    """A matrix whose rows sum to 1. Messages count rows and states from 1."""
     shape = f"transitions must be {states} rows of {states} numbers, one for each state"
     matrix = _numbers(transitions, shape)
     if matrix.shape != (states, states):
@@ -43,6 +43,12 @@ def checked_transitions(transitions: ArrayLike, states: int) -> Floats:
                 f"each row must sum to 1, within {ROW_SUM_TOLERANCE}"
             )
         row /= total
+    return matrix
+
+
+def checked_transitions(transitions: ArrayLike, states: int) -> Floats:
+    """A stochastic matrix that is also irreducible."""
+    matrix = stochastic_matrix(transitions, states)
     cut_off = np.argwhere(~(reachable(matrix > 0) | np.eye(states, dtype=bool))) + 1
     if len(cut_off):
         source, target = cut_off[0]

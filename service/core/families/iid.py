@@ -26,6 +26,9 @@ class Bernoulli(Family):
     def bounds(self, means: Floats, radii: Floats) -> Floats:
         return _coin_tosses().bounds(means, radii)
 
+    def upper_bound(self, mean: float, observations: float, budget: float) -> float:
+        return _coin_tosses().upper_bound(mean, observations, budget)
+
     def rough_bounds(self, means: Floats, radii: Floats) -> Floats:
         return _coin_tosses().rough_bounds(means, radii)
 
@@ -46,6 +49,11 @@ class Gaussian(Family):
     def divergence(self, x: float, y: float) -> float:
         distance = (x - y) / self.sigma
         return 0.5 * distance * distance
+
+    def upper_bound(self, mean: float, observations: float, budget: float) -> float:
+        return (
+            mean + self.sigma * math.sqrt(2 * budget / observations) if observations else math.inf
+        )
 
     def bounds(self, means: Floats, radii: Floats) -> Floats:
         return means + np.copysign(self.sigma * math.sqrt(2) * np.sqrt(np.abs(radii)), radii)

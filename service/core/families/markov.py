@@ -39,8 +39,7 @@ class MarkovFamily(Family):
         self.stationary_mean = self.lowest + self._width * float(law @ tilting.rewards)
         points, error = tabulate(tilting)
         self._table = RateTable(points)
-        self._theta_range = points["theta"][[0, -1]] / self._width
-        self._knots = points["mean"].copy()
+        self._thetas, self._knots = points["theta"].copy(), points["mean"].copy()
         self._correlation_times = points["variance"] / np.maximum(points["spread"], 1e-300)
         self.start_up = self._start_up()
         self.warnings = (
@@ -63,6 +62,14 @@ class MarkovFamily(Family):
         moved = self._clamped(means + (found - scaled) * self._width)
         return np.where(found >= 1, self.highest, np.where(found <= 0, self.lowest, moved))
 
+    def upper_bound(self, mean: float, observations: float, budget: float) -> float:
+        lowest, highest, width = self.lowest, self.highest, self._width
+        mean = lowest if mean < lowest else highest if mean > highest else mean
+        scaled = (mean - lowest) / width
+        found = self._table.upper_bound(scaled, budget / observations if observations else math.inf)
+        bound = mean + (found - scaled) * width
+        return bound if found < 1.0 and bound < highest else highest
+
     def rough_bounds(self, means: Floats, radii: Floats) -> Floats:
         return self._rough_bounds(means, radii)
 
@@ -84,7 +91,11 @@ class MarkovFamily(Family):
                 f"no chain of this family has the mean {mean:g}; "
                 f"means lie strictly between {self.lowest:g} and {self.highest:g}"
             )
-        return float(self._table.at(self._scaled(np.array([mean])))[1, 0]) / self._width
+        return float(self.thetas(np.array([mean]))[0])
+
+    def thetas(self, means: Floats) -> Floats:
+        """θ for many means. It stays finite at the ends of the range."""
+        return np.asarray(self._table.at(self._scaled(means))[1] / self._width)
 
     def member(self, theta: float) -> Floats:
         """P_θ."""
@@ -94,8 +105,13 @@ class MarkovFamily(Family):
         return self.member(self.theta(mean))
 
     def nearest_members(self, means: Floats) -> Floats:
-        """The members with these sample means, which may sit on or beyond an end of the range."""
-        return self._tilting.members(self._table.at(self._scaled(means))[1])[0]
+        """Members for many sample means, even on or beyond an end, to about three digits."""
+        places = np.interp(self._scaled(means), self._knots, np.arange(len(self._knots)))
+        below = np.minimum(places.astype(int), len(self._knots) - 2)
+        needed, index = np.unique(np.stack([below, below + 1]), return_inverse=True)
+        members = self._tilting.members(self._thetas[needed])[0]
+        shares = (places - below)[:, None, None]
+        return np.asarray((1 - shares) * members[index[0]] + shares * members[index[1]])
 
     @cached_property
     def _rough_bounds(self) -> RoughBounds:
@@ -111,7 +127,7 @@ class MarkovFamily(Family):
         """Beyond the table's range the mean no longer moves."""
         if math.isnan(theta):
             raise InvalidModel("theta must be a number")
-        return np.array([np.clip(theta, *self._theta_range) * self._width])
+        return np.array([min(max(theta * self._width, self._thetas[0]), self._thetas[-1])])
 
     def _start_up(self) -> float:
         """The most that one first state earns over another, up to one pass through the states.

@@ -16,8 +16,9 @@ from service.core.families.tilting import Points
 
 _Indices = NDArray[np.intp]
 _DEGREES = np.arange(7.0)
-_MAX_NEWTON_STEPS = 16
-_LAST_STEP = 1e-4
+_MAX_STEPS = 16
+_LAST_NEWTON_STEP = 1e-4
+_LAST_SECANT_STEP = 1e-6
 _TINY = 1e-300
 
 
@@ -71,6 +72,41 @@ class RateTable:
         result: float = (at_x - at_y) + (beyond_x - t * c1) + slope * (y - x) / width
         return result if result > 0.0 else 0.0
 
+    def upper_bound(self, x: float, radius: float) -> float:
+        """`bounds` for one mean and a radius of 0 or more, in plain floats."""
+        if radius <= 0.0 or x >= 1.0:
+            return x
+        pieces = self._pieces
+        inside = bisect_right(self._inner_knots, x)
+        start, width, rate, c1, c2, c3, c4, c5, c6 = pieces[inside]
+        t = (x - start) / width
+        rate += t * (c1 + t * (c2 + t * (c3 + t * (c4 + t * (c5 + t * c6)))))
+        low, high, at_low, outside = x, 1.0, 0.0, len(pieces)
+        while outside - inside > 1:
+            middle = (inside + outside) // 2
+            piece = pieces[middle]
+            reached = rate - piece[2] + piece[3] / piece[1] * (piece[0] - x)
+            if reached < radius:
+                inside, low, at_low = middle, piece[0], reached
+            else:
+                outside, high = middle, piece[0]
+        at_high = self.divergence(x, math.nextafter(high, 0.0))  # θ may jump at a knot.
+        if at_high <= radius:
+            return high
+        # The secant method on the root of D, which is nearly straight.
+        target, resolution = math.sqrt(radius), _LAST_SECANT_STEP * (high - low)
+        before, y = low, high
+        missed_before, missed = math.sqrt(abs(at_low)) - target, math.sqrt(at_high) - target
+        for _ in range(_MAX_STEPS):
+            if missed == missed_before:
+                break
+            before, y = y, y - missed * (y - before) / (missed - missed_before)
+            y = low if y < low else high if y > high else y
+            if -resolution <= y - before <= resolution:
+                break
+            missed_before, missed = missed, math.sqrt(self.divergence(x, y)) - target
+        return y
+
     def at(self, means: Floats) -> Floats:
         """Three rows: Λ*, θ and θ' at each mean."""
         pieces = self._starts.searchsorted(means, side="right") - 1
@@ -110,7 +146,7 @@ def _solve(
     noise = 1e-7 * np.sqrt(np.abs(polynomials[:, 0, 0]) + np.abs(rates))
     positions, moving = np.full(len(radii), 0.5), np.ones(len(radii), dtype=bool)
     with np.errstate(over="ignore"):
-        for _ in range(_MAX_NEWTON_STEPS):
+        for _ in range(_MAX_STEPS):
             rate, theta, bend = _evaluate(polynomials, positions)
             distances = offsets + positions * widths
             roots = np.sqrt(np.abs(rates - rate + theta * distances))
@@ -123,7 +159,7 @@ def _solve(
             steps = (targets - np.copysign(roots, distances)) / (slopes * widths + _TINY)
             stepped = np.minimum(np.maximum(positions + steps, 0.0), 1.0)
             positions, before = np.where(moving, stepped, positions), positions
-            moving = np.abs(positions - before) > _LAST_STEP
+            moving = np.abs(positions - before) > _LAST_NEWTON_STEP
             if not moving.any():
                 break
     return positions

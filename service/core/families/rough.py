@@ -4,12 +4,13 @@ import numpy as np
 
 from service.core.families.base import Family, Floats
 
-_LOGITS = np.linspace(-15, 15, 255)
+_LOGITS = np.linspace(-15, 15, 221)
 _MEANS = 1 / (1 + np.exp(-_LOGITS))
 _BORDERS = 1 / (1 + np.exp(-(_LOGITS[1:] + _LOGITS[:-1]) / 2))
 _SIZES = np.append(np.geomspace(1e-13, 40, 70), 1e4)
 _RADII = np.concatenate([-_SIZES[::-1], [0.0], _SIZES])
 _COLUMNS = np.arange(float(len(_RADII)))
+_ROW_STARTS = np.arange(len(_MEANS)) * len(_RADII)
 
 
 class RoughBounds:
@@ -19,27 +20,25 @@ class RoughBounds:
     """
 
     def __init__(self, family: Family) -> None:
-        self._lowest, self._highest = family.lowest, family.highest
+        # Arrays without dimensions: numpy would convert plain floats on every call.
+        self._lowest, self._highest = np.array(family.lowest), np.array(family.highest)
         width = family.highest - family.lowest
         self._borders = family.lowest + width * _BORDERS
-        shares = np.zeros((len(_MEANS), len(_RADII) + 1), dtype=np.float32)
+        self._ends = np.where(_RADII >= 0, family.highest, family.lowest)
+        shares = np.empty((len(_MEANS), len(_RADII)))
         for rows in np.array_split(np.arange(len(_MEANS)), 16):
             means = np.repeat(family.lowest + width * _MEANS[rows], len(_RADII))
-            radii = np.tile(_RADII, len(rows))
-            room = np.maximum(self._room(means, radii), 1e-300)
-            shares[rows, :-1] = ((family.bounds(means, radii) - means) / room).reshape(
-                len(rows), -1
-            )
-        self._shares, self._next_shares = shares[:, :-1], shares[:, 1:]
+            moves = family.bounds(means, np.tile(_RADII, len(rows))) - means
+            room = np.tile(self._ends, len(rows)) - means
+            shares[rows] = (moves / np.where(room, room, 1.0)).reshape(len(rows), -1)
+        slopes = np.diff(shares, append=shares[:, -1:])
+        self._slopes, self._intercepts = slopes.ravel(), (shares - slopes * _COLUMNS).ravel()
 
     def __call__(self, means: Floats, radii: Floats) -> Floats:
         means = np.minimum(np.maximum(means, self._lowest), self._highest)
-        rows = self._borders.searchsorted(means)
         places = np.interp(radii, _RADII, _COLUMNS)
         columns = places.astype(np.intp)
-        shares = self._shares[rows, columns]
-        shares = shares + (places - columns) * (self._next_shares[rows, columns] - shares)
-        return np.asarray(means + shares * self._room(means, radii))
-
-    def _room(self, means: Floats, radii: Floats) -> Floats:
-        return np.where(radii > 0, self._highest - means, means - self._lowest)
+        cells = _ROW_STARTS[self._borders.searchsorted(means)] + columns
+        shares = self._intercepts[cells] + self._slopes[cells] * places
+        found: Floats = means + shares * (self._ends[columns] - means)
+        return found

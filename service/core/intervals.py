@@ -1,0 +1,100 @@
+"""95% intervals for the arms' stationary means, which may be looked at after every reward.
+
+An interval holds the means y with n·D(mean‖y) below a threshold that grows slowly with n.
+docs/mathematics.md says for which families that is proved and for which it is measured.
+"""
+
+import math
+
+import numpy as np
+
+from service.core.bandit import Bandit
+from service.core.families.base import Family, Floats
+from service.core.families.iid import Bernoulli
+from service.core.samples import Samples
+from service.core.streaks import (
+    equivalent_tosses,
+    own_correlation_times,
+    pooled_correlation_times,
+    reweighted_means,
+)
+
+MISS_RATE = 0.05
+_TINY = 1e-200
+
+Interval = tuple[float, float]
+
+
+def intervals(bandit: Bandit) -> list[Interval | None]:
+    """One for each arm; None where it has no observation, or its interval no end."""
+    samples, family = Samples(bandit), bandit.model.family
+    lows, highs = _learned(samples) if family is None else _known(samples, family)
+    return [
+        (low, high) if count and math.isfinite(high - low) else None
+        for low, high, count in zip(
+            lows.tolist(), highs.tolist(), samples.lifetime_counts.tolist(), strict=True
+        )
+    ]
+
+
+def correlation_times(bandit: Bandit) -> Floats:
+    """For each arm, the factor of 1 or more by which streaks inflate the variance of its mean."""
+    samples, family = Samples(bandit), bandit.model.family
+    if family is None:
+        return pooled_correlation_times(samples)
+    # A short sample sits on an end of the range, where chains are at their least streaky.
+    means = samples.means
+    if math.isfinite(family.highest - family.lowest):
+        means = with_prior(samples, family)[0]
+    return np.maximum(family.correlation_times(means), 1.0)
+
+
+def with_prior(samples: Samples, family: Family) -> tuple[Floats, Floats]:
+    """Means and counts of a bounded family, after one streak's worth of its mid-range reward."""
+    middle = (family.lowest + family.highest) / 2
+    streak = max(float(family.correlation_times(np.array([middle]))[0]), 1.0)
+    counts = samples.counts + streak
+    return middle + (samples.means - middle) * (samples.counts / counts), counts
+
+
+def threshold(observations: Floats) -> Floats:
+    """What n·D(mean‖truth) stays below at every n, in all but MISS_RATE of runs."""
+    n = np.maximum(observations, 1.0)
+    return np.asarray((1 + 1 / n) * np.log(2 * np.sqrt(n + 1) / MISS_RATE))
+
+
+def _known(samples: Samples, family: Family) -> tuple[Floats, Floats]:
+    counts = samples.counts / _loss_penalty(samples, family)
+    with np.errstate(divide="ignore", over="ignore"):
+        radii = threshold(samples.lifetime_counts) / counts
+    slack = family.start_up / np.maximum(counts, _TINY)
+    return family.bounds(samples.means - slack, -radii), family.bounds(samples.means + slack, radii)
+
+
+def _loss_penalty(samples: Samples, family: Family) -> Floats:
+    """A chain that alternates has steadier means than coin tosses, but lost rewards undo that."""
+    times = np.maximum(family.correlation_times(samples.means), 1e-12)
+    if times.min() >= 0.999:
+        return np.ones_like(times)
+    links = np.maximum(samples.counts - 1, _TINY)
+    broken = np.clip(1 - samples.adjacent.sum(axis=(1, 2)) / links, 0.0, 1.0)
+    return np.asarray(np.maximum(1 - broken + broken / times, 1.0))
+
+
+def _learned(samples: Samples) -> tuple[Floats, Floats]:
+    """A coin's interval at the same precision, widened for what rare switches leave open."""
+    lowest, highest = samples.rewards.min(), samples.rewards.max()
+    means = (samples.means - lowest) / (highest - lowest)
+    thresholds = threshold(samples.lifetime_counts)
+    tosses = equivalent_tosses(samples, own_correlation_times(samples))
+    radii = thresholds / np.maximum(tosses, _TINY)
+    candidates = np.column_stack(
+        [
+            Bernoulli().bounds(means, -radii),
+            Bernoulli().bounds(means, radii),
+            reweighted_means(samples, thresholds),
+        ]
+    )
+    ends = np.array([candidates.min(axis=1), candidates.max(axis=1)])
+    lows, highs = np.clip(lowest + (highest - lowest) * ends, lowest, highest)
+    return np.minimum(lows, samples.means), np.maximum(highs, samples.means)
