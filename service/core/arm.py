@@ -53,3 +53,8 @@ class Evidence:
 class Arm:
     usage: Usage
     evidence: Evidence
+
+    @property
+    def pending(self) -> int:
+        """Plays that are neither learned from nor skipped."""
+        return self.usage.plays - int(self.evidence.lifetime.count) - self.evidence.skipped

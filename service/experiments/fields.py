@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+)
 
 MAX_ARMS = 10_000
 MAX_STATES = 64
@@ -33,6 +40,7 @@ _NameText = Annotated[str, StringConstraints(min_length=1, max_length=200, patte
 Name = Annotated[_NameText, BeforeValidator(_spell_integer, json_schema_input_type=_NameText | int)]
 Key = Annotated[str, StringConstraints(pattern=KEY_PATTERN)]
 Reward = Annotated[float, Field(ge=-MAX_REWARD, le=MAX_REWARD)]
+Value = bool | Reward
 Seconds = Annotated[float, Field(gt=0, le=MAX_SECONDS)]
 
 
@@ -43,3 +51,12 @@ def first_repeat(names: list[str]) -> str | None:
             return name
         seen.add(name)
     return None
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if (name := first_repeat(names)) is not None:
+        raise ValueError(f"{name!r} is listed twice")
+    return names
+
+
+Names = Annotated[list[Name], Field(min_length=1, max_length=MAX_ARMS), AfterValidator(_distinct)]

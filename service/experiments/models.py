@@ -108,7 +108,9 @@ class ExponentialModel(Schema):
 
     def state_of(self, value: float) -> int:
         if value < SMALLEST_EXPONENTIAL_VALUE:
-            raise InvalidModel("an exponential value is at least 1e-12; 0 would end an arm for good")
+            raise InvalidModel(
+                "an exponential value is at least 1e-12; 0 would end an arm for good"
+            )
         return NO_STATE
 
 

@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SERVICE := .venv/service-installed
+TOOLS := .venv/tools-installed
+
+.PHONY: run test lint faults bench lock
+
+run: $(SERVICE)
+	$(BIN)/markov-bandit serve $(ARGS)
+
+test: $(TOOLS)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: $(TOOLS)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+faults: $(TOOLS)
+	$(BIN)/python -m benchmarks.faults $(ARGS)
+
+# The peers get an environment of their own, so that they cannot move the service's pins.
+bench: $(TOOLS) .venv-peers/installed
+	.venv-peers/bin/python -m benchmarks.in_process
+	$(BIN)/python -m benchmarks.over_http $(ARGS)
+
+lock: $(TOOLS)
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml -o requirements.txt
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml --extra dev -c requirements.txt -o requirements-dev.txt
+
+$(SERVICE): pyproject.toml requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements.txt -e .
+	touch $@
+
+$(TOOLS): $(SERVICE) requirements-dev.txt
+	$(BIN)/pip install -q -r requirements-dev.txt
+	touch $@
+
+.venv-peers/installed: pyproject.toml benchmarks/peers.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install -q -r benchmarks/peers.txt -e .
+	touch $@

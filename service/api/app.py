@@ -1,0 +1,81 @@
+"""Putting the application together."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from service.api.access import Access
+from service.api.gate import Gate
+from service.api.metrics import Metrics
+from service.api.problems import Problem, handle_problems
+from service.api.routes import experiments, log, operation, results
+from service.api.routes.traffic import add_traffic_routes
+from service.dashboard.routes import add_dashboard
+from service.store.database import Database
+from service.store.store import Store
+
+_DESCRIPTION = """\
+Tells a client which M of K arms to play, and learns from the rewards that it reports.
+
+A 2xx answer to a write means that it is on disk, and a 4xx that nothing changed. After a 503 or
+no answer, retry with the same `Idempotency-Key`.
+"""
+
+
+def create_app(database: Database, access: Access) -> FastAPI:
+    metrics = Metrics()
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
+        store = Store(database)
+        metrics.watch(store.writer)
+        async with store.running():
+            yield {"store": store, "metrics": metrics}
+
+    app = FastAPIOffline(
+        title="markov-bandit",
+        version=version("markov-bandit"),
+        description=_DESCRIPTION,
+        lifespan=lifespan,
+        redoc_url=None,
+        redirect_slashes=False,
+        separate_input_output_schemas=False,
+        generate_unique_id_function=lambda route: route.name,
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+    # Routes are tried in order, so the busy ones go ahead even of the documentation's.
+    documentation = app.router.routes[:]
+    app.router.routes.clear()
+    add_traffic_routes(app)
+    for module in (experiments, results, log, operation):
+        app.include_router(module.router)
+    add_dashboard(app)
+    app.router.routes += documentation
+    handle_problems(app)
+    app.add_middleware(Gate, access=access, metrics=metrics)
+    _complete_openapi(app)
+    return app
+
+
+def _complete_openapi(app: FastAPI) -> None:
+    """Adds what FastAPI cannot see: the problem schema and the keys that the gate checks."""
+    generate = app.openapi
+
+    @cache
+    def complete() -> dict[str, Any]:
+        document = generate()
+        problem = Problem.model_json_schema(ref_template="#/components/schemas/{model}")
+        components = document["components"]
+        components["schemas"] |= {**problem.pop("$defs"), "Problem": problem}
+        components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        for path, operations in document["paths"].items():
+            for each in operations.values() if path.startswith("/v1") else ():
+                each["security"] = [{"key": []}, {}]
+        return document
+
+    app.openapi = complete  # type: ignore[method-assign]

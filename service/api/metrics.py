@@ -1,0 +1,61 @@
+"""Prometheus metrics. No label holds a user's text, so their number is bounded."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from service.store.writer import Writer
+
+_METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
+_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        labels = ["method", "route"]
+        requests = Counter(
+            "bandit_requests", "Requests answered.", [*labels, "status"], registry=registry
+        )
+        latency = Histogram(
+            "bandit_request_duration_seconds",
+            "Time to answer a request.",
+            labels,
+            buckets=_BUCKETS,
+            registry=registry,
+        )
+
+        @cache
+        def series(method: str, route: str, status: int) -> tuple[Counter, Histogram]:
+            return requests.labels(method, route, status), latency.labels(method, route)
+
+        self._series = series
+
+    def record(self, method: str, route: str, status: int, seconds: float) -> None:
+        requests, latency = self._series(method if method in _METHODS else "other", route, status)
+        requests.inc()
+        latency.observe(seconds)
+
+    def watch(self, writer: Writer) -> None:
+        self.registry.register(_WriterCollector(writer))
+
+
+class _WriterCollector(Collector):
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+
+    def collect(self) -> Iterable[Metric]:
+        for name, count, meaning in (
+            ("decisions", "decisions", "Decisions committed."),
+            ("rewards", "accepted", "Rewards accepted."),
+            ("duplicate_rewards", "duplicate", "Rewards that had been sent before."),
+            ("late_rewards", "late", "Rewards that came after their window or a pruning."),
+            ("defaulted_rewards", "defaulted", "Plays whose window closed without a reward."),
+        ):
+            yield CounterMetricFamily(f"bandit_{name}", meaning, self._writer.counts[count])
+        depth = self._writer.depth
+        yield GaugeMetricFamily("bandit_queue_depth", "Writes waiting for a transaction.", depth)

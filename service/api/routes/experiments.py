@@ -1,0 +1,97 @@
+"""The routes that set up and change experiments."""
+
+from functools import partial
+
+from fastapi import APIRouter, Request, Response
+
+from service.api import answers
+from service.api.routes.shared import (
+    EXPERIMENT,
+    KEYED,
+    PROBLEMS,
+    REPEATABLE,
+    WRITE_PROBLEMS,
+    Cursor,
+    Limit,
+    json_response,
+    key_of,
+    store_of,
+    submit,
+    submit_once,
+)
+from service.experiments.definition import Definition
+from service.experiments.history import ImportHistory
+from service.experiments.managing import AddArms, ChangeArms, ChangeExperiment
+from service.experiments.requests import ArmChanges, ExperimentChanges, HistoryRequest, NewArms
+from service.store import lifecycle, queries
+
+router = APIRouter(tags=["Experiments"], responses=PROBLEMS)
+_change = partial(
+    router.api_route,
+    response_model=answers.Experiment,
+    responses=WRITE_PROBLEMS,
+    openapi_extra=KEYED,
+)
+_EXISTS = {"model": answers.Experiment, "description": "It exists, with this definition."}
+
+
+@router.post(
+    "/v1/experiments",
+    status_code=201,
+    response_model=answers.Experiment,
+    responses=WRITE_PROBLEMS | {200: _EXISTS},
+)
+async def create_experiment(request: Request, body: Definition) -> Response:
+    """Creates an experiment. Sending the same definition again is harmless."""
+    experiment, is_new = await store_of(request).create(body)
+    response = json_response(experiment, 201 if is_new else 200)
+    response.headers["Location"] = EXPERIMENT.format(key=body.key)
+    return response
+
+
+@router.get("/v1/experiments", response_model=answers.ExperimentPage)
+async def list_experiments(request: Request, limit: Limit = 100, cursor: Cursor = None) -> Response:
+    """Lists experiments, oldest first."""
+    after = int(cursor or 0)
+    return json_response(await store_of(request).read(queries.list_experiments, after, limit))
+
+
+@router.get(EXPERIMENT, response_model=answers.Experiment, openapi_extra=KEYED)
+async def get_experiment(request: Request) -> Response:
+    """Reads an experiment's settings."""
+    return json_response(await store_of(request).read(queries.get_experiment, key_of(request)))
+
+
+@_change(EXPERIMENT, methods=["PATCH"])
+async def change_experiment(request: Request, body: ExperimentChanges) -> Response:
+    """Pauses, freezes or resumes, or changes the policy or description. What was learned stays."""
+    return json_response(await submit(request, ChangeExperiment(body)))
+
+
+@router.delete(EXPERIMENT, status_code=204, openapi_extra=KEYED)
+async def delete_experiment(request: Request) -> None:
+    """Removes an experiment and its log."""
+    await store_of(request).write(lifecycle.remove, key_of(request))
+
+
+@_change(f"{EXPERIMENT}/arms", methods=["POST"])
+async def add_arms(request: Request, body: NewArms) -> Response:
+    """Adds arms. Names that the experiment has already are left as they are."""
+    return json_response(await submit(request, AddArms(body)))
+
+
+@_change(f"{EXPERIMENT}/arms", methods=["PATCH"])
+async def change_arms(request: Request, body: ArmChanges) -> Response:
+    """Retires or restores arms. A retired arm's pending rewards are still taken."""
+    return json_response(await submit(request, ChangeArms(body)))
+
+
+@router.post(
+    f"{EXPERIMENT}/history",
+    response_model=answers.HistoryReceipt,
+    responses=WRITE_PROBLEMS,
+    openapi_extra=REPEATABLE,
+)
+async def import_history(request: Request, body: HistoryRequest) -> Response:
+    """Learns from past observations, given in time order."""
+    return json_response(await submit_once(request, ImportHistory(body), body))

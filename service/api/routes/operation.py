@@ -1,0 +1,42 @@
+"""The routes for orchestrators and monitoring."""
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from service.api import answers
+from service.api.problems import documented
+from service.api.routes.shared import store_of
+from service.experiments.refusals import Cause, Refusal
+from service.store.connecting import check_schema
+from service.store.errors import StoreError
+
+router = APIRouter(tags=["Operation"])
+
+
+@router.get("/healthz")
+async def check_health() -> answers.Health:
+    """Whether the process answers. It does not touch the database."""
+    return answers.Health(status="ok")
+
+
+@router.get("/readyz", responses=documented(503))
+async def check_readiness(request: Request) -> answers.Health:
+    """Whether the database answers, and has this release's schema."""
+    try:
+        await store_of(request).probe(check_schema)
+    except StoreError as error:
+        raise Refusal(Cause.DATABASE_UNAVAILABLE, str(error)) from None
+    return answers.Health(status="ok")
+
+
+@router.get("/metrics", response_class=PlainTextResponse, responses=documented(403))
+async def get_metrics(request: Request) -> Response:
+    """This process's metrics, for Prometheus."""
+    return Response(generate_latest(request.state.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+
+@router.get("/v1/access", responses=documented(401, 403))
+async def get_access(request: Request) -> answers.Caller:
+    """The role of the caller's key. A client key gets 403 here, as on every read."""
+    return answers.Caller(role=request.scope["role"])

@@ -1,0 +1,45 @@
+"""The routes that show what was learned."""
+
+from typing import Annotated
+
+import orjson
+from fastapi import APIRouter, Query, Request, Response
+
+from service.api import answers
+from service.api.routes.shared import EXPERIMENT, KEYED, PROBLEMS, json_response, key_of, store_of
+from service.experiments.report import compare_transitions, report
+from service.store import queries
+
+router = APIRouter(prefix=EXPERIMENT, tags=["Results"], responses=PROBLEMS)
+
+
+@router.get("/report", response_model=answers.Report, openapi_extra=KEYED)
+async def get_report(request: Request) -> Response:
+    """The leaders, each arm's mean and interval, the lift, and warnings."""
+    key = key_of(request)
+    answer = await store_of(request).read(
+        lambda database: orjson.dumps(report(queries.load_experiment(database, key)))
+    )
+    return json_response(answer)
+
+
+@router.get("/timeline", response_model=answers.Timeline, openapi_extra=KEYED)
+async def get_timeline(
+    request: Request,
+    arm: Annotated[
+        list[str] | None, Query(max_length=50, description="By default, the eight most played.")
+    ] = None,
+) -> Response:
+    """Plays and means at up to 130 points, spread over all the rounds so far."""
+    key = key_of(request)
+    return json_response(await store_of(request).read(queries.get_timeline, key, arm or []))
+
+
+@router.get("/arm", response_model=answers.ArmTransitions, openapi_extra=KEYED)
+async def get_arm(request: Request, name: Annotated[str, Query(max_length=200)]) -> Response:
+    """One arm's observed transitions beside the model's."""
+    key = key_of(request)
+    answer = await store_of(request).read(
+        lambda database: compare_transitions(queries.load_experiment(database, key), name)
+    )
+    return json_response(answer)

@@ -1,0 +1,39 @@
+"""Running an application as a process."""
+
+import gc
+import socket
+import sys
+
+import uvicorn
+from starlette.types import ASGIApp
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+    return socket.create_server((host, address[1]), family=family, backlog=2048)
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def run(app: ASGIApp, listener: socket.socket) -> None:
+    """Serves until SIGTERM or SIGINT, and then finishes the requests in hand."""
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        ws="none",
+        timeout_keep_alive=75,  # Longer than a proxy's usual 60 s, so the proxy hangs up first.
+        timeout_graceful_shutdown=20,
+    )
+    config.load()
+    # A thread back from the database waits this long for the GIL, at every statement.
+    sys.setswitchinterval(0.001)
+    gc.freeze()  # Full collections need not walk the imported libraries.
+    gc.set_threshold(20_000)
+    uvicorn.Server(config).run([listener])

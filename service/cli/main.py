@@ -1,0 +1,24 @@
+"""The `markov-bandit` command and its subcommands."""
+
+import typer
+
+from service.cli import demo, fit, maintenance, serve, simulate
+from service.cli.failures import failing_plainly
+
+app = typer.Typer(
+    help="Choose which arms to play when rewards come in streaks.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+for command in (
+    serve.serve,
+    serve.migrate,
+    demo.demo,
+    fit.fit,
+    simulate.simulate,
+    maintenance.verify,
+    maintenance.prune,
+):
+    app.command()(failing_plainly(command))

@@ -1,0 +1,106 @@
+"""`markov-bandit verify` and `markov-bandit prune`."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from service.cli.remote_options import AccessKey
+from service.lab.errors import BadInput
+
+Keys = Annotated[
+    list[str] | None, typer.Argument(metavar="[KEY]...", help="Experiments. By default, all.")
+]
+
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+def verify(keys: Keys = None) -> None:
+    """Recompute the statistics from the log, and report any difference. Safe on a live service."""
+    from service.cli.configured import configured
+    from service.store import connecting, queries, upkeep
+
+    with configured() as (_, database):
+        connecting.check_schema(database)
+        consistent = True
+        for key in keys or queries.keys(database):
+            differences = upkeep.verify(database, key)
+            consistent &= not differences
+            for line in differences or ["the statistics match the log"]:
+                typer.echo(f"{key}: {line}")
+    if not consistent:
+        raise typer.Exit(1)
+
+
+def prune(
+    keys: Keys = None,
+    older_than: Annotated[
+        str, typer.Option(metavar="AGE", help="A number and s, m, h or d, such as 12h.")
+    ] = "30d",
+    url: Annotated[
+        str | None, typer.Option(help="Go through this server, not BANDIT_DATABASE_URL.")
+    ] = None,
+    key: AccessKey = None,
+) -> None:
+    """Drop old log rows and idempotency keys. What was learned and open windows stay."""
+    from service.cli.configured import configured
+    from service.store import connecting, queries, upkeep
+    from service.store.errors import DatabaseInUse
+
+    seconds = _seconds(older_than)
+    if url is not None:
+        return _prune_through(url, key, keys, seconds)
+    with configured() as (config, database):
+        connecting.check_schema(database)
+        try:
+            database.claim()
+        except DatabaseInUse as error:  # SQLite has one writer, so that server does the work.
+            if not error.server_url:
+                raise
+            admin_key = key or next(iter(config.admin_keys), None)
+            return _prune_through(error.server_url, admin_key, keys, seconds)
+        prune_some = partial(upkeep.prune_some, database, older_than_seconds=seconds)
+        return _prune_each(keys or queries.keys(database), prune_some)
+
+
+def _prune_through(url: str, key: str | None, keys: list[str] | None, seconds: float) -> None:
+    from service.lab.remote import Remote, experiment_path
+
+    with Remote(url, key) as server:
+
+        def prune_some(experiment: str) -> Counter[str]:
+            path = f"{experiment_path(experiment)}/prune"
+            pruned = Counter(server.call("POST", path, {"older_than_seconds": seconds}))
+            del pruned["done"]
+            return +pruned
+
+        def all_keys() -> Iterable[str]:
+            cursor = "0"
+            while cursor is not None:
+                page = server.call("GET", f"/v1/experiments?cursor={cursor}")
+                yield from (experiment["key"] for experiment in page["items"])
+                cursor = page["next_cursor"]
+
+        _prune_each(keys or all_keys(), prune_some)
+
+
+def _prune_each(keys: Iterable[str], prune_some: Callable[[str], Counter[str]]) -> None:
+    for key in keys:
+        total: Counter[str] = Counter()
+        while pruned := prune_some(key):
+            total += pruned
+        typer.echo(
+            f"{key}: pruned {total['decisions']:,} decisions, {total['imported']:,} imported "
+            f"observations, {total['idempotency_keys']:,} idempotency keys and "
+            f"{total['subjects']:,} subjects"
+        )
+
+
+def _seconds(age: str) -> float:
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhd])", age)
+    if match is None:
+        raise BadInput(f"--older-than {age!r} is not an age. Write it like 90s, 12h or 30d.")
+    return float(match[1]) * _UNIT_SECONDS[match[2]]

@@ -1,0 +1,91 @@
+"""Creating and deleting experiments, and finding those that need attention."""
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, Table, delete, insert, select, tuple_, update
+
+from service.experiments.experiment import Experiment, Settings
+from service.experiments.refusals import Cause, Refusal, no_such_experiment
+from service.experiments.views import describe_experiment
+from service.store import tables
+from service.store.bulk import Bulk
+from service.store.database import Database
+from service.store.loading import Loaded, find, load_settings
+from service.store.saving import Changes
+from service.store.tables import experiments
+
+ROWS_AT_A_TIME = 5_000
+
+
+def existing(database: Database, settings: Settings) -> dict[str, Any] | None:
+    """The experiment under that key, provided that it was created the same way."""
+    key = settings.definition.key
+    query = select(experiments.c.id, experiments.c.round).where(experiments.c.key == key)
+    with database.reading() as bulk:
+        row = bulk.connection.execute(query).first()
+        if row is None:
+            return None
+        stored = load_settings(bulk, [row.id])[row.id]
+    if stored.definition != settings.definition:
+        raise Refusal(
+            Cause.EXPERIMENT_EXISTS,
+            f"An experiment with the key {key!r} and another definition exists. Choose another "
+            "key, or delete it first.",
+        )
+    return describe_experiment(stored, row.round)
+
+
+def create(database: Database, experiment: Experiment) -> dict[str, Any]:
+    """Raises IntegrityError if the key is taken."""
+    settings = experiment.settings
+    counters = {column.name: 0 for column in experiments.c if not column.nullable}
+    del counters["id"]
+    with database.writing() as bulk:
+        settings.created_at = counters["clock"] = database.now(bulk)
+        statement = insert(experiments).values(key=settings.definition.key, **counters)
+        bulk.connection.execute(statement)
+        id_ = find(bulk, settings.definition.key).id
+        changes = Changes()
+        changes.add_settings(Loaded(id_, 0, 0, experiment), range(len(settings.arm_names)))
+        changes.write(bulk)
+    return describe_experiment(settings, 0)
+
+
+def remove(database: Database, key: str) -> None:
+    """Frees the key at once. A log too long to go with it is left to `purge`."""
+    with database.writing() as bulk:
+        locks = database.lock(bulk, [key], wait=True)
+        if key not in locks.held:
+            raise no_such_experiment(key)
+        id_, _ = locks.held[key]
+        retire = update(experiments).where(experiments.c.id == id_)
+        bulk.connection.execute(retire.values(key=None, next_deadline=None))
+        _purge(bulk, id_)
+
+
+def purge(database: Database) -> bool:
+    """Deletes a piece of a removed experiment's log, and says whether it found one."""
+    query = select(experiments.c.id).where(experiments.c.key.is_(None)).limit(1)
+    with database.writing() as bulk:
+        id_ = bulk.connection.scalar(query.with_for_update(skip_locked=True))
+        if id_ is not None:
+            _purge(bulk, id_)
+    return id_ is not None
+
+
+def needing_attention(database: Database) -> list[str | None]:
+    """The keys of experiments with windows to close, and None for each one to purge."""
+    with database.reading() as bulk:
+        due = (experiments.c.next_deadline < database.now(bulk)) | experiments.c.key.is_(None)
+        return list(bulk.connection.scalars(select(experiments.c.key).where(due)))
+
+
+def delete_some(bulk: Bulk, table: Table, id_: int, *conditions: ColumnElement[bool]) -> int:
+    key = list(table.primary_key)
+    some = select(*key).where(table.c.experiment_id == id_, *conditions).limit(ROWS_AT_A_TIME)
+    return bulk.connection.execute(delete(table).where(tuple_(*key).in_(some))).rowcount
+
+
+def _purge(bulk: Bulk, id_: int) -> None:
+    if all(delete_some(bulk, table, id_) < ROWS_AT_A_TIME for table in tables.LOG_TABLES):
+        bulk.connection.execute(delete(experiments).where(experiments.c.id == id_))

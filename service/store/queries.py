@@ -1,0 +1,113 @@
+"""Reads. Each sees one committed moment, and none uses the writer's cache."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import select
+
+from service.experiments import export
+from service.experiments.experiment import Catalogue, Experiment
+from service.experiments.fields import MAX_BATCH_PLAYS
+from service.experiments.refusals import Cause, Refusal
+from service.experiments.timeline import describe_timeline
+from service.experiments.views import describe_experiment, describe_logged_decision
+from service.store import log, rows
+from service.store.bulk import Bulk
+from service.store.database import Database
+from service.store.loading import find, load, load_settings
+from service.store.tables import experiments, snapshots
+
+View = dict[str, Any]
+
+
+def keys(database: Database) -> list[str]:
+    query = select(experiments.c.key).where(experiments.c.key.is_not(None))
+    with database.reading() as bulk:
+        return list(bulk.connection.scalars(query.order_by(experiments.c.id)))
+
+
+def list_experiments(database: Database, after: int, limit: int) -> View:
+    query = select(experiments.c.id, experiments.c.round).order_by(experiments.c.id)
+    query = query.where(experiments.c.key.is_not(None), experiments.c.id > after)
+    items: list[View] = []
+    arms = 0
+    with database.reading() as bulk:
+        found = bulk.connection.execute(query.limit(limit + 1)).all()
+        for id_, round_ in found[:limit]:
+            items.append(describe_experiment(load_settings(bulk, [id_])[id_], round_))
+            arms += len(items[-1]["arms"])
+            if arms >= MAX_BATCH_PLAYS:  # A shorter page, rather than an enormous one.
+                break
+    cursor = str(found[len(items) - 1].id) if len(found) > len(items) else None
+    return {"items": items, "next_cursor": cursor}
+
+
+def get_experiment(database: Database, key: str) -> View:
+    with database.reading() as bulk:
+        head, catalogue = _catalogue(bulk, key)
+    return describe_experiment(catalogue.settings, head.round)
+
+
+def load_experiment(database: Database, key: str) -> Experiment:
+    with database.reading() as bulk:
+        return load(bulk, key).experiment
+
+
+def get_timeline(database: Database, key: str, arms: Sequence[str]) -> View:
+    with database.reading() as bulk:
+        loaded = load(bulk, key)
+        query = select(snapshots).where(snapshots.c.experiment_id == loaded.id)
+        found = bulk.connection.execute(query.order_by(snapshots.c.mark))
+        return describe_timeline(loaded.experiment, map(rows.read_snapshot, found), arms)
+
+
+def list_decisions(database: Database, key: str, after: int, limit: int) -> View:
+    with database.reading() as bulk:
+        head, catalogue = _catalogue(bulk, key)
+        limit = min(limit, 4 * log.page_size(catalogue.definition.plays))
+        page = log.read_page(bulk, head.id, after, limit)
+    items = [describe_logged_decision(catalogue, page, decision) for decision in page.decisions]
+    has_more = items and items[-1]["round"] < head.round
+    return {"items": items, "next_cursor": str(items[-1]["round"]) if has_more else None}
+
+
+def get_decision(database: Database, key: str, decision_id: str) -> View:
+    with database.reading() as bulk:
+        head, catalogue = _catalogue(bulk, key)
+        page = log.read_page(bulk, head.id, catalogue.round_of(decision_id) - 1, 1)
+    for decision in page.decisions:
+        if catalogue.decision_id(decision) == decision_id:
+            return describe_logged_decision(catalogue, page, decision)
+    raise Refusal(
+        Cause.DECISION_NOT_FOUND,
+        "This experiment made no decision with that id, or the decision has been pruned.",
+    )
+
+
+def export_log(database: Database, key: str) -> Iterator[list[export.Row]]:
+    """The log as far as it goes now. Each page is read in a short transaction of its own."""
+    with database.reading() as bulk:
+        head, catalogue = _catalogue(bulk, key)
+
+    def pages() -> Iterator[list[export.Row]]:
+        numbering, after = export.HistoryRows(catalogue, head.imported), 0
+        while after < head.imported:
+            with database.reading() as bulk:
+                records = log.read_history(bulk, head.id, after)
+            yield [numbering.row(record) for record in records if record.number <= head.imported]
+            after = records[-1].number if records else head.imported
+        after = head.pruned_round
+        while after < head.round:
+            count = min(log.page_size(catalogue.definition.plays), head.round - after)
+            with database.reading() as bulk:
+                page = log.read_page(bulk, head.id, after, count)
+            page.decisions[:] = [each for each in page.decisions if each.round <= head.round]
+            yield list(export.play_rows(catalogue, page))
+            after = page.decisions[-1].round if page.decisions else head.round
+
+    return pages()
+
+
+def _catalogue(bulk: Bulk, key: str) -> tuple[Any, Catalogue]:
+    head = find(bulk, key)
+    return head, Catalogue(load_settings(bulk, [head.id])[head.id])

@@ -1,0 +1,138 @@
+"""The store as the API sees it: asynchronous, bounded, and refusing rather than hanging."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import structlog
+from sqlalchemy import exc
+
+from service.experiments.closing import CloseWindows
+from service.experiments.definition import Definition
+from service.experiments.experiment import Experiment, Settings
+from service.experiments.refusals import Cause, Refusal
+from service.store import lifecycle
+from service.store.database import READERS, Database
+from service.store.errors import OUTAGES, unavailable
+from service.store.postgres import WRITERS
+from service.store.writer import PATIENCE_SECONDS, Writer
+
+_TICK_SECONDS = 0.2
+_MOST_WAITING_JOBS = 256
+_JOB_SECONDS = 2 * PATIENCE_SECONDS
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+class _Threads:
+    """A thread pool with a limit on what may wait for it, and on how long."""
+
+    def __init__(self, count: int, name: str) -> None:
+        self.executor = ThreadPoolExecutor(count, thread_name_prefix=name)
+        self._waiting = 0
+
+    async def run(self, job: Callable[[], Result], seconds: float = _JOB_SECONDS) -> Result:
+        if self._waiting >= _MOST_WAITING_JOBS:
+            raise Refusal(Cause.OVERLOADED, "Too many requests are waiting. Retry soon.")
+        self._waiting += 1
+        try:
+            async with asyncio.timeout(seconds):
+                return await asyncio.get_running_loop().run_in_executor(self.executor, job)
+        except TimeoutError:
+            raise unavailable(TimeoutError(f"no answer in {seconds:g} s")) from None
+        except OUTAGES as error:
+            raise unavailable(error) from None
+        finally:
+            self._waiting -= 1
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._readers = _Threads(READERS - 1, "reader")
+        # Apart from the readers, so that slow reports delay neither windows nor readiness.
+        self._prober = _Threads(1, "prober")
+        self._builders = _Threads(1, "builder")
+        self._writers = _Threads(WRITERS if database.concurrent_writers else 1, "writer")
+        self.writer = Writer(database, self._writers.executor)
+        self._chores: dict[str | None, asyncio.Task[None]] = {}
+
+    async def read(
+        self,
+        query: Callable[Concatenate[Database, Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        return await self._readers.run(partial(query, self._database, *args, **kwargs))
+
+    async def write(
+        self,
+        job: Callable[Concatenate[Database, Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        """Runs a job that has a transaction of its own. Commands go to `writer` instead."""
+        return await self._writers.run(partial(job, self._database, *args, **kwargs))
+
+    async def probe(self, query: Callable[[Database], Result]) -> Result:
+        return await self._prober.run(partial(query, self._database), PATIENCE_SECONDS)
+
+    async def create(self, definition: Definition) -> tuple[dict[str, Any], bool]:
+        """The experiment, and whether it is new."""
+        experiment = await self._builders.run(lambda: Experiment(Settings.new(definition)), 60)
+        while True:
+            if found := await self.read(lifecycle.existing, experiment.settings):
+                return found, False
+            with suppress(exc.IntegrityError):  # Another request took the key just now.
+                return await self.write(lifecycle.create, experiment), True
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Closes windows, purges deleted logs and times requests out, until the block ends."""
+        loops = [asyncio.create_task(self._expire()), asyncio.create_task(self._sweep())]
+        try:
+            yield
+        finally:
+            tasks = [*loops, *self._chores.values()]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            for threads in (self._readers, self._prober, self._builders, self._writers):
+                await asyncio.to_thread(threads.executor.shutdown)
+
+    async def _expire(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            self.writer.expire()
+
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            async with _surviving_failure():
+                for key in await self.probe(lifecycle.needing_attention):
+                    if key not in self._chores:
+                        self._chores[key] = asyncio.create_task(self._work_off(key))
+
+    async def _work_off(self, key: str | None) -> None:
+        """Goes a piece at a time, taking turns with requests."""
+        async with _surviving_failure():
+            while await (
+                self.writer.submit(key, CloseWindows()) if key else self.write(lifecycle.purge)
+            ):
+                pass
+        del self._chores[key]
+
+
+@asynccontextmanager
+async def _surviving_failure() -> AsyncIterator[None]:
+    """Background work pauses after a failure, and the next sweep finds it again."""
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, Refusal):
+            structlog.get_logger().exception("background work failed")
+        await asyncio.sleep(1)
