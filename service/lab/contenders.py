@@ -20,9 +20,11 @@ from service.lab.baselines import UCB1, BetaThompson, Uniform
 from service.lab.engine import Contender
 from service.lab.errors import BadInput
 from service.lab.explain import explain
+from service.lab.keep_rule import KeepUntilDisappointed
 
 BASELINES: dict[str, Callable[[int], Policy]] = {
     "beta_thompson": BetaThompson,
+    "keep_until_disappointed": lambda seed: KeepUntilDisappointed(),
     "ucb1": lambda seed: UCB1(),
     "uniform": Uniform,
 }

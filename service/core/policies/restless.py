@@ -1,30 +1,102 @@
 """A policy for arms that move whether they are played or not."""
 
+import math
 from collections.abc import Set
 
 import numpy as np
 
 from service.core.bandit import Bandit
+from service.core.families.base import Floats
+from service.core.families.iid import Bernoulli
+from service.core.policies.arm_table import ArmTable
 from service.core.policies.base import Choice
+from service.core.policies.draws import Draws
+from service.core.policies.restless_chain import HORIZON
+from service.core.policies.restless_outlook import Outlook
 
-_PERSISTENCE = 0.8
+_STREAM = 10
+_PRIOR_OBSERVATIONS = 1.2
+_LEAST_BOLDNESS = 0.4
+_BOLDNESS_LAG = 5.0
+# The index assumes that a promising arm can always be played at once, and so overrates news.
+_WORTH_OF_NEWS = 0.5
+_COIN = Bernoulli()
+_ZERO, _ONE, _TINY = np.array(0.0), np.array(1.0), np.array(1e-12)
+
+
+def _half_signed_squares(generator: np.random.Generator, shape: tuple[int, int]) -> Floats:
+    normal = generator.standard_normal(shape)
+    return normal * np.abs(normal) / 2
 
 
 class Restless:
-    """Plays the arms with the best expected reward now, given their last reward and its age."""
+    """Plays the arms that promise most now, given their last rewards and how old these are.
+
+    An arm's score is its expected reward in this round, around a stationary mean drawn as in
+    Thompson sampling, plus what seeing its state is worth to later rounds. How long rewards
+    remember each other is learned for each arm; the model's transitions, if any, are the prior.
+    The draws follow from `seed` and the round alone.
+    """
 
     def __init__(self, seed: int = 0) -> None:
-        self._seed = seed
+        self._draws = Draws(seed, _half_signed_squares, _STREAM)
+        self._table = ArmTable()
+        self._outlook: Outlook | None = None
 
     def choose(self, bandit: Bandit, challenger: int, excluded: Set[int]) -> Choice:
-        noise = np.random.default_rng([self._seed, bandit.round]).normal(size=len(bandit.arms))
-        scores = {}
-        for position, arm in enumerate(bandit.arms):
-            tally, latest = arm.evidence.weighted, arm.evidence.latest
-            if arm.usage.active and tally.count and position not in excluded:
-                score = tally.mean + noise[position] / (1 + tally.count) ** 0.5
-                if latest is not None:
-                    age = bandit.round + 1 - latest.round
-                    score += _PERSISTENCE**age * (latest.value - score)
-                scores[position] = score
-        return sorted(scores, key=scores.__getitem__, reverse=True)[: bandit.plays], None
+        outlook = self._outlook
+        if outlook is None or len(outlook.means) != len(bandit.arms):
+            outlook = self._outlook = Outlook(bandit)
+        outlook.refresh(bandit)
+        self._table.refresh(bandit)
+        means = self._drawn_means(bandit, outlook)
+        ages = (bandit.round + 1.0) - outlook.seen_in
+        kept = outlook.persistence**ages
+        leads = kept * (outlook.reading - outlook.confidence * means)
+        news = _whittle_premium(outlook, means if bandit.model.rewards else 0.5, leads, ages)
+        news *= outlook.clarity / (_ONE + outlook.unanswered)
+        if len(bandit.model.rewards) != 2:
+            # Just after a middling reward little is in doubt, unlike at even odds of two states.
+            news *= _ONE - kept * kept
+        delay = bandit.round - outlook.newest_round
+        if delay:
+            news *= outlook.persistence**delay
+        scores = means + leads + _WORTH_OF_NEWS * news
+        if outlook.corrections is not None:
+            columns = np.minimum(ages, HORIZON + 1).astype(np.intp)
+            scores += outlook.corrections[np.arange(len(ages)), columns]
+        return self._table.best(scores, bandit.plays, excluded), None
+
+    def _drawn_means(self, bandit: Bandit, outlook: Outlook) -> Floats:
+        """Every arm starts out as good as the best, so narrower draws than Thompson's suffice."""
+        best = outlook.yields.item(outlook.yields.argmax())
+        family, prior = bandit.model.family, _PRIOR_OBSERVATIONS
+        if bandit.model.rewards or family is None:
+            family, prior = _COIN, prior / (4 * best * (1 - best))
+        observations = outlook.observations
+        if self._table.weights is not None:
+            observations = observations * self._table.weights
+        total = observations + prior
+        means = (outlook.means * observations + prior * best) / total
+        # Draws widen over time, or an arm that started badly might never recover.
+        boldness = max(_LEAST_BOLDNESS, 1 - _BOLDNESS_LAG / math.log(bandit.clock() + 2))
+        radii = self._draws.at(bandit.round, len(means)) * boldness * outlook.dispersion / total
+        return family.rough_bounds(means, radii)
+
+
+def _whittle_premium(
+    outlook: Outlook, usual_chances: Floats | float, leads: Floats, ages: Floats
+) -> Floats:
+    """How far Whittle's index lies above the expected reward, for a level that is high or low.
+
+    The index is the reward elsewhere at which playing the arm now and waiting are equally good.
+    For a two-state chain it has a closed form (Liu and Zhao, 2010).
+    """
+    shifts, mixing = leads / outlook.swing, _ONE - outlook.persistence
+    chances = np.maximum(usual_chances + shifts, _ZERO)
+    recovery = np.maximum(-shifts, _ZERO) * mixing
+    # A low arm's chances rise while it waits, which makes a look now worth less.
+    odds = np.maximum(chances - ages * recovery, _TINY)
+    index = odds / (odds + recovery + mixing * (_ONE - usual_chances))
+    premium: Floats = np.maximum(index - chances, _ZERO) * outlook.swing
+    return premium

@@ -1,0 +1,78 @@
+"""What a chain's transition matrix foretells that a correlation cannot.
+
+With three states or more, a middling state may lead to the best one, or states may come in a
+cycle. Where an arm's transitions show that, powers of its matrix correct the forecast.
+"""
+
+import numpy as np
+
+from service.core.arm import Evidence
+from service.core.families.base import Floats
+from service.core.families.markov import MarkovFamily
+from service.core.policies.restless_memory import belief_near
+from service.core.recency import pair_sums
+
+HORIZON = 32
+"""Corrections reach this many rounds ahead: a power of two."""
+
+_AGES = np.arange(1, HORIZON + 1)
+_MEAN_LEVELS = 16
+_GIVEN_STEPS = 16.0
+_PRIOR_STEPS = 4.0
+_SIGNIFICANCE = 4.0
+
+
+class GivenChains:
+    """The members of the model's family at a few levels of the mean, as priors for the arms."""
+
+    def __init__(self, family: MarkovFamily) -> None:
+        self._lowest, self._width = family.lowest, family.highest - family.lowest
+        means = self._lowest + self._width * (np.arange(_MEAN_LEVELS) + 0.5) / _MEAN_LEVELS
+        times = family.correlation_times(means)
+        self._beliefs = [belief_near(correlation) for correlation in (times - 1) / (times + 1)]
+        self._steps = _GIVEN_STEPS * family.nearest_members(means)
+
+    def belief(self, mean: float) -> Floats:
+        """A prior over memories."""
+        return self._beliefs[self._level(mean)]
+
+    def steps(self, mean: float) -> Floats:
+        """Transition counts that stand for the member."""
+        return np.asarray(self._steps[self._level(mean)])
+
+    def _level(self, mean: float) -> int:
+        level = int((mean - self._lowest) / self._width * _MEAN_LEVELS)
+        return min(max(level, 0), _MEAN_LEVELS - 1)
+
+
+def single_steps(evidence: Evidence, half_life: float | None) -> Floats:
+    """The counts of an arm's transitions from one round to the next."""
+    tally = evidence.weighted
+    longer = pair_sums(evidence.recency, tally.as_of, half_life)[-len(tally.transitions) :]
+    return np.maximum(tally.transitions - longer, 0.0).reshape(len(tally.state_counts), -1)
+
+
+def corrections(
+    steps: Floats, rewards: Floats, state: int, mean: float, variance: float, persistence: float
+) -> Floats | None:
+    """What to add to the forecast by correlation, 1 to `HORIZON` rounds after seeing `state`.
+
+    None unless the transition counts in `steps` clearly depart from that forecast.
+    """
+    departures = steps.sum(axis=1)
+    expected = mean + persistence * (rewards - mean)
+    misses = (steps.dot(rewards) - departures * expected) / (departures + _PRIOR_STEPS)
+    staying = max(persistence, 0.0)
+    noise = len(rewards) * variance * (1 - staying**2)
+    if departures.dot(misses * misses) <= _SIGNIFICANCE * noise:
+        return None
+    prior = staying * np.eye(len(rewards)) + (1 - staying) * steps.sum(axis=0) / steps.sum()
+    power = (steps + _PRIOR_STEPS * prior) / (departures + _PRIOR_STEPS)[:, None]
+    forecasts = power.dot(rewards)[:, None]
+    while forecasts.shape[1] < HORIZON:
+        forecasts = np.concatenate((forecasts, power.dot(forecasts)), axis=1)
+        power = power.dot(power)
+    found = forecasts[state] - mean - persistence**_AGES * (rewards[state] - mean)
+    # The far future is left to `mean`, which also draws on the pairs with longer gaps.
+    settled, far = 1 - staying ** (_AGES - 1), slice(HORIZON // 2, None)
+    return np.asarray(found - settled * found[far].sum() / settled[far].sum())

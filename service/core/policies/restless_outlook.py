@@ -1,0 +1,136 @@
+"""What the restless policy believes about each arm, kept up to date as arms change."""
+
+import math
+
+import numpy as np
+
+from service.core.arm import Evidence
+from service.core.bandit import Bandit
+from service.core.families.markov import MarkovFamily
+from service.core.policies.restless_chain import HORIZON, GivenChains, corrections, single_steps
+from service.core.policies.restless_fit import Fit, MomentFitter, TwoStateFitter
+from service.core.policies.restless_memory import MEMORIES, Memories
+from service.core.recency import MOST_TRACED_STATES, recent_observations
+
+# A level is taken to swing between two values, this many standard deviations either side.
+_SWING = 1.7
+_LEAST_SWING = 1e-30
+
+
+class Outlook:
+    """Arrays by arm position. Rewards that have states are scaled to run from 0 to 1.
+
+    If an arm's stationary mean is μ, its expected reward `age` rounds after `seen_in` is
+    μ + `persistence`^age·(`reading` − `confidence`·μ), plus `corrections` at that age if any.
+    """
+
+    def __init__(self, bandit: Bandit) -> None:
+        model, arms = bandit.model, len(bandit.arms)
+        rewards, family = model.rewards, model.family
+        self._fitter = TwoStateFitter(rewards) if len(rewards) == 2 else MomentFitter(model)
+        self._given = GivenChains(family) if isinstance(family, MarkovFamily) else None
+        self._lowest, self._width = (min(rewards), float(np.ptp(rewards))) if rewards else (0, 1)
+        self._rewards = (np.array(rewards) - self._lowest) / self._width
+        self._memories = Memories(arms)
+        self._fits: dict[int, Fit] = {}
+        self._fitted_counts = [0.0] * arms
+        self._beliefs = np.zeros((9, arms))
+        (
+            self.means,
+            self.observations,  # How many independent ones the mean is worth.
+            self.dispersion,  # The variance as a share of the most that the mean allows.
+            self.seen_in,
+            self.persistence,
+            self.reading,
+            self.confidence,
+            self.swing,  # The distance between the level's two values.
+            self.clarity,  # How far a reward reveals a level that lasts; 0 if none does.
+        ) = self._beliefs
+        self.means[:] = self.observations[:] = self.swing[:] = 1.0
+        self.yields = np.full(arms, -np.inf)  # What plays of each active arm have earned.
+        self.unanswered = np.zeros(arms)  # Plays since the newest that was observed.
+        self.newest_round = 0
+        traced = 2 < len(rewards) <= MOST_TRACED_STATES
+        self.corrections = np.zeros((arms, HORIZON + 2)) if traced else None
+
+    def refresh(self, bandit: Bandit) -> None:
+        weighed = []
+        for position in bandit.changed:
+            arm = bandit.arms[position]
+            evidence = arm.evidence
+            count, latest = evidence.lifetime.count, evidence.latest
+            if not count:
+                continue
+            self.yields[position] = self._yield(evidence) if arm.usage.active else -math.inf
+            if latest is not None:
+                self.unanswered[position] = arm.usage.plays - latest.play
+                self.newest_round = max(self.newest_round, latest.round)
+            if count != self._fitted_counts[position]:
+                self._fitted_counts[position] = count
+                self._fits[position] = fit = self._fitter(evidence, bandit.half_life)
+                given = self._given.belief(evidence.weighted.mean) if self._given else None
+                self._memories.weigh(position, fit.log_likelihoods, given)
+                weighed.append(position)
+        for position in self._memories.pick(weighed):
+            if position in self._fits:
+                self._describe(position, bandit.arms[position].evidence, bandit.half_life)
+
+    def _yield(self, evidence: Evidence) -> float:
+        tally = evidence.weighted
+        if not len(self._rewards):
+            return tally.mean
+        return ((tally.mean - self._lowest) / self._width * tally.count + 0.5) / (tally.count + 1)
+
+    def _describe(self, position: int, evidence: Evidence, half_life: float | None) -> None:
+        fit, memory, latest = self._fits[position], self._memories.picked[position], evidence.latest
+        clarity, persistence = MEMORIES[memory]
+        mean, observations = fit.means.item(memory), fit.observations.item(memory)
+        variance = math.inf if fit.variances is None else fit.variances.item(memory)
+        if len(self._rewards):
+            mean = min(max(mean, 0.0), 1.0)
+            steadied = (mean * observations + 0.5) / (observations + 1)
+            dispersion = min(1.0, variance / (steadied * (1 - steadied)))
+            swing = min(1.0, _SWING * math.sqrt(clarity * dispersion))
+        else:
+            dispersion, swing = 1.0, 2 * _SWING * math.sqrt(clarity * variance)
+        if latest is None:
+            reading = confidence = 0.0
+        elif clarity == 1:
+            reading, confidence = latest.value, 1.0
+        else:
+            reading, confidence = _filtered(evidence, clarity, persistence)
+        self._beliefs[:, position] = (
+            mean,
+            observations,
+            dispersion,
+            latest.round if latest else -HORIZON,
+            persistence,
+            (reading - confidence * self._lowest) / self._width,
+            confidence,
+            swing + _LEAST_SWING,
+            clarity**1.5 if persistence > 0 else 0.0,
+        )
+        if self.corrections is None:
+            return
+        found = None
+        if latest is not None and clarity == 1:
+            steps = single_steps(evidence, half_life)
+            if self._given:
+                steps += self._given.steps(evidence.weighted.mean)
+            found = corrections(steps, self._rewards, latest.state, mean, variance, persistence)
+        self.corrections[position, 1:-1] = 0.0 if found is None else found
+
+
+def _filtered(evidence: Evidence, clarity: float, persistence: float) -> tuple[float, float]:
+    """A Kalman filter over the recent rewards: their weighted sum, and the sum of the weights."""
+    reading = confidence = previous = 0.0
+    doubt = clarity
+    for round_, value in recent_observations(evidence.recency):
+        kept = persistence ** (round_ - previous)
+        doubt = clarity + kept * kept * (doubt - clarity)
+        gain = doubt / (doubt + 1 - clarity)
+        reading = (1 - gain) * kept * reading + gain * value
+        confidence = (1 - gain) * kept * confidence + gain
+        doubt *= 1 - gain
+        previous = round_
+    return reading, confidence
