@@ -2,7 +2,7 @@
 
 import typer
 
-from service.cli import demo, fit, maintenance, serve, simulate
+from service.cli import demo, fit, importing, maintenance, replay, serve, simulate
 from service.cli.failures import failing_plainly
 
 app = typer.Typer(
@@ -17,8 +17,10 @@ for command in (
     serve.migrate,
     demo.demo,
     fit.fit,
+    replay.replay,
     simulate.simulate,
     maintenance.verify,
     maintenance.prune,
 ):
     app.command()(failing_plainly(command))
+app.command("import")(failing_plainly(importing.import_history))

@@ -60,13 +60,16 @@ class Remote:
     def __exit__(self, *_: object) -> None:
         self._http.close()
 
-    def call(self, method: str, path: str, body: object = None, *, once: bool = False) -> Any:
-        """The answer's JSON, or None for a 204. With `once`, retries share an Idempotency-Key."""
+    def call(self, method: str, path: str, body: object = None, *, once: bool | str = False) -> Any:
+        """The answer's JSON, or None for a 204.
+
+        `once` is an Idempotency-Key for the request and its retries, or True for a new one.
+        """
         request = self._http.build_request(
             method,
             path,
             content=None if body is None else orjson.dumps(body),
-            headers={"Idempotency-Key": uuid4().hex} if once else None,
+            headers={"Idempotency-Key": uuid4().hex if once is True else once} if once else None,
         )
         try:
             answer = self._retrying(self._send, request)

@@ -1,0 +1,101 @@
+"""`markov-bandit replay`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from service.cli import run_options as options
+from service.cli.log_options import ArmColumn, LogFile, Rewards, StateColumn, TimeColumn, layout
+from service.cli.remote_options import AccessKey
+
+if TYPE_CHECKING:
+    from service.lab.replay import Replay
+
+
+def replay(
+    log: LogFile,
+    plays: Annotated[int, typer.Option(help="Arms to play in each round.")] = 1,
+    rounds: Annotated[int, typer.Option(help="Rounds in each run.")] = 10_000,
+    policies: options.Policies = None,
+    model: Annotated[
+        Path | None, typer.Option(help="A JSON file with a `model`. Default: fitted to the log.")
+    ] = None,
+    learn_dynamics: options.LearnDynamics = False,
+    restless: Annotated[
+        bool, typer.Option("--restless", help="Move every arm each round, played or not.")
+    ] = False,
+    half_life: options.HalfLife = None,
+    runs: options.Runs = 1,
+    seed: options.Seed = 0,
+    delay: options.Delay = 0,
+    jitter: options.Jitter = 0,
+    loss: options.Loss = 0.0,
+    url: Annotated[
+        str | None, typer.Option(help="Play through this server, in a new experiment each run.")
+    ] = None,
+    key: AccessKey = None,
+    arm_column: ArmColumn = "arm",
+    state_column: StateColumn = "state",
+    time_column: TimeColumn = None,
+    reward: Rewards = None,
+    jobs: options.Jobs = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Play a log as arms, and see what a policy would have earned."""
+    from service.lab import replay as lab
+    from service.lab.results import results_table
+
+    found = lab.replay(
+        log,
+        policies or None,
+        plays=plays,
+        rounds=rounds,
+        layout=layout(arm_column, state_column, time_column, reward),
+        model=model,
+        learn_dynamics=learn_dynamics,
+        restless=restless,
+        half_life=half_life,
+        runs=runs or 0,
+        seed=seed,
+        delay=delay or 0,
+        jitter=jitter or 0,
+        loss=loss or 0.0,
+        url=url,
+        key=key,
+        jobs=jobs,
+        progress=True,
+    )
+    if as_json:
+        print(json.dumps(found.to_json()))
+        return
+    print(
+        f"Playing {plays} of {len(found.arms):,} {'restless' if restless else 'rested'} arms; "
+        f"rounds: {rounds:,}, runs: {runs:,}, seed: {seed}\n"
+    )
+    shown = {result.label: result for result in (*found.results, found.uniform)}
+    Console().print(_plays_table(found), "", results_table(list(shown.values())), "")
+    if restless:
+        print("Regret is against the best fixed arms in hindsight, so a gain is negative.")
+    elif found.uniform.regret_mean > 0:
+        for result in found.results:
+            share = result.regret_mean / found.uniform.regret_mean
+            print(f"{result.label} had {share:.2f} of the regret of uniform play.")
+    if found.experiments:
+        print(f"Left on the server: {', '.join(found.experiments)}")
+
+
+def _plays_table(found: "Replay") -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    table.add_column("Arm", overflow="fold")
+    for heading in ("Mean", *(f"Plays by {result.label}" for result in found.results)):
+        table.add_column(Text(heading), justify="right", overflow="fold")
+    for arm in sorted(range(len(found.arms)), key=lambda arm: -found.means[arm]):
+        plays = (f"{result.plays[arm]:,.0f}" for result in found.results)
+        table.add_row(Text(found.arms[arm]), f"{found.means[arm]:#.4g}", *plays)
+    return table
