@@ -31,7 +31,7 @@ _DEFINITION = {
         "transitions": _TRANSITIONS,
     },
     "policy": {"name": "thompson"},
-    "reward_window": {"seconds": 1, "state": "outage"},
+    "reward_window": {"seconds": 2, "state": "outage"},
     "holdout": {"share": 0.1},
 }
 

@@ -26,7 +26,7 @@ export class Charts {
     const shares = shareTraces(rounds, arms, experiment);
     showLegend(arms, shares.length > arms.length);
     const plotly = await this.#load();
-    plotly.react("share-chart", shares, layout(rounds, { tickformat: ".0%", range: [0, 1] }), CONFIG);
+    plotly.react("share-chart", shares, layout(rounds, { tickformat: ".0%", range: [0, 1.001] }), CONFIG);
     const meanAxis = { hoverformat: ".3r", range: settledRange(arms) };
     plotly.react("mean-chart", meanTraces(rounds, arms), layout(rounds, meanAxis), CONFIG);
   }
@@ -71,7 +71,7 @@ function shareTraces(rounds, arms, experiment) {
     mode: "lines",
     stackgroup: "plays",
     groupnorm: "fraction",
-    fillcolor: `${colour}d9`,
+    fillcolor: colour + (colour === OTHERS_COLOUR ? "55" : "d9"),
     line: { width: 0, color: colour, shape: "vh" },
   }));
 }
@@ -98,9 +98,15 @@ function settledRange(arms) {
 function layout(rounds, yaxis) {
   const style = getComputedStyle(document.body);
   const colour = (name) => style.getPropertyValue(name);
-  const axis = { fixedrange: true, zeroline: false, automargin: true, gridcolor: colour("--line") };
+  const axis = {
+    fixedrange: true,
+    zeroline: false,
+    automargin: true,
+    ticklabelstandoff: 6,
+    gridcolor: colour("--line"),
+  };
   return {
-    margin: { t: 8, r: 8, b: 8, l: 8 },
+    margin: { t: 12, r: 8, b: 8, l: 8 },
     font: { family: style.fontFamily, size: 12, color: colour("--muted") },
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
@@ -113,6 +119,7 @@ function layout(rounds, yaxis) {
       title: { text: "Round" },
       range: [rounds[0], rounds.at(-1)],
       hoverformat: ",d",
+      separatethousands: true,
       showgrid: false,
       spikethickness: 1,
     },

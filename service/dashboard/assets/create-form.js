@@ -3,6 +3,9 @@
 import { call } from "./api.js";
 import { badField, lines, onSubmit, wireDialog } from "./forms.js";
 
+// The server's answer here is a regular expression.
+const PLAINER = { "#/key": "Give 1 to 64 characters with no spaces, starting with a letter or digit." };
+
 export function wireCreateForm(dialog, openers) {
   const form = dialog.querySelector("form");
   wireDialog(dialog, ...openers);
@@ -13,7 +16,9 @@ export function wireCreateForm(dialog, openers) {
       const { key } = await call("POST", "/experiments", definition(fields));
       location.assign(`/ui/${key}`);
     } catch (error) {
-      throw error.status === 409 ? badField("#/key", error.message) : error;
+      if (error.status === 409) throw badField("#/key", "Another experiment has this key.");
+      for (const fault of error.errors ?? []) fault.detail = PLAINER[fault.pointer] ?? fault.detail;
+      throw error;
     }
   });
 }

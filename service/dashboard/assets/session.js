@@ -37,12 +37,11 @@ async function tryKey(key) {
   if (!/^[ -~]+$/.test(key)) throw unknown;
   accessKey.set(key);
   try {
-    if ((await get("/access")).role === "client") {
-      throw badField("#/key", "A client key can only decide and reward. Use an admin or read-only key.");
-    }
+    await get("/experiments", { limit: 1 });
   } catch (error) {
     accessKey.forget();
-    throw error.status === 401 ? unknown : error;
+    if (error.status === 401) throw unknown;
+    throw error.status === 403 ? badField("#/key", "A client key can only decide and reward.") : error;
   }
 }
 

@@ -80,19 +80,19 @@ function lift(measured) {
   if (!measured) return { lift: NOTHING, liftNote: "This experiment has no holdout" };
   const { estimate, interval, relative } = measured;
   if (estimate === null) return { lift: NOTHING, liftNote: "Needs rewards in and out of the holdout" };
-  const certainty = interval ? `95%: ${range(interval, signed)}` : "too early for an interval";
-  if (relative === null) return { lift: signed(estimate), liftNote: `A decision; ${certainty}` };
-  return { lift: signed(relative, percent), liftNote: `${signed(estimate)} a decision; ${certainty}` };
+  const certainty = interval ? `95%: ${range(interval, signed)}` : "Too early for an interval";
+  if (relative === null) return { lift: signed(estimate), liftNote: `per decision\n${certainty}` };
+  return { lift: signed(relative, percent), liftNote: `${signed(estimate)} per decision\n${certainty}` };
 }
 
 function loss(report, hasLearned) {
   const expected = report.expected_loss;
   if (!hasLearned || expected === null) return { loss: NOTHING, lossNote: "Needs more rewards" };
   const earned = leadersOf(report).reduce((sum, arm) => sum + (arm.mean ?? 0), 0);
-  if (earned <= 0) return { loss: amount(expected), lossNote: "Expected reward given up each round" };
+  if (earned <= 0) return { loss: amount(expected), lossNote: "per round, expected" };
   const share = expected / earned;
   const shown = share < NEGLIGIBLE_SHARE ? "< 0.1%" : percent(share);
-  return { loss: shown, lossNote: `Of the leaders’ reward; ${amount(expected)} a round, expected` };
+  return { loss: shown, lossNote: `of what the leaders earn\n${amount(expected)} per round, expected` };
 }
 
 function showFirstSteps({ key, model }) {

@@ -3,6 +3,9 @@
 import { byId, element, setText } from "./dom.js";
 import { NOTHING, count, plural } from "./format.js";
 
+// Beyond this the numbers do not fit, and a matrix becomes a heat map with them in its tooltips.
+const MOST_STATES_WITH_NUMBERS = 6;
+
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 
 /** Null for the families whose rewards are not states. */
@@ -14,28 +17,32 @@ export function stateNames(model) {
 export function showTransitions(states, arm) {
   byId("transitions").hidden = !arm?.adjacent_transition_counts;
   if (byId("transitions").hidden) return;
-  const counts = arm.adjacent_transition_counts;
+  const { adjacent_transition_counts: counts, model_transitions: modelled } = arm;
   const totals = counts.map(sum);
   const observed = counts.map((row, from) => row.map((seen) => (totals[from] ? seen / totals[from] : null)));
+  const darkest = Math.max(...observed.flat(), ...(modelled ?? []).flat()) || 1;
+  const evidence = (from, to) => ` (${count(counts[from][to])} of ${count(totals[from])})`;
   setText(byId("inspected"), arm.name);
   setText(byId("observed-title"), `Observed, in ${plural(sum(totals), "step")}`);
-  showMatrix(byId("observed"), states, observed, (from, to) => `${count(counts[from][to])} of ${count(totals[from])}`);
-  byId("no-model").hidden = Boolean(arm.model_transitions);
-  byId("modelled").hidden = !arm.model_transitions;
-  if (arm.model_transitions) showMatrix(byId("modelled"), states, arm.model_transitions, () => "");
+  showMatrix(byId("observed"), states, observed, darkest, evidence);
+  byId("no-model").hidden = Boolean(modelled);
+  byId("modelled").hidden = !modelled;
+  if (modelled) showMatrix(byId("modelled"), states, modelled, darkest, () => "");
 }
 
-function showMatrix(frame, states, rows, describe) {
-  const heading = (scope, name) => element("th", { scope, title: name, dir: "auto" }, name);
+function showMatrix(table, states, rows, darkest, evidence) {
+  const heading = (scope, name) => element("th", { scope, title: name }, element("bdi", {}, name));
+  const cell = (from, to) => {
+    const text = rows[from][to]?.toFixed(3) ?? NOTHING;
+    const node = element("td", { title: `${states[from]} → ${states[to]}: ${text}${evidence(from, to)}` }, text);
+    node.style.setProperty("--shade", rows[from][to] / darkest);
+    return node;
+  };
   const top = element("tr", {}, heading("col", "from ↓ to →"), ...states.map((name) => heading("col", name)));
-  const body = rows.map((row, from) =>
-    element("tr", {}, heading("row", states[from]), ...row.map((chance, to) => cell(chance, describe(from, to)))),
+  const body = states.map((name, from) =>
+    element("tr", {}, heading("row", name), ...states.map((_, to) => cell(from, to))),
   );
-  frame.replaceChildren(element("table", { class: "matrix" }, element("thead", {}, top), element("tbody", {}, ...body)));
-}
-
-function cell(chance, title) {
-  const node = element("td", { title }, chance === null ? NOTHING : chance.toFixed(3));
-  node.style.setProperty("--chance", chance ?? 0);
-  return node;
+  table.classList.toggle("dense", states.length > MOST_STATES_WITH_NUMBERS);
+  table.style.setProperty("--states", states.length);
+  table.replaceChildren(element("thead", {}, top), element("tbody", {}, ...body));
 }

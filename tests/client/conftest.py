@@ -1,0 +1,98 @@
+import asyncio
+import threading
+import time
+import uuid
+from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
+import pytest
+from markov_bandit_client import AsyncClient, Client
+
+
+class Awaiting:
+    """Makes an AsyncExperiment's calls block, so that one test covers both clients."""
+
+    def __init__(self, experiment, runner):
+        self._experiment, self._runner = experiment, runner
+
+    def __getattr__(self, name):
+        method = getattr(self._experiment, name)
+        return lambda *args, **kwargs: self._runner.run(method(*args, **kwargs))
+
+
+@pytest.fixture
+def key():
+    return f"client-{uuid.uuid4().hex}"
+
+
+@pytest.fixture(params=["sync", "async"])
+def connect(request, key):
+    """Gives a handle on this test's experiment, through a new client of each kind."""
+    with ExitStack() as stack:
+        runner = stack.enter_context(asyncio.Runner())
+
+        def handle(url, fallback=None, **settings):
+            settings["verify"] = False  # There is no TLS here, and loading certificates is slow.
+            if request.param == "sync":
+                client = stack.enter_context(Client(url, **settings))
+                return client.experiment(key, fallback=fallback)
+            client = AsyncClient(url, **settings)
+            stack.callback(lambda: runner.run(client.aclose()))
+            return Awaiting(client.experiment(key, fallback=fallback), runner)
+
+        yield handle
+
+
+class FlakyProxy(ThreadingHTTPServer):
+    """Stands before the real server, and spoils the next requests as `faults` says.
+
+    A fault is "lose answer", "hang", or the (status, headers) of an answer of its own.
+    """
+
+    def __init__(self, upstream):
+        super().__init__(("127.0.0.1", 0), _Relay)
+        self.upstream = upstream
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.faults = []
+        self.arrivals = []
+        self.closing = threading.Event()
+
+
+class _Relay(BaseHTTPRequestHandler):
+    def relay(self):
+        proxy = self.server
+        proxy.arrivals.append(time.monotonic())
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        fault = proxy.faults.pop(0) if proxy.faults else None
+        if isinstance(fault, tuple):
+            return self.answer(*fault, b"<html>A proxy's page</html>")
+        headers = {name: value for name, value in self.headers.items() if name != "Host"}
+        response = proxy.upstream.request(self.command, self.path, headers=headers, content=body)
+        if fault == "hang":
+            proxy.closing.wait()
+        elif fault is None:
+            kind = {"Content-Type": response.headers.get("Content-Type", "")}
+            self.answer(response.status_code, kind, response.content)
+        return None
+
+    def answer(self, status, headers, body):
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(body)}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+    do_GET = do_POST = do_PATCH = do_DELETE = relay  # noqa: N815
+
+
+@pytest.fixture
+def proxy(server):
+    with httpx.Client(base_url=server.url, verify=False) as upstream, FlakyProxy(upstream) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=(0.01,)).start()
+        yield proxy
+        proxy.closing.set()
+        proxy.shutdown()

@@ -1,0 +1,150 @@
+import pickle
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+from markov_bandit_client import (
+    ArmReport,
+    Client,
+    Conflict,
+    Forbidden,
+    InvalidRequest,
+    Lift,
+    NotFound,
+    Observation,
+    Paused,
+    Receipt,
+    Report,
+    Reward,
+    RewardConflict,
+    Unauthorized,
+)
+
+from tests.support.servers import Server
+
+BERNOULLI = {"family": "bernoulli"}
+MARKOV = {
+    "family": "markov",
+    "states": [{"name": "bad", "reward": 0}, {"name": "good", "reward": 1}],
+}
+
+
+def arms_of(experiment):
+    return {arm["name"]: arm for arm in experiment.report()["arms"]}
+
+
+def test_the_three_line_loop_finds_the_better_arm(server, connect):
+    experiment = connect(server.url)
+    experiment.create(["канал 六", "a/b"], BERNOULLI)
+    for round_ in range(1, 21):
+        decision = experiment.decide()
+        assert experiment.reward(decision, value=decision.arm == "a/b") == Receipt(accepted=1)
+        assert (decision.round, decision.fallback) == (round_, False)
+    assert abs(decision.created_at - datetime.now(UTC)) < timedelta(minutes=5)
+    assert experiment.report()["leaders"] == ["a/b"]
+
+
+def test_rewards_go_by_decision_or_id_and_may_be_skipped_or_repeated(server, connect):
+    experiment = connect(server.url)
+    experiment.create(["a", "b", "c"], MARKOV, plays=2)
+    first, second = experiment.decide_batch(2, exclude=["c"])
+    experiment.reward(first.id, "a", state="good")
+    receipt = experiment.reward_many(
+        [
+            Reward(first, "a", state="good"),
+            Reward(first, "b", skipped=True),
+            Reward(second.id, "a", state="bad"),
+        ]
+    )
+    assert receipt == Receipt(accepted=2, duplicates=1)
+    arms = arms_of(experiment)
+    assert (arms["a"]["mean"], arms["b"]["skipped"], arms["b"]["pending"]) == (0.5, 1, 1)
+    assert arms["c"]["plays"] == 0
+
+
+def test_a_subject_and_an_own_idempotency_key_reach_the_server(server, connect):
+    experiment = connect(server.url)
+    experiment.create(["a", "b", "c"], BERNOULLI, sticky_seconds=600)
+    assert len({experiment.decide(subject="ann").arm for _ in range(3)}) == 1
+    assert experiment.decide(idempotency_key="x") == experiment.decide(idempotency_key="x")
+
+
+def test_managing_an_experiment(server, connect):
+    experiment = connect(server.url)
+    experiment.create(["a", "b"], {"family": "poisson"})
+    experiment.add_history([Observation("a", value=np.int64(3)), Observation("a", value=5)])
+    experiment.add_arms(["c"])
+    experiment.retire_arms(["a", "b"])
+    experiment.restore_arms(["b"])
+    experiment.update(status="frozen", description="Done", policy={"name": "thompson"})
+    stored = experiment.read()
+    assert (stored["arms"], stored["retired_arms"]) == (["a", "b", "c"], ["a"])
+    assert (stored["status"], stored["description"]) == ("frozen", "Done")
+    assert stored["policy"]["name"] == "thompson"
+    assert arms_of(experiment)["a"]["mean"] == 4
+    experiment.delete()
+    with pytest.raises(NotFound):
+        experiment.delete()
+
+
+def test_the_report_types_name_the_fields_that_the_server_sends(server, connect):
+    experiment = connect(server.url)
+    experiment.create(["a", "b"], MARKOV, holdout={"share": 0.1})
+    report = experiment.report()
+    assert report.keys() == Report.__annotations__.keys()
+    assert report["lift"].keys() == Lift.__annotations__.keys()
+    assert report["arms"][0].keys() == ArmReport.__annotations__.keys()
+
+
+def test_each_refusal_has_its_own_error(server, connect):
+    experiment = connect(server.url)
+    with pytest.raises(NotFound):
+        experiment.decide()
+    experiment.create(["a", "b"], MARKOV)
+    with pytest.raises(Conflict):
+        experiment.create(["a", "c"], MARKOV)
+    decision = experiment.decide()
+    with pytest.raises(InvalidRequest, match="#/rewards/0/state") as refused:
+        experiment.reward(decision, state="fine")
+    problem = pickle.loads(pickle.dumps(refused.value)).problem
+    assert (problem.status, [e.pointer for e in problem.errors]) == (422, ["#/rewards/0/state"])
+    experiment.reward(decision, state="good")
+    with pytest.raises(RewardConflict):
+        experiment.reward(decision, state="bad")
+    experiment.update(status="paused")
+    with pytest.raises(Paused):
+        experiment.decide()
+
+
+def test_keys(tmp_path, key):
+    keys = {
+        "BANDIT_ADMIN_KEYS": "admin-key-for-tests",
+        "BANDIT_CLIENT_KEYS": "client-key-for-tests",
+    }
+    with Server(f"sqlite:///{tmp_path}/bandit.db", env=keys) as server:
+        with Client(server.url) as anyone, pytest.raises(Unauthorized):
+            anyone.experiment(key).decide()
+        with Client(server.url, key="admin-key-for-tests\n") as admin:
+            admin.experiment(key).create(["a", "b"], BERNOULLI)
+        with Client(server.url, key="client-key-for-tests") as client:
+            assert client.experiment(key).decide().round == 1
+            with pytest.raises(Forbidden):
+                client.experiment(key).report()
+
+
+def test_slips_are_named_before_anything_is_sent(proxy, connect):
+    experiment = connect(proxy.url)
+    with pytest.raises(TypeError, match="list of arm names"):
+        experiment.decide(exclude="ch1")
+    with pytest.raises(TypeError, match="name the arm"):
+        experiment.reward("some-id", value=1)
+    with pytest.raises(ValueError, match="JSON"):
+        experiment.reward("some-id", "a", value=float("nan"))
+    with pytest.raises(ValueError, match="header") as refused:
+        connect(proxy.url, key="top\nsecret").decide()
+    assert "secret" not in str(refused.value)
+    with pytest.raises(ValueError, match="must look like"):
+        Client("localhost:8000")
+    with Client(proxy.url) as client, pytest.raises(ValueError, match="experiment key"):
+        client.experiment("../other")
+    assert proxy.arrivals == []

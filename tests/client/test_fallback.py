@@ -1,0 +1,71 @@
+import pytest
+from markov_bandit_client import Fallback, InvalidRequest, NotFound, Receipt, Unavailable
+
+OUTAGE = (503, {"Retry-After": "3600"})
+PATIENT = 30  # So that a slow test machine is no outage.
+
+
+def running(proxy, connect, **settings):
+    experiment = connect(proxy.url, fallback=Fallback(["b", "a"], **{"after": PATIENT} | settings))
+    experiment.create(["a", "b", "c"], {"family": "bernoulli"})
+    proxy.arrivals.clear()
+    return experiment
+
+
+def test_an_outage_gives_marked_fallback_arms_without_asking_again(proxy, connect, caplog):
+    experiment = running(proxy, connect, plays=1, recheck=3600)
+    proxy.faults.append(OUTAGE)
+    decision = experiment.decide()
+    assert (decision.fallback, decision.id, decision.arms) == (True, None, ("b",))
+    assert "fallback arms" in caplog.text
+    assert experiment.decide(exclude=["b"]).arms == ("a",)
+    assert [spare.arms for spare in experiment.decide_batch(2)] == [("b",), ("b",)]
+    assert experiment.reward(decision, value=1) == Receipt(dropped=1)
+    assert experiment.reward(decision.id, "b", value=1) == Receipt(dropped=1)
+    assert len(proxy.arrivals) == 1
+
+
+def test_the_service_takes_over_again(proxy, connect):
+    experiment = running(proxy, connect, recheck=0)
+    proxy.faults.append(OUTAGE)
+    assert [experiment.decide().fallback for _ in range(2)] == [True, False]
+
+
+def test_a_server_that_hangs_is_not_waited_for(proxy, connect):
+    experiment = running(proxy, connect, after=0.1)
+    proxy.faults.append("hang")
+    assert experiment.decide().arms == ("b", "a")
+
+
+def test_a_pause_falls_back_too(proxy, connect):
+    experiment = running(proxy, connect)
+    experiment.update(status="paused")
+    assert experiment.decide().fallback
+
+
+def test_a_reward_that_cannot_be_delivered_is_dropped_and_logged(proxy, connect, caplog):
+    experiment = running(proxy, connect)
+    decision = experiment.decide()
+    proxy.faults.append(OUTAGE)
+    assert experiment.reward(decision, value=1) == Receipt(dropped=1)
+    assert "Dropping 1 rewards" in caplog.text
+
+
+def test_the_callers_mistakes_are_not_hidden(proxy, connect):
+    experiment = running(proxy, connect)
+    with pytest.raises(InvalidRequest):
+        experiment.reward(experiment.decide(), value=0.9)
+    proxy.faults.append(OUTAGE)
+    with pytest.raises(Unavailable):
+        experiment.decide(exclude=["a", "b"])
+    experiment.delete()
+    with pytest.raises(NotFound):
+        experiment.decide()
+
+
+@pytest.mark.parametrize(
+    "settings", [{"arms": []}, {"arms": ["a"], "plays": 2}, {"arms": ["a"], "after": 0}]
+)
+def test_a_fallback_that_cannot_work_is_refused(settings):
+    with pytest.raises(ValueError, match="fallback"):
+        Fallback(**settings)
