@@ -18,9 +18,8 @@ _STREAM = 10
 _PRIOR_OBSERVATIONS = 1.2
 _LEAST_BOLDNESS = 0.4
 _BOLDNESS_LAG = 5.0
-# The index assumes that a promising arm can always be played at once, and so overrates news.
-_WORTH_OF_NEWS = 0.5
 _COIN = Bernoulli()
+# Numpy would convert plain floats on every call.
 _ZERO, _ONE, _TINY = np.array(0.0), np.array(1.0), np.array(1e-12)
 
 
@@ -54,14 +53,14 @@ class Restless:
         kept = outlook.persistence**ages
         leads = kept * (outlook.reading - outlook.confidence * means)
         news = _whittle_premium(outlook, means if bandit.model.rewards else 0.5, leads, ages)
-        news *= outlook.clarity / (_ONE + outlook.unanswered)
+        news *= outlook.stakes * outlook.curiosity
         if len(bandit.model.rewards) != 2:
             # Just after a middling reward little is in doubt, unlike at even odds of two states.
             news *= _ONE - kept * kept
         delay = bandit.round - outlook.newest_round
         if delay:
             news *= outlook.persistence**delay
-        scores = means + leads + _WORTH_OF_NEWS * news
+        scores = means + leads + news
         if outlook.corrections is not None:
             columns = np.minimum(ages, HORIZON + 1).astype(np.intp)
             scores += outlook.corrections[np.arange(len(ages)), columns]
@@ -80,23 +79,25 @@ class Restless:
         means = (outlook.means * observations + prior * best) / total
         # Draws widen over time, or an arm that started badly might never recover.
         boldness = max(_LEAST_BOLDNESS, 1 - _BOLDNESS_LAG / math.log(bandit.clock() + 2))
-        radii = self._draws.at(bandit.round, len(means)) * boldness * outlook.dispersion / total
+        radii = self._draws.at(bandit.round, len(means)) * (boldness / total)
+        if len(bandit.model.rewards) > 2:
+            radii *= outlook.dispersion
         return family.rough_bounds(means, radii)
 
 
 def _whittle_premium(
     outlook: Outlook, usual_chances: Floats | float, leads: Floats, ages: Floats
 ) -> Floats:
-    """How far Whittle's index lies above the expected reward, for a level that is high or low.
+    """How far Whittle's index lies above the expected reward, for a level that is 0 or 1.
 
     The index is the reward elsewhere at which playing the arm now and waiting are equally good.
     For a two-state chain it has a closed form (Liu and Zhao, 2010).
     """
-    shifts, mixing = leads / outlook.swing, _ONE - outlook.persistence
+    shifts, mixing = leads / outlook.swing, outlook.mixing
     chances = np.maximum(usual_chances + shifts, _ZERO)
     recovery = np.maximum(-shifts, _ZERO) * mixing
     # A low arm's chances rise while it waits, which makes a look now worth less.
     odds = np.maximum(chances - ages * recovery, _TINY)
     index = odds / (odds + recovery + mixing * (_ONE - usual_chances))
-    premium: Floats = np.maximum(index - chances, _ZERO) * outlook.swing
+    premium: Floats = np.maximum(index - chances, _ZERO)
     return premium

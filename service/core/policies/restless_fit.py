@@ -12,16 +12,17 @@ import numpy as np
 from service.core.arm import Evidence
 from service.core.families.base import Family, Floats
 from service.core.model import Model
-from service.core.policies.restless_memory import CLARITY, CORRELATIONS, MEMORIES
+from service.core.policies.restless_memory import CLARITY, CORRELATIONS, MEMORIES, PERSISTENCE
 from service.core.recency import GAP_CLASSES, MOMENTS, pair_sums
 
 _PRIOR_OBSERVATIONS = 2.0
 _LEAST_WEIGHT = 1e-100
-_LEAST_CHANCE = 1e-4
+_LEAST_CHANCE = 1e-9
 # A variance below this share of the mean square has lost its digits in the sums.
 _LEAST_RELATIVE_VARIANCE = 1e-10
 # Least squares takes rare events for stronger evidence than they are.
 _TRUST_PER_VARIANCE = 6.0
+_HALF, _ONE = np.array(0.5), np.array(1.0)  # Numpy would convert plain floats on every call.
 
 
 @dataclass(slots=True)
@@ -36,6 +37,12 @@ class Fit:
     means: Floats
     observations: Floats
     variances: Floats | None
+
+
+def reward_scale(model: Model) -> tuple[float, float]:
+    """The reward that is scaled to 0, and how far above it lies the one that is scaled to 1."""
+    lowest = min(model.rewards, default=0.0)
+    return lowest, max(model.rewards, default=1.0) - lowest
 
 
 def _least_squares() -> Floats:
@@ -74,6 +81,10 @@ class TwoStateFitter:
         # A transition's chance is linear in μ.
         self._slopes = (2 * y - 1) * (1 - rho)
         self._intercepts = (2 * y - 1) * rho * x + (1 - y)
+        # A chain that alternates cannot have a mean near either end.
+        alternation = np.maximum(-PERSISTENCE, 0.0)
+        self._least_means = alternation / (1 + alternation) + _LEAST_CHANCE
+        self._most_means = 1 - self._least_means
         counts = self._all_counts()
         moments = np.kron(np.eye(GAP_CLASSES), _transition_moments(scaled))
         sums = _LEAST_SQUARES[: 3 * len(MEMORIES)] @ moments @ counts
@@ -96,10 +107,13 @@ class TwoStateFitter:
         pairs = pair_sums(evidence.recency, tally.as_of, half_life)
         sums = self._table.dot(np.concatenate((pairs, tally.transitions + tally.state_counts)))
         weights, totals = sums[:size], sums[size : 2 * size]
-        chances = self._slopes * ((totals + 0.5) / (weights + 1.0))
-        chances += self._intercepts
-        np.log(chances.clip(_LEAST_CHANCE**2, 1.0, chances), chances)
-        return Fit(sums[3 * size :].dot(chances), totals / weights, sums[2 * size : 3 * size], None)
+        observations, counts = sums[2 * size : 3 * size], sums[3 * size :]
+        steadied = (totals + _HALF) / (weights + _ONE)
+        seen = counts.nonzero()[0]
+        chances = self._slopes.take(seen, 0)
+        chances *= np.minimum(np.maximum(steadied, self._least_means), self._most_means)
+        chances += self._intercepts.take(seen, 0)
+        return Fit(counts[seen].dot(np.log(chances, chances)), totals / weights, observations, None)
 
 
 class MomentFitter:
@@ -108,7 +122,7 @@ class MomentFitter:
     def __init__(self, model: Model) -> None:
         self._family: Family | None = None if model.rewards else model.family
         self._rewards = rewards = np.array(model.rewards)
-        self._lowest, self._width = (rewards.min(), np.ptp(rewards)) if model.rewards else (0, 1)
+        self._lowest, self._width = reward_scale(model)
         self._of_transitions = _transition_moments(rewards)
 
     def __call__(self, evidence: Evidence, half_life: float | None) -> Fit:

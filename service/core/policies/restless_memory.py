@@ -24,15 +24,15 @@ _BELIEF /= _BELIEF.sum()
 _NEIGHBOURHOOD = 0.1
 _SHARE_OF_STRAYS = 0.15
 
-CLARITY, _PERSISTENCE = np.array(MEMORIES).T
+CLARITY, PERSISTENCE = np.array(MEMORIES).T
 
 
 def _correlations() -> Floats:
     rows = []
     for shorter, longest in pairwise((0, *LONGEST_GAPS)):
         gaps = np.arange(shorter + 1, longest + 1)
-        rows.append(np.average(_PERSISTENCE ** gaps[:, None], axis=0, weights=1 / gaps))
-    return np.array([*rows, np.zeros(len(MEMORIES))]) * CLARITY
+        rows.append(np.average(PERSISTENCE ** gaps[:, None], axis=0, weights=1 / gaps))
+    return np.asarray([*rows, np.zeros(len(MEMORIES))] * CLARITY)
 
 
 CORRELATIONS = _correlations()
@@ -43,7 +43,7 @@ def _distances() -> Floats:
     """How differently two memories forecast. Short gaps matter most."""
     weights = 1 / np.array([0.5, *range(2, len(CORRELATIONS) + 1)])
     differences = CORRELATIONS[:, :, None] - CORRELATIONS[:, None, :]
-    return np.sqrt(np.tensordot(weights, differences**2, 1))
+    return np.asarray(np.sqrt(np.tensordot(weights, differences**2, 1)))
 
 
 def _kinship() -> Floats:
@@ -59,7 +59,7 @@ _KINSHIP = _kinship()
 
 def belief_near(correlation: float) -> Floats:
     """A prior over memories for a chain said to have that correlation from step to step."""
-    misses = np.where(CLARITY == 1, np.abs(_PERSISTENCE - correlation), np.inf)
+    misses = np.where(CLARITY == 1, np.abs(PERSISTENCE - correlation), np.inf)
     return np.asarray(_KINSHIP[misses.argmin()])
 
 
@@ -81,7 +81,7 @@ class Memories:
     def weigh(self, position: int, log_likelihoods: Floats, given: Floats | None) -> None:
         """Replaces an arm's evidence. `given` is the prior that the model's transitions imply."""
         likelihoods, votes = self._likelihoods[position], self._votes[position]
-        np.exp(log_likelihoods - log_likelihoods[log_likelihoods.argmax()], likelihoods)
+        np.exp(log_likelihoods - log_likelihoods[log_likelihoods.argmax(), ...], likelihoods)
         self._poll -= votes
         np.log(_KINSHIP.dot(likelihoods), votes)
         self._poll += votes
@@ -89,7 +89,7 @@ class Memories:
             self._given[position] = given
 
     def pick(self, weighed: list[int]) -> list[int]:
-        """Updates `picked` after those arms were weighed. Returns them and any others that moved."""
+        """Updates `picked` once those arms are weighed. Returns them and others that moved."""
         common = int(self._poll.argmax())
         if common == self._common:
             for position in weighed:

@@ -8,13 +8,15 @@ from service.core.arm import Evidence
 from service.core.bandit import Bandit
 from service.core.families.markov import MarkovFamily
 from service.core.policies.restless_chain import HORIZON, GivenChains, corrections, single_steps
-from service.core.policies.restless_fit import Fit, MomentFitter, TwoStateFitter
+from service.core.policies.restless_fit import Fit, MomentFitter, TwoStateFitter, reward_scale
 from service.core.policies.restless_memory import MEMORIES, Memories
 from service.core.recency import MOST_TRACED_STATES, recent_observations
 
 # A level is taken to swing between two values, this many standard deviations either side.
 _SWING = 1.7
 _LEAST_SWING = 1e-30
+# Whittle's index assumes that a promising arm can always be played, and so overrates news.
+_WORTH_OF_NEWS = 0.5
 
 
 class Outlook:
@@ -29,26 +31,27 @@ class Outlook:
         rewards, family = model.rewards, model.family
         self._fitter = TwoStateFitter(rewards) if len(rewards) == 2 else MomentFitter(model)
         self._given = GivenChains(family) if isinstance(family, MarkovFamily) else None
-        self._lowest, self._width = (min(rewards), float(np.ptp(rewards))) if rewards else (0, 1)
+        self._lowest, self._width = reward_scale(model)
         self._rewards = (np.array(rewards) - self._lowest) / self._width
         self._memories = Memories(arms)
         self._fits: dict[int, Fit] = {}
         self._fitted_counts = [0.0] * arms
-        self._beliefs = np.zeros((9, arms))
+        self._beliefs = np.zeros((10, arms))
         (
             self.means,
             self.observations,  # How many independent ones the mean is worth.
             self.dispersion,  # The variance as a share of the most that the mean allows.
             self.seen_in,
             self.persistence,
+            self.mixing,  # 1 − persistence.
             self.reading,
             self.confidence,
             self.swing,  # The distance between the level's two values.
-            self.clarity,  # How far a reward reveals a level that lasts; 0 if none does.
+            self.stakes,  # How much of the swing a reward reveals for later rounds.
         ) = self._beliefs
-        self.means[:] = self.observations[:] = self.swing[:] = 1.0
+        self.means[:] = self.observations[:] = self.mixing[:] = self.swing[:] = 1.0
         self.yields = np.full(arms, -np.inf)  # What plays of each active arm have earned.
-        self.unanswered = np.zeros(arms)  # Plays since the newest that was observed.
+        self.curiosity = np.zeros(arms)  # Falls with each play whose reward is still to come.
         self.newest_round = 0
         traced = 2 < len(rewards) <= MOST_TRACED_STATES
         self.corrections = np.zeros((arms, HORIZON + 2)) if traced else None
@@ -63,7 +66,8 @@ class Outlook:
                 continue
             self.yields[position] = self._yield(evidence) if arm.usage.active else -math.inf
             if latest is not None:
-                self.unanswered[position] = arm.usage.plays - latest.play
+                unanswered = max(arm.usage.plays - latest.play, 0)
+                self.curiosity[position] = _WORTH_OF_NEWS / (1 + unanswered)
                 self.newest_round = max(self.newest_round, latest.round)
             if count != self._fitted_counts[position]:
                 self._fitted_counts[position] = count
@@ -105,10 +109,11 @@ class Outlook:
             dispersion,
             latest.round if latest else -HORIZON,
             persistence,
+            1 - persistence,
             (reading - confidence * self._lowest) / self._width,
             confidence,
             swing + _LEAST_SWING,
-            clarity**1.5 if persistence > 0 else 0.0,
+            swing * clarity**1.5 if persistence > 0 else 0.0,
         )
         if self.corrections is None:
             return
