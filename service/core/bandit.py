@@ -77,7 +77,7 @@ class Bandit:
 
     def effective_observations(self, arm: Arm) -> float:
         tally = arm.evidence.weighted
-        return tally.count * self.weight(tally.as_of)
+        return tally.count if self.half_life is None else tally.count * self.weight(tally.as_of)
 
     def clock(self) -> float:
         """The t of g(t): the rounds so far, or what imported history is worth if that is more."""
@@ -103,8 +103,9 @@ class Bandit:
         """Plays one round. `excluded` holds active arms only, and leaves at least `plays`."""
         arms, plays = self.arms, self.plays
         observed = self._observed_arms
-        for position in excluded:
-            observed -= arms[position].evidence.lifetime.count > 0
+        if excluded:
+            for position in excluded:
+                observed -= arms[position].evidence.lifetime.count > 0
         challenger = self._rota.take_turn(excluded)
         if observed < plays or (
             self.round < self.warm_up_rounds and self._observations < plays * self.warm_up_rounds
@@ -118,12 +119,10 @@ class Bandit:
         decision = self.serve(chosen)
         decision.challenger, decision.explored = challenger, explored
         self.turns += 1
-        for position in excluded:
-            arms[position].usage.missed += 1
         if self.half_life is not None:
             self.faded_turns += 1
-            for position in excluded:
-                self._faded_usage(position).faded_missed += 1
+        if excluded:
+            self._miss_turn(excluded)
         return decision
 
     def serve(self, chosen: list[int]) -> Decision:
@@ -134,7 +133,7 @@ class Bandit:
             usage = self.arms[position].usage
             usage.plays += 1
             play_numbers.append(usage.plays)
-        self.changed.update(chosen)
+            self.changed.add(position)
         if self.half_life is not None:
             one_round = self.weight(self.round - 1)
             self.faded_turns *= one_round
@@ -162,11 +161,11 @@ class Bandit:
         if observation.state == NO_STATE:
             return
         if before is not None:
-            self._link(evidence, before, observation, 1)
+            self._link(evidence, before, observation, 1.0)
         if after is not None:
-            self._link(evidence, observation, after, 1)
+            self._link(evidence, observation, after, 1.0)
             if before is not None:
-                self._link(evidence, before, after, -1)
+                self._link(evidence, before, after, -1.0)
 
     def remember(self, position: int, state: int, value: float, previous_state: int) -> None:
         """Learns from a play made before the bandit's time, which fades from the current round."""
@@ -177,7 +176,7 @@ class Bandit:
         self._count(position, state, value, self.round)
         if previous_state != NO_STATE:
             earlier = Observation(self.round, 0, previous_state, 0.0)
-            self._link(arm.evidence, earlier, Observation(self.round, 1, state, value), 1)
+            self._link(arm.evidence, earlier, Observation(self.round, 1, state, value), 1.0)
 
     def add_arms(self, count: int) -> None:
         first_ticket = self._rota.next_ticket
@@ -193,6 +192,12 @@ class Bandit:
                 usage.missed += sign * self.turns
                 usage.faded_missed += sign * self.faded_turns
         self.reindex()
+
+    def _miss_turn(self, excluded: Set[int]) -> None:
+        for position in excluded:
+            self.arms[position].usage.missed += 1
+            if self.half_life is not None:
+                self._faded_usage(position).faded_missed += 1
 
     def _new_arm(self, ticket: int) -> Arm:
         usage = Usage(
@@ -214,7 +219,7 @@ class Bandit:
         if not lifetime.count:
             self._observed_arms += arm.usage.active
         lifetime.add(state, value, 1.0, self.model.rewards)
-        self._observations += 1
+        self._observations += 1.0
         self.changed.add(position)
         if weighted is not lifetime:
             if round_ > weighted.as_of:
@@ -223,7 +228,7 @@ class Bandit:
             self._faded_observations += self.weight(round_)
 
     def _link(
-        self, evidence: Evidence, earlier: Observation, later: Observation, sign: int
+        self, evidence: Evidence, earlier: Observation, later: Observation, sign: float
     ) -> None:
         cell = earlier.state * len(self.model.rewards) + later.state
         evidence.lifetime.transitions[cell] += sign

@@ -41,10 +41,13 @@ class Tally:
             self.mean = self.total / count
             return
         counts = self.state_counts
-        counts[state] += weight
+        counts[state] = in_state = counts[state] + weight
         # Summed afresh, so that equal counts tie exactly whatever order they came in.
-        self.total = total = sum(map(mul, counts, rewards))
-        self.mean = value if counts[state] == count else total / count
+        if len(rewards) == 2:
+            self.total = total = counts[0] * rewards[0] + counts[1] * rewards[1]
+        else:
+            self.total = total = sum(map(mul, counts, rewards))
+        self.mean = value if in_state == count else total / count
 
     def fade(self, factor: float, as_of: int) -> None:
         self.count *= factor

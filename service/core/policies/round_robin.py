@@ -74,11 +74,16 @@ class RoundRobinKLUCB:
         for position in bandit.changed:
             old = ranks.pop(position, None)
             if old is not None:
-                del ranking[bisect_left(ranking, old)]
+                # Most changes are to the leader, which mostly stays on top: that needs no search.
+                del ranking[-1 if old is ranking[-1] else bisect_left(ranking, old)]
             arm = bandit.arms[position]
-            if arm.usage.active and arm.evidence.lifetime.count:
-                ranks[position] = rank = (arm.evidence.weighted.mean, -arm.usage.plays, -position)
-                insort(ranking, rank)
+            usage, tally = arm.usage, arm.evidence.weighted
+            if usage.active and tally.count:
+                ranks[position] = rank = (tally.mean, -usage.plays, -position)
+                if ranking and rank < ranking[-1]:
+                    insort(ranking, rank)
+                else:
+                    ranking.append(rank)
 
     def _leaders(self, bandit: Bandit, excluded: Set[int]) -> list[int]:
         arms, delta = bandit.arms, self.delta(bandit.active_arms)
