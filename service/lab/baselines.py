@@ -47,19 +47,23 @@ class BetaThompson:
     """
 
     def __init__(self, seed: int = 0) -> None:
-        self._table = ArmTable()
         self._beta = np.random.default_rng(seed).beta
+        self._beliefs: dict[int, tuple[float, float]] = {}
 
     def choose(self, bandit: Bandit, challenger: int, excluded: Set[int]) -> Choice:
-        table, beta = self._table, self._beta
-        table.refresh(bandit)
+        beliefs, beta = self._beliefs, self._beta
         lowest, width = _reward_range(bandit)
-        scores = []
+        for position in bandit.changed if bandit.half_life is None else range(len(bandit.arms)):
+            arm = bandit.arms[position]
+            if arm.usage.active and arm.evidence.lifetime.count:
+                count = bandit.effective_observations(arm)
+                successes = count * (arm.evidence.weighted.mean - lowest) / width
+                beliefs[position] = 1 + successes, 1 + count - successes
+            else:
+                beliefs.pop(position, None)
         # For a few arms, numpy draws single numbers faster than it checks arrays of parameters.
-        for mean, count in zip(table.means.tolist(), table.observations.tolist(), strict=True):
-            successes = count * (mean - lowest) / width
-            scores.append(beta(1 + successes, 1 + count - successes))
-        return table.best(np.array(scores), bandit.plays, excluded), None
+        draws = {arm: beta(a, b) for arm, (a, b) in beliefs.items() if arm not in excluded}
+        return sorted(draws, key=draws.__getitem__, reverse=True)[: bandit.plays], None
 
 
 def _reward_range(bandit: Bandit) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from service.core.errors import InvalidModel
 from service.core.families.base import Family, Floats
 from service.core.families.chains import reachable, stationary_law
-from service.core.families.generator import checked_transitions
+from service.core.families.generator import stochastic_matrix
 from service.core.families.iid import Exponential, Gaussian, Poisson
 from service.core.observation import NO_STATE
 
@@ -37,7 +37,7 @@ class Chain:
     """A Markov chain that starts from its stationary law."""
 
     def __init__(self, transitions: ArrayLike, rewards: Sequence[float]) -> None:
-        matrix = checked_transitions(transitions, len(rewards))
+        matrix = stochastic_matrix(transitions, len(rewards))
         law = _stationary_law(matrix)
         self.mean = float(law @ rewards)
         self._steps = list(enumerate(rewards))
@@ -89,7 +89,7 @@ class Recording:
     """Recorded states, played from a random start and wrapping around."""
 
     def __init__(self, states: ArrayLike, rewards: Sequence[float]) -> None:
-        self._states = np.asarray(states, dtype=np.uint8)
+        self._states = np.asarray(states, dtype=np.min_scalar_type(len(rewards)))
         self._steps = list(enumerate(rewards))
         self.mean = float(np.asarray(rewards)[self._states].mean())
 

@@ -16,8 +16,8 @@ class ArmTable:
     """A copy of the bandit's statistics, by arm position. Call `refresh` once in each choice.
 
     `means` are the sample means, `observations` their effective counts, and `weights` what each
-    arm's `evidence.weighted` counts for now (None without forgetting). An arm with no
-    observation holds placeholders, and `best` never picks it.
+    arm's `evidence.weighted` counts for now (None without forgetting). An arm that is
+    retired or has no observation holds a placeholder of no weight, and `best` never picks it.
     """
 
     def __init__(self) -> None:
@@ -28,6 +28,7 @@ class ArmTable:
         self._counts: Floats = np.ones(arms)
         self._as_of: Floats = np.zeros(arms)
         self._plays: Floats = np.zeros(arms)
+        self._ones: Floats = np.ones(arms)
         self._closed: set[int] = set()
         self.observations = self._counts
         self.weights: Floats | None = None
@@ -40,21 +41,24 @@ class ArmTable:
             arm = arms[position]
             tally = arm.evidence.weighted
             self._plays[position] = arm.usage.plays
-            if tally.count:
+            if arm.usage.active and tally.count:
                 self.means[position] = tally.mean
                 self._counts[position] = tally.count
-            else:
-                self.means[position] = (bandit.model.rewards or (1.0,))[0]
-            if half_life is not None:
-                self._as_of[position] = tally.as_of
-            if arm.usage.active and arm.evidence.lifetime.count:
                 self._closed.discard(position)
             else:
+                self.means[position] = (bandit.model.rewards or (1.0,))[0]
+                self._counts[position] = _LEAST_WEIGHT
                 self._closed.add(position)
+            if half_life is not None:
+                self._as_of[position] = tally.as_of
         if half_life is not None:
             weights = np.exp2((self._as_of - bandit.round) / half_life)
             self.weights = np.maximum(weights, _LEAST_WEIGHT)
             self.observations = self._counts * self.weights
+
+    def total(self, values: Floats | None = None) -> float:
+        """The sum of one value an arm over all effective observations, or else their number."""
+        return float(self.observations.dot(self._ones if values is None else values))
 
     def best(self, scores: Floats, count: int, excluded: Set[int]) -> list[int]:
         """The active, observed arms with the highest scores. Of equals, the least played."""
