@@ -1,1 +1,61 @@
-"""The public Python API."""
+"""The public Python API: the families, the policies and their protocol, and the lab."""
+
+from service.core.bandit import Bandit, Decision
+from service.core.errors import InvalidModel
+from service.core.families.base import Family
+from service.core.families.iid import Bernoulli, Exponential, Gaussian, Poisson
+from service.core.families.lower_bound import lower_bound_constant
+from service.core.families.markov import MarkovFamily
+from service.core.model import Model
+from service.core.observation import NO_STATE, Observation, ObservationOrder
+from service.core.policies.base import Choice, Policy
+from service.core.policies.klucb import KLUCB
+from service.core.policies.restless import Restless
+from service.core.policies.round_robin import RoundRobinKLUCB
+from service.core.policies.thompson import Thompson
+from service.lab.baselines import UCB1, BetaThompson, Uniform
+from service.lab.contenders import OwnPolicy
+from service.lab.errors import BadInput
+from service.lab.fit import Fit, fit
+from service.lab.log import Layout
+from service.lab.replay import Replay, replay
+from service.lab.results import Result
+from service.lab.scenario import SCENARIOS
+from service.lab.simulate import Simulation, simulate
+
+__all__ = [
+    "KLUCB",
+    "NO_STATE",
+    "SCENARIOS",
+    "UCB1",
+    "BadInput",
+    "Bandit",
+    "Bernoulli",
+    "BetaThompson",
+    "Choice",
+    "Decision",
+    "Exponential",
+    "Family",
+    "Fit",
+    "Gaussian",
+    "InvalidModel",
+    "Layout",
+    "MarkovFamily",
+    "Model",
+    "Observation",
+    "ObservationOrder",
+    "OwnPolicy",
+    "Poisson",
+    "Policy",
+    "Replay",
+    "Restless",
+    "Result",
+    "RoundRobinKLUCB",
+    "Simulation",
+    "Thompson",
+    "Uniform",
+    "fit",
+    "lower_bound_constant",
+    "replay",
+    "simulate",
+]
