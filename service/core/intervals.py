@@ -11,12 +11,12 @@ import numpy as np
 from service.core.bandit import Bandit
 from service.core.families.base import Family, Floats
 from service.core.families.iid import Bernoulli
+from service.core.reweighting import reweighted_means
 from service.core.samples import Samples
 from service.core.streaks import (
     equivalent_tosses,
     own_correlation_times,
     pooled_correlation_times,
-    reweighted_means,
 )
 
 MISS_RATE = 0.05
@@ -52,7 +52,7 @@ def correlation_times(bandit: Bandit) -> Floats:
 def with_prior(samples: Samples, family: Family) -> tuple[Floats, Floats]:
     """Means and counts of a bounded family, after one streak's worth of its mid-range reward."""
     middle = (family.lowest + family.highest) / 2
-    streak = max(float(family.correlation_times(np.array([middle]))[0]), 1.0)
+    streak = max(_middle_correlation_time(family), 1.0)
     counts = samples.counts + streak
     return middle + (samples.means - middle) * (samples.counts / counts), counts
 
@@ -63,22 +63,27 @@ def threshold(observations: Floats) -> Floats:
     return np.asarray((1 + 1 / n) * np.log(2 * np.sqrt(n + 1) / MISS_RATE))
 
 
+def _middle_correlation_time(family: Family) -> float:
+    return float(family.correlation_times(np.array([(family.lowest + family.highest) / 2]))[0])
+
+
 def _known(samples: Samples, family: Family) -> tuple[Floats, Floats]:
-    counts = samples.counts / _loss_penalty(samples, family)
+    times = family.correlation_times(samples.means)
+    thresholds = threshold(samples.lifetime_counts / np.maximum(times, 1.0))
     with np.errstate(divide="ignore", over="ignore"):
-        radii = threshold(samples.lifetime_counts) / counts
-    slack = family.start_up / np.maximum(counts, _TINY)
+        radii = thresholds / samples.counts
+    starts = 1 + np.sqrt(2 * thresholds * _harmful_gaps(samples, family, times))
+    slack = family.start_up * starts / np.maximum(samples.counts, _TINY)
     return family.bounds(samples.means - slack, -radii), family.bounds(samples.means + slack, radii)
 
 
-def _loss_penalty(samples: Samples, family: Family) -> Floats:
-    """A chain that alternates has steadier means than coin tosses, but lost rewards undo that."""
-    times = np.maximum(family.correlation_times(samples.means), 1e-12)
-    if times.min() >= 0.999:
-        return np.ones_like(times)
-    links = np.maximum(samples.counts - 1, _TINY)
-    broken = np.clip(1 - samples.adjacent.sum(axis=(1, 2)) / links, 0.0, 1.0)
-    return np.asarray(np.maximum(1 - broken + broken / times, 1.0))
+def _harmful_gaps(samples: Samples, family: Family, times: Floats) -> Floats:
+    """Lost rewards steady a sticky chain's mean, but each gap restarts a chain that alternates."""
+    if not family.start_up:
+        return np.zeros(len(times))
+    alternates = np.minimum(times, _middle_correlation_time(family)) < 0.999
+    gaps = samples.counts - 1 - samples.adjacent.sum(axis=(1, 2))
+    return np.asarray(alternates * np.maximum(gaps, 0.0))
 
 
 def _learned(samples: Samples) -> tuple[Floats, Floats]:
@@ -92,7 +97,7 @@ def _learned(samples: Samples) -> tuple[Floats, Floats]:
         [
             Bernoulli().bounds(means, -radii),
             Bernoulli().bounds(means, radii),
-            reweighted_means(samples, thresholds),
+            *reweighted_means(samples, thresholds),
         ]
     )
     ends = np.array([candidates.min(axis=1), candidates.max(axis=1)])

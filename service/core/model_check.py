@@ -31,11 +31,13 @@ def contradicted_arms(bandit: Bandit) -> list[int]:
     needed = math.log(len(bandit.arms) / FALSE_ALARM_RATE) + _NEGLIGIBLE_MISFIT * switches
     to_beat = rival_log_likelihoods(counts, members) - needed
     guilty = log_likelihoods(counts, members) < to_beat
-    # The first and last states of a sample pull its mean away from the likeliest member's.
+    # Gaps, and a sample's first and last states, pull its mean away from the likeliest member's.
+    visits = counts.sum(axis=1) + counts.sum(axis=2)
+    adjacent_means = visits @ samples.rewards / visits.sum(axis=1)
     slack = (family.start_up + np.ptp(samples.rewards)) / np.maximum(samples.counts[suspects], 1)
-    for shift in (0.25, -0.25, 1.0, -1.0):
+    for other_means in (adjacent_means, means + slack / 2, means - slack / 2):
         if guilty.any():
-            members = _members(family, (means + shift * slack)[guilty])
+            members = _members(family, other_means[guilty])
             guilty[guilty] = log_likelihoods(counts[guilty], members) < to_beat[guilty]
     return [int(position) for position in suspects[guilty]]
 

@@ -13,7 +13,7 @@ from service.core.samples import Samples
 from service.core.streaks import equivalent_tosses, pooled_correlation_times
 
 _DRAWS_IN_ALL = 200_000
-_DRAWS_AN_ARM = (16, 8_192)
+_DRAWS_AN_ARM = (16, 4_096)
 _FEWEST_OBSERVATIONS = 2.0  # With fewer, an unbounded mean may have no finite expectation.
 
 

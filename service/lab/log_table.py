@@ -21,7 +21,7 @@ ChooseColumns = Callable[[Sequence[str]], Sequence[str]]
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """Columns of text, and the line that each row ends on. JSON Lines has no delimiter."""
+    """Columns of text, and the line that each row starts on. JSON Lines has no delimiter."""
 
     path: Path
     delimiter: str
@@ -79,13 +79,14 @@ def _find_header(path: Path, top: list[str], choose: ChooseColumns) -> tuple[int
 
 
 def _csv_rows(path: Path, lines: Iterable[str], above: int, delimiter: str) -> _Rows:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = above + 1
     try:
         for cells in reader:
-            yield above + reader.line_num, cells
+            yield line, cells
+            line = above + reader.line_num + 1
     except csv.Error as error:
-        line = above + reader.line_num
-        raise BadInput(f"{path}, line {line}: {error}; is a quote left open above?") from None
+        raise BadInput(f"{path}, line {line}: {error}; is a quote left open?") from None
 
 
 def _json_rows(path: Path, lines: Iterable[str]) -> _Rows:

@@ -1,0 +1,70 @@
+import json
+import uuid
+
+import pytest
+from typer.testing import CliRunner
+
+from service.cli.main import app
+
+STATES = ["down"] * 10 + ["up"] * 40
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, ["fit", *map(str, arguments)])
+
+
+@pytest.fixture
+def log(tmp_path):
+    path = tmp_path / "hosts.csv"
+    rows = [f"{minute};[red]a;{state}\n" for minute, state in enumerate(STATES * 20)]
+    path.write_text("Minute;Host;Health\n" + "".join(reversed(rows)))
+    return [path, "--arm-column", "host", "--state-column", "health", "--time-column", "minute"]
+
+
+def test_the_model_goes_to_stdout_and_the_report_to_stderr(log):
+    result = run(*log, "--reward", "up=1,5", "--reward", "down=-1")
+    model = json.loads(result.stdout)
+    assert model["states"] == [{"name": "down", "reward": -1}, {"name": "up", "reward": 1.5}]
+    assert model["transitions"][0][1] == pytest.approx(20 / 200, rel=0.05)
+    assert model["transitions"][1][0] == pytest.approx(19 / 799, rel=0.05)
+    assert "[red]a" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("rewards", "message"),
+    [
+        (["up=1"], "hosts.csv, line 42: the state 'down' is not a number"),
+        (["up"], "must be a state and a number"),
+        (["up=nan"], "must be a state and a number"),
+        (["up=1,000"], "ambiguous"),
+        (["up=1", "up=2"], "two rewards"),
+    ],
+)
+def test_bad_input_gets_one_line(log, rewards, message):
+    result = run(*log, *(f"--reward={reward}" for reward in rewards))
+    assert (result.exit_code, result.stdout) == (1, "")
+    (line,) = result.stderr.splitlines()
+    assert message in line
+
+
+@pytest.mark.parametrize("format_", ["csv", "jsonl"])
+def test_an_experiments_export_gives_a_model_that_the_service_takes(server, tmp_path, format_):
+    key, states = uuid.uuid4().hex, [{"name": "-bad", "reward": 0}, {"name": "good", "reward": 2}]
+    definition = {"arms": ["=a", "b"], "plays": 2, "model": {"family": "markov", "states": states}}
+    server.http.post("/v1/experiments", json={"key": key, **definition}).raise_for_status()
+    path = f"/v1/experiments/{key}"
+    decisions = server.http.post(f"{path}/decisions/batch", json={"count": 120}).json()["items"]
+    # Every change of state hides behind a lost reward, so no switch may be counted.
+    rewards = [
+        {"decision_id": decision["id"], "arm": "=a", "state": states[index // 10 % 2]["name"]}
+        for index, decision in enumerate(decisions)
+        if index % 10
+    ]
+    server.http.post(f"{path}/rewards", json={"rewards": rewards}).raise_for_status()
+    export = server.http.get(f"{path}/export", params={"format": format_}).raise_for_status()
+    (tmp_path / "export").write_bytes(export.content)
+    model = json.loads(run(tmp_path / "export").stdout)
+    assert model["states"] == states
+    assert model["transitions"][0][1] < 0.01
+    again = {**definition, "key": f"{key}-fitted", "model": model}
+    assert server.http.post("/v1/experiments", json=again).status_code == 201
