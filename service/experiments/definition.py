@@ -11,6 +11,7 @@ from service.experiments.fields import (
     MAX_ARMS,
     MAX_TRANSITION_CELLS,
     TEXT_PATTERN,
+    Distinct,
     Key,
     Name,
     Names,
@@ -60,7 +61,7 @@ class Definition(Schema):
     )
 
     key: Key
-    arms: Names = Field(min_length=2)
+    arms: Annotated[list[Name], Field(min_length=2, max_length=MAX_ARMS), Distinct]
     plays: int = Field(default=1, ge=1, le=MAX_ARMS, description="Arms in each decision (M).")
     model: ModelSpec
     policy: PolicySpec | None = Field(

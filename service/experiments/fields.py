@@ -59,4 +59,5 @@ def _distinct(names: list[str]) -> list[str]:
     return names
 
 
-Names = Annotated[list[Name], Field(min_length=1, max_length=MAX_ARMS), AfterValidator(_distinct)]
+Distinct = AfterValidator(_distinct)
+Names = Annotated[list[Name], Field(min_length=1, max_length=MAX_ARMS), Distinct]

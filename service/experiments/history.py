@@ -44,6 +44,8 @@ class ImportHistory(Command[bytes]):
                 previous = last_states.get(arm, NO_STATE)
                 if observation.previous_state is not None:
                     previous, _ = outcomes.read_state(observation.previous_state, "previous_state")
+                elif "previous_state" in observation.model_fields_set:
+                    previous = NO_STATE
             except BadOutcome as error:
                 faults.append(error.at(f"#/observations/{index}"))
                 continue

@@ -83,7 +83,8 @@ class PastObservation(Schema):
     state: Name | None = None
     value: Value | None = None
     previous_state: Name | None = Field(
-        default=None, description="The state before this one, to join a log sent in parts."
+        default=None,
+        description="The state before this one, to join a log sent in parts. `null` marks a gap.",
     )
 
 

@@ -81,6 +81,10 @@ class Server:
         self.process.terminate()
         self.process.wait(60)
 
+    def is_listening(self) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
     def log(self) -> str:
         return self._log.read_text()
 
