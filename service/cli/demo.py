@@ -41,7 +41,7 @@ def demo(
     ):
         database.claim()
         connecting.migrate(database)
-        # Defaults only: a real deployment's keys in the environment are none of the demo's business.
+        # Defaults only, so that a real deployment's keys in the environment do not apply.
         app = create_app(database, Access(Config.model_construct(), any_host=False))
         Thread(target=_play, args=(server.url_of(listener), rate, stop), daemon=True).start()
         try:

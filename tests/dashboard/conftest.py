@@ -22,7 +22,7 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """A tab that fails its test on a script error, a breach of the policy, or an outside request."""
+    """A tab that fails its test on a script error, a policy violation or an outside request."""
     faults = []
 
     def on_console(message):
