@@ -1,0 +1,99 @@
+import random
+from collections import Counter
+from itertools import pairwise
+
+import pytest
+from typer.testing import CliRunner
+
+from service.cli.main import app
+from tests.support.experiments import BERNOULLI, Trial, reward
+
+
+@pytest.fixture
+def send(server, tmp_path):
+    def imported(key, rows, *options, header="arm,state"):
+        log = tmp_path / "log.csv"
+        log.write_text("\n".join([header, *rows]), encoding="utf-8")
+        return CliRunner().invoke(app, ["import", key, str(log), "--url", server.url, *options])
+
+    return imported
+
+
+def test_a_log_of_many_requests_loses_no_transition(server, send):
+    # With such names, 6,000 rows are too much for one request.
+    arms, names = ["界" * 200, "b"], ["🙁" * 200, "🙂" * 200]
+    states = [{"name": name, "reward": index} for index, name in enumerate(names)]
+    trial = Trial(server.http, arms=arms, model={"family": "markov", "states": states})
+    rng = random.Random(0)
+    paths = {arm: rng.choices([0, 1], k=3000) for arm in arms}
+    rows = [f"{arm},{names[paths[arm][step]]}" for step in range(3000) for arm in arms]
+    result = send(trial.key, rows)
+    assert result.exit_code == 0, result.stderr
+    assert "6,000 observations of 2 arms" in result.stdout
+    for arm, found in trial.arms("transition_counts").items():
+        counts = Counter(pairwise(paths[arm]))
+        assert found == [[counts[x, y] for y in (0, 1)] for x in (0, 1)]
+
+
+def test_the_same_log_again_adds_nothing_but_another_does(server, send):
+    trial = Trial(server.http)
+    for rows, total in ((["a,good"], 1), (["a,good"], 1), (["a,good", "a,bad"], 3)):
+        assert send(trial.key, rows).exit_code == 0
+        assert trial.total("observations") == total
+
+
+@pytest.mark.parametrize(
+    ("model", "cells", "options", "mean"),
+    [
+        (BERNOULLI, ["TRUE", "0", "1", "false"], [], 0.5),
+        (BERNOULLI, ["click", "0"], ["--reward", "click=1"], 0.5),
+        ({"family": "gaussian", "sigma": 1}, ["-1.5", "4"], [], 1.25),
+        ({"family": "poisson"}, ["3", "0.0"], [], 1.5),
+        ({"family": "exponential"}, ["0.5", "1e1"], [], 5.25),
+    ],
+)
+def test_every_family_takes_its_values(server, send, model, cells, options, mean):
+    trial = Trial(server.http, model=model)
+    rows = [f"b;{cell}" for cell in cells]
+    result = send(trial.key, rows, "--state-column", "value", *options, header="Arm;Value")
+    assert result.exit_code == 0, result.stderr
+    assert trial.arms("mean") == {"a": None, "b": mean, "c": None}
+
+
+def test_an_export_moves_to_another_experiment_without_bridging_its_gaps(server, send):
+    source, target = Trial(server.http, plays=3), Trial(server.http)
+    decisions = source.batch(5)
+    states = {0: "good", 1: "good", 3: "bad", 4: "good"}
+    source.tell(*(reward(decisions[index], state, "a") for index, state in states.items()))
+    header, *rows = server.http.get(f"{source.path}/export?format=csv").text.splitlines()
+    result = send(target.key, rows, header=header)
+    assert result.exit_code == 0, result.stderr
+    assert target.arms("transition_counts")["a"] == [[0, 1], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("fields", "good", "bad", "message"),
+    [
+        ({}, "a,good", "d,good", "the experiment has no arm 'd'"),
+        ({}, "a,good", "a,godo", "nor among the model's states: 'bad', 'good'"),
+        ({}, "a,good", "a,1.0", "unknown state '1'"),
+        ({"model": BERNOULLI}, "a,1", "a,0.9", "a Bernoulli value is 0, 1"),
+        ({"model": {"family": "poisson"}}, "a,1", "a,-2", "a whole number from 0"),
+    ],
+)
+def test_a_fault_in_the_last_row_is_named_and_nothing_is_sent(
+    server, send, fields, good, bad, message
+):
+    trial = Trial(server.http, **fields)
+    result = send(trial.key, [good] * 25_000 + [bad])
+    assert result.exit_code == 1
+    assert "log.csv, line 25002: " in result.stderr
+    assert message in result.stderr
+    assert trial.total("observations") == 0
+
+
+def test_an_unknown_experiment_is_named(send):
+    result = send("absent", ["a,good"])
+    assert result.exit_code == 1
+    assert "404" in result.stderr
+    assert "absent" in result.stderr
