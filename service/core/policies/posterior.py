@@ -19,7 +19,7 @@ from service.core.policies.streaks import Streaks
 # Made-up observations of every bounded arm: some at the mean of all rewards so far, which is
 # close to the leaders', so that a bad start is forgiven, and some at the middle of the range.
 _PRIOR_AT_COMMON_MEAN = 2.0
-_PRIOR_AT_MIDDLE = 1.0
+_PRIOR_AT_MIDDLE = 2.0
 _PRIOR = np.array(_PRIOR_AT_COMMON_MEAN + _PRIOR_AT_MIDDLE)
 
 _UPWARD_SCALE = 0.8

@@ -17,7 +17,11 @@ from service.core.tally import Tally
 # Arrays without dimensions: numpy would convert plain floats on every call.
 _MOST_SAY = np.array(2.0)
 _FASTEST_PACE = np.array(1.5)
-_ONE, _TWO = np.array(1.0), np.array(2.0)
+_ONE = np.array(1.0)
+# Streaks also leave fewer independent rewards to gain from, so less exploring pays: only this
+# share of the variance that they add is counted.
+_CAUTION = 0.7
+_BASE, _SLOPE = np.array(2 * _CAUTION), np.array(2 * _CAUTION - 1)
 _LEAK = 1e-9
 
 
@@ -50,7 +54,7 @@ class Streaks:
         # Every arm starts with one unit of movement at the common pace.
         pace = (movement + _ONE) / (scatter + 1 / common_pace)
         pace = np.minimum(pace, _FASTEST_PACE)
-        worth = pace / (_TWO - pace)
+        worth = pace / (_BASE - _SLOPE * pace)  # 1 / (1 + caution·(2/pace − 2))
         observations: Floats = table.observations * worth
         if len(self._rewards) > 2:
             # Middling states scatter less than a coin. The 1 allows for an extreme not yet seen.
