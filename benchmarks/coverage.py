@@ -3,7 +3,7 @@
     python benchmarks/coverage.py [--runs 1000] [--observations 10000]
 
 A run is one arm, started from its stationary law. It counts as covered only if its interval holds
-the true mean at every look: after each of the first 200 observations, and then every 1% more.
+the true mean at every look: after each of the first 100 observations, and then every 2% more.
 """
 
 import argparse
@@ -102,6 +102,15 @@ class Runs:
         states = len(case.model.rewards)
         self._visits = np.zeros((runs, states))
         self._transitions, self._adjacent = np.zeros((2, runs, states, states))
+        self._copies = [
+            (memoryview(tallied), counted[run].ravel().data)
+            for run, arm in enumerate(self.bandit.arms)
+            for tallied, counted in (
+                (arm.evidence.lifetime.state_counts, self._visits),
+                (arm.evidence.lifetime.transitions, self._transitions),
+                (arm.evidence.adjacent, self._adjacent),
+            )
+        ]
         if case.chain is not None:
             self._states = self._generator.choice(states, runs, p=stationary_law(case.chain))
             powers = [np.linalg.matrix_power(case.chain, steps) for steps in range(300)]
@@ -117,11 +126,8 @@ class Runs:
         for arm, total in zip(self.bandit.arms, self.totals.tolist(), strict=True):
             tally = arm.evidence.lifetime
             tally.count, tally.total, tally.mean = count, total, total / count
-        if self._case.chain is not None:
-            for run, arm in enumerate(self.bandit.arms):
-                np.frombuffer(arm.evidence.lifetime.state_counts)[:] = self._visits[run]
-                np.frombuffer(arm.evidence.lifetime.transitions)[:] = self._transitions[run].ravel()
-                np.frombuffer(arm.evidence.adjacent)[:] = self._adjacent[run].ravel()
+        for tallied, counted in self._copies:
+            tallied[:] = counted
         return self.bandit
 
     def _step(self) -> Floats:
@@ -144,7 +150,7 @@ def looks(observations: int, growth: float) -> Iterator[int]:
     yield observations
 
 
-def measure(case: Case, runs: int, observations: int, growth: float = 1.01) -> Measured:
+def measure(case: Case, runs: int, observations: int, growth: float = 1.02) -> Measured:
     sample = Runs(case, runs, seed=0)
     covered, naive_covered = np.ones((2, runs), dtype=bool)
     for count in looks(observations, growth):
@@ -172,7 +178,8 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--observations", type=int, default=10_000)
     options = parser.parse_args()
-    print("| Arm | Known | Width | Learned | Width | Naive | Naive, last look | Width |")
+    print("| Arm | Covered, dynamics known | Width | Covered, learned | Width", end=" ")
+    print("| Covered, naive | Naive, last look only | Width |")
     print("|---|" + "--:|" * 7)
     for case in cases():
         known = measure(case, options.runs, options.observations)

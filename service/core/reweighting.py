@@ -27,13 +27,17 @@ def reweighted_means(samples: Samples, thresholds: Floats) -> Iterator[Floats]:
     count, total = visits.sum(axis=1, keepdims=True), earnings.sum(axis=1, keepdims=True)
     for split in _splits(samples, rewards):
         trips = _trips(samples.transitions, split)
+        has_two_sides = split.any(axis=-1) & ~split.all(axis=-1)
         for group in (split, ~split):
             inside = np.maximum(np.einsum("...gx,...x->...g", group, visits), _TINY)
             earned = np.einsum("...gx,...x->...g", group, earnings)
-            added = np.minimum(
-                inside * (_likely_growth(trips, inside, count - inside, thresholds) - 1),
-                _assumed_time(samples, trips, inside, thresholds),
-            ) * group.any(axis=-1)
+            added = (
+                np.minimum(
+                    inside * (_likely_growth(trips, inside, count - inside, thresholds) - 1),
+                    _assumed_time(samples, trips, inside, thresholds),
+                )
+                * has_two_sides
+            )
             # What the group earns is uncertain too, by about a standard error.
             doubt = np.sqrt(inside)
             for extreme in (

@@ -19,6 +19,8 @@ _PATTERNS = {
     )
     for decimal, marks in _GROUP_MARKS.items()
 }
+# Most numbers, which a million rows have no time to read twice. 1.234 is not among them.
+_UNMISTAKABLE = re.compile(r"(?![+-]?\d{1,3}[.,]\d{3}$)[+-]?\d{1,30}((?P<mark>[.,])\d+)?")
 _TO_PLAIN = {decimal: str.maketrans(decimal, ".", marks) for decimal, marks in _GROUP_MARKS.items()}
 
 
@@ -39,8 +41,9 @@ def read_numbers(texts: Iterable[str], delimiter: str, fault: Fault) -> dict[str
     unsettled: dict[str, dict[str, float]] = {}
     marks: set[str] = set()
     for text in texts:
-        if text.isdecimal() and len(text) < 300:
-            numbers[text] = float(text)
+        if plain := _UNMISTAKABLE.fullmatch(text):
+            numbers[text] = float(text.replace(",", "."))
+            marks.update(plain["mark"] or "")
             continue
         options = readings(text)
         if not options:

@@ -33,19 +33,21 @@ def test_several_plays_match_draws_from_the_beta_posterior():
     assert expected_loss(bandit, [0, 1]) == pytest.approx(loss, rel=0.06)
 
 
-@pytest.mark.parametrize("model", [KNOWN, LEARNED], ids=["known", "learned"])
-def test_it_predicts_what_stopping_on_sticky_arms_really_loses(model):
-    """Summed over random experiments."""
-    random, experiments, arms = np.random.default_rng(0), 100, 10
+def test_it_predicts_what_stopping_on_sticky_arms_really_loses():
+    """Summed over random experiments, which are large so that luck evens out."""
+    random, experiments, arms, plays = np.random.default_rng(0), 20, 300, 100
     means = random.random((experiments, arms))
     members = KNOWN.family.nearest_members(means.ravel())
-    paths = chains.walks(members, 100, random).reshape(experiments, arms, -1)
-    predicted = lost = 0
+    paths = chains.walks(members, 80, random).reshape(experiments, arms, -1)
+    known = learned = lost = 0
     for truth, seen in zip(means, paths, strict=True):
-        leaders = seen.mean(axis=1).argsort()[-3:].tolist()
-        predicted += expected_loss(having_seen(model, seen.tolist()), leaders)
-        lost += np.sort(truth)[-3:].sum() - truth[leaders].sum()
-    assert predicted == pytest.approx(lost, rel=0.25)
+        leaders = seen.mean(axis=1).argsort()[-plays:].tolist()
+        lost += np.sort(truth)[-plays:].sum() - truth[leaders].sum()
+        bandit = having_seen(KNOWN, seen.tolist())
+        known += expected_loss(bandit, leaders)
+        bandit.model = LEARNED
+        learned += expected_loss(bandit, leaders)
+    assert [known, learned] == pytest.approx([lost, lost], rel=0.2)
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -6,10 +6,22 @@ from service.lab.errors import BadInput
 from service.lab.log import Layout, read_log
 
 CLEAN = "arm,state\na,0.5\nb,2\na,2\na,0.5\n"
-EXPORT_HEADER = (
-    "round,decision_id,created_at,slot,arm,play,status,state,value,"
-    "reported_at,holdout,explored,late_state,late_value"
-).split(",")
+EXPORT_HEADER = [
+    "round",
+    "decision_id",
+    "created_at",
+    "slot",
+    "arm",
+    "play",
+    "status",
+    "state",
+    "value",
+    "reported_at",
+    "holdout",
+    "explored",
+    "late_state",
+    "late_value",
+]
 
 
 @pytest.fixture
