@@ -1,6 +1,7 @@
 """Turns what a user names as a policy into a contender: served, baseline or their own."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence, Set
 from copy import deepcopy
@@ -59,6 +60,8 @@ def contenders(
     """One contender for each entry, with labels that differ."""
     if not entries:
         raise BadInput("name at least one policy")
+    if half_life is not None and not 1 <= half_life < math.inf:
+        raise BadInput("the half-life must be a number of rounds, at least 1")
     found: dict[str, Contender] = {}
     repeats = Counter[str]()
     for entry in entries:
