@@ -1,23 +1,26 @@
 """The regret table of docs/policies.md, measured with the policies that serve.
 
-    python -m benchmarks.regret [--traces FOLDER] [--keep FOLDER] [--only PATTERN] [--share 0.1]
+    python -m benchmarks.regret [--traces FOLDER] [--keep FOLDER] [--only PATTERN] [--minutes 5]
 
 Runs come in batches, and batch n has the seed n for every policy, so policies meet the same
 sequences. Rare long lock-ins make some cells need many more runs than others. It all takes about
-two hours of one core; `--keep` saves each batch, so that a later call goes on from there.
+90 minutes of one core. `--minutes` stops early with fewer runs in every cell, and with `--keep`
+a later call goes on from there.
 """
 
 import argparse
 import json
 import math
 import re
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from joblib import Parallel, delayed
 
-from service.core.families.base import Floats
 from service.core.families.lower_bound import lower_bound_constant
 from service.core.model import Model
 from service.lab.contenders import Entry, contenders
@@ -30,6 +33,7 @@ from service.lab.scenario import load_scenario
 from service.lab.world import World
 
 ROUNDS_PER_BATCH = 250_000
+PLOTTED = ("komiyama-2", "sticky-0.05", "moulos")
 POLICIES: dict[str, Entry] = {
     "Algorithm 1": "round_robin_klucb",
     "klucb": "klucb",
@@ -60,7 +64,7 @@ class Row:
 
 
 ROWS = (
-    Row("komiyama-1", 10_000, (2, 0, 3, 16, 16, 16, 1)),
+    Row("komiyama-1", 10_000, (2, 0, 3, 40, 40, 16, 1)),
     Row("komiyama-2", 10_000, (1, 0, 1, 3, 3, 2, 1)),
     Row("garivier-cappe", 10_000, (1, 0, 1, 4, 4, 2, 1)),
     Row("sticky-0.05", 50_000, (6, 0, 10, 30, 40, 180, 0)),
@@ -72,27 +76,60 @@ ROWS = (
 )
 
 
-def measure(
-    row: Row, model: Model, world: World, label: str, batches: int, keep: Path, jobs: int | None
-) -> Result:
-    (contender,) = contenders([POLICIES[label]], model, len(world.arms))
-    runs = math.ceil(ROUNDS_PER_BATCH / row.rounds)
-    curves: list[Floats] = []
-    regrets: list[float] = []
-    for seed in range(batches):
-        saved = keep / f"{row.name} {label} {seed}.json"
-        if not saved.exists():
-            (batch,) = compare(world, [contender], runs, seed, jobs=jobs)
-            saved.write_text(json.dumps([[point.regret for point in batch.curve], batch.regrets]))
-        curve, finals = json.loads(saved.read_text())
-        curves.append(np.array(curve))
-        regrets += finals
-    by_batch = summarise(
-        contender.policy, label, world.checkpoints(), [Outcome(curve, ()) for curve in curves]
-    )
-    error = float(np.std(regrets, ddof=1)) / math.sqrt(len(regrets)) if len(regrets) > 1 else None
-    worst = float(np.quantile(regrets, 0.95))
-    return replace(by_batch, regret_se=error, regret_p95=worst, regrets=regrets)
+@dataclass(frozen=True)
+class Cell:
+    """One policy in one scenario. Its batches are saved in `keep`."""
+
+    scenario: str
+    label: str
+    batches: int
+    model: Model
+    world: World
+    keep: Path
+
+    def file(self, batch: int) -> Path:
+        return self.keep / f"{self.scenario} {self.label} {batch}.json"
+
+    def run(self, batch: int) -> None:
+        field = contenders([POLICIES[self.label]], self.model, len(self.world.arms))
+        runs = math.ceil(ROUNDS_PER_BATCH / self.world.rounds)
+        (result,) = compare(self.world, field, runs, seed=batch, jobs=1)
+        self.file(batch).write_text(json.dumps([[p.regret for p in result.curve], result.regrets]))
+
+    def result(self) -> Result | None:
+        """Over the batches run so far."""
+        files = filter(Path.exists, map(self.file, range(self.batches)))
+        saved = [json.loads(file.read_text()) for file in files]
+        regrets = [regret for _, finals in saved for regret in finals]
+        if len(regrets) < 2:
+            return None
+        curves = [Outcome(np.array(curve), ()) for curve, _ in saved]
+        return replace(
+            summarise(self.label, self.label, self.world.checkpoints(), curves),
+            regret_se=float(np.std(regrets, ddof=1)) / math.sqrt(len(regrets)),
+            regret_p95=float(np.quantile(regrets, 0.95)),
+            regrets=regrets,
+        )
+
+
+def cells(traces: Path | None, only: str, keep: Path) -> Iterator[Cell]:
+    for row in ROWS:
+        if row.plays is None or traces:
+            model, world = row.build(traces or Path())
+            for label, batches in zip(POLICIES, row.batches, strict=True):
+                if batches and re.search(only, f"{row.name} {label}"):
+                    yield Cell(row.name, label, batches, model, world, keep)
+
+
+def run_missing(table: list[Cell], minutes: float, jobs: int) -> None:
+    """Advances all cells evenly, and starts no batch once the time is up."""
+    missing = [
+        (cell, n) for cell in table for n in range(cell.batches) if not cell.file(n).exists()
+    ]
+    missing.sort(key=lambda task: task[1] / task[0].batches)
+    deadline = time.monotonic() + 60 * minutes
+    tasks = (delayed(cell.run)(n) for cell, n in missing if time.monotonic() < deadline)
+    Parallel(jobs, pre_dispatch="n_jobs", batch_size=1)(tasks)
 
 
 def slope(result: Result) -> float:
@@ -101,47 +138,45 @@ def slope(result: Result) -> float:
     return float(np.polyfit(np.log([p.round for p in late]), [p.regret for p in late], 1)[0])
 
 
+def print_table(table: list[Cell]) -> None:
+    print("| Scenario | Policy | Runs | Regret | Standard error | 95th percentile | Slope |")
+    print("|---|---|--:|--:|--:|--:|--:|")
+    for cell in table:
+        if result := cell.result():
+            print(
+                f"| {cell.scenario} | {cell.label} | {len(result.regrets)} "
+                f"| {result.regret_mean:,.1f} | {(result.regret_se or 0) / result.regret_mean:.1%} "
+                f"| {result.regret_p95:,.0f} | {slope(result):,.1f} |"
+            )
+
+
+def plot(table: list[Cell], folder: Path) -> None:
+    for scenario in PLOTTED:
+        row = [cell for cell in table if cell.scenario == scenario]
+        if results := [result for cell in row if (result := cell.result())]:
+            family, world = row[0].model.family, row[0].world
+            means = [arm.mean for arm in world.arms]
+            constant = family and lower_bound_constant(family, means, world.plays)
+            plot_regret(results, constant, scenario, folder / f"regret-{scenario}.png")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--traces", type=Path, help="a folder with the three recorded logs")
     parser.add_argument("--keep", type=Path, help="a folder in which to save and find batches")
     parser.add_argument("--only", default="", help="a pattern for 'scenario policy'")
-    parser.add_argument("--share", type=float, default=1.0, help="run this share of the batches")
-    parser.add_argument("--plots", type=Path, help="a folder for each scenario's plot")
-    parser.add_argument("--jobs", type=int)
+    parser.add_argument("--minutes", type=float, default=math.inf)
+    parser.add_argument("--plots", type=Path, help="a folder for the plots")
+    parser.add_argument("--jobs", type=int, default=-1, help="processes; by default one a core")
     options = parser.parse_args()
-    print("| Scenario | Policy | Runs | Regret | Standard error | 95th percentile | Slope |")
-    print("|---|---|--:|--:|--:|--:|--:|")
     with TemporaryDirectory() as scratch:
         keep = options.keep or Path(scratch)
         keep.mkdir(exist_ok=True)
-        for row in ROWS:
-            if row.plays is None or options.traces:
-                report(row, options, keep)
-
-
-def report(row: Row, options: argparse.Namespace, keep: Path) -> None:
-    wanted = {
-        label: math.ceil(options.share * batches)
-        for label, batches in zip(POLICIES, row.batches, strict=True)
-        if batches and re.search(options.only, f"{row.name} {label}")
-    }
-    if not wanted:
-        return
-    model, world = row.build(options.traces)
-    results = []
-    for label, batches in wanted.items():
-        results.append(result := measure(row, model, world, label, batches, keep, options.jobs))
-        print(
-            f"| {row.name} | {label} | {len(result.regrets)} | {result.regret_mean:,.1f} "
-            f"| {(result.regret_se or math.nan) / result.regret_mean:.1%} "
-            f"| {result.regret_p95:,.0f} | {slope(result):,.1f} |",
-            flush=True,
-        )
-    if options.plots and row.plays is None:
-        means = [arm.mean for arm in world.arms]
-        constant = model.family and lower_bound_constant(model.family, means, world.plays)
-        plot_regret(results, constant, row.name, options.plots / f"regret-{row.name}.png")
+        table = list(cells(options.traces, options.only, keep))
+        run_missing(table, options.minutes, options.jobs)
+        print_table(table)
+        if options.plots:
+            plot(table, options.plots)
 
 
 if __name__ == "__main__":
