@@ -156,7 +156,7 @@ def plot(table: list[Cell], folder: Path) -> None:
         if results := [result for cell in row if (result := cell.result())]:
             family, world = row[0].model.family, row[0].world
             means = [arm.mean for arm in world.arms]
-            constant = family and lower_bound_constant(family, means, world.plays)
+            constant = lower_bound_constant(family, means, world.plays) if family else None
             plot_regret(results, constant, scenario, folder / f"regret-{scenario}.png")
 
 
