@@ -16,16 +16,18 @@ from service.core.policies.restless_outlook import Outlook
 
 _STREAM = 10
 _PRIOR_OBSERVATIONS = 1.2
-_LEAST_BOLDNESS = 0.4
-_BOLDNESS_LAG = 5.0
+_LEAST_BOLDNESS = 0.5
+_BOLDNESS_LAG = 4.0
+_DOWNWARD_SHARE = 0.15
 _COIN = Bernoulli()
 # Numpy would convert plain floats on every call.
 _ZERO, _ONE, _TINY = np.array(0.0), np.array(1.0), np.array(1e-12)
 
 
-def _half_signed_squares(generator: np.random.Generator, shape: tuple[int, int]) -> Floats:
+def _divergences(generator: np.random.Generator, shape: tuple[int, int]) -> Floats:
+    """Draws of ±z²/2. Low ones shrink, since benching a leader teaches little."""
     normal = generator.standard_normal(shape)
-    return normal * np.abs(normal) / 2
+    return normal * normal * np.where(normal > 0, 0.5, -0.5 * _DOWNWARD_SHARE)
 
 
 class Restless:
@@ -38,7 +40,7 @@ class Restless:
     """
 
     def __init__(self, seed: int = 0) -> None:
-        self._draws = Draws(seed, _half_signed_squares, _STREAM)
+        self._draws = Draws(seed, _divergences, _STREAM)
         self._table = ArmTable()
         self._outlook: Outlook | None = None
 
@@ -67,16 +69,16 @@ class Restless:
         return self._table.best(scores, bandit.plays, excluded), None
 
     def _drawn_means(self, bandit: Bandit, outlook: Outlook) -> Floats:
-        """Every arm starts out as good as the best, so narrower draws than Thompson's suffice."""
-        best = outlook.yields.item(outlook.yields.argmax())
+        """For each arm, the y with n·D(mean‖y) equal to its draw, after a hopeful prior."""
+        hope = outlook.hope(bandit.active_arms)
         family, prior = bandit.model.family, _PRIOR_OBSERVATIONS
         if bandit.model.rewards or family is None:
-            family, prior = _COIN, prior / (4 * best * (1 - best))
+            family, prior = _COIN, prior / (4 * hope * (1 - hope))
         observations = outlook.observations
         if self._table.weights is not None:
             observations = observations * self._table.weights
         total = observations + prior
-        means = (outlook.means * observations + prior * best) / total
+        means = (outlook.means * observations + prior * hope) / total
         # Draws widen over time, or an arm that started badly might never recover.
         boldness = max(_LEAST_BOLDNESS, 1 - _BOLDNESS_LAG / math.log(bandit.clock() + 2))
         radii = self._draws.at(bandit.round, len(means)) * (boldness / total)

@@ -13,13 +13,15 @@ from service.core.policies.restless_memory import belief_near
 from service.core.recency import pair_sums
 
 HORIZON = 32
-"""Corrections reach this many rounds ahead: a power of two."""
+"""A chain's forecasts reach this many rounds ahead: a power of two."""
 
-_AGES = np.arange(1, HORIZON + 1)
 _MEAN_LEVELS = 16
 _GIVEN_STEPS = 16.0
 _PRIOR_STEPS = 4.0
 _SIGNIFICANCE = 4.0
+# Real arms seldom are first-order chains, so small departures do not justify powers of a matrix.
+_TELLING_SHARE_OF_VARIANCE = 0.03
+_LEAST_ODDS = 0.5
 
 
 class GivenChains:
@@ -52,27 +54,29 @@ def single_steps(evidence: Evidence, half_life: float | None) -> Floats:
     return np.maximum(tally.transitions - longer, 0.0).reshape(len(tally.state_counts), -1)
 
 
-def corrections(
-    steps: Floats, rewards: Floats, state: int, mean: float, variance: float, persistence: float
-) -> Floats | None:
-    """What to add to the forecast by correlation, 1 to `HORIZON` rounds after seeing `state`.
+def chain_forecast(
+    steps: Floats, rewards: Floats, state: int, mean: float, variance: float, correlation: float
+) -> tuple[float, Floats] | None:
+    """How far to trust the chain, from 0 to 1, and its expected rewards after seeing `state`.
 
-    None unless the transition counts in `steps` clearly depart from that forecast.
+    These are for 1 to `HORIZON` rounds later, and then for any time after. None unless the
+    transition counts in `steps` clearly depart from what the correlation of one step predicts.
     """
     departures = steps.sum(axis=1)
-    expected = mean + persistence * (rewards - mean)
+    expected = mean + correlation * (rewards - mean)
     misses = (steps.dot(rewards) - departures * expected) / (departures + _PRIOR_STEPS)
-    staying = max(persistence, 0.0)
+    staying = max(correlation, 0.0)
     noise = len(rewards) * variance * (1 - staying**2)
-    if departures.dot(misses * misses) <= _SIGNIFICANCE * noise:
+    excess = departures.dot(misses * misses) - _SIGNIFICANCE * noise
+    total = departures.sum()
+    telling = _TELLING_SHARE_OF_VARIANCE * variance * total
+    if excess <= _LEAST_ODDS * telling:
         return None
-    prior = staying * np.eye(len(rewards)) + (1 - staying) * steps.sum(axis=0) / steps.sum()
+    prior = staying * np.eye(len(rewards)) + (1 - staying) / total * steps.sum(axis=0)
     power = (steps + _PRIOR_STEPS * prior) / (departures + _PRIOR_STEPS)[:, None]
     forecasts = power.dot(rewards)[:, None]
     while forecasts.shape[1] < HORIZON:
         forecasts = np.concatenate((forecasts, power.dot(forecasts)), axis=1)
         power = power.dot(power)
-    found = forecasts[state] - mean - persistence**_AGES * (rewards[state] - mean)
-    # The far future is left to `mean`, which also draws on the pairs with longer gaps.
-    settled, far = 1 - staying ** (_AGES - 1), slice(HORIZON // 2, None)
-    return np.asarray(found - settled * found[far].sum() / settled[far].sum())
+    found = forecasts[state]
+    return float(excess / (excess + telling)), np.append(found, found[HORIZON // 2 :].mean())

@@ -68,6 +68,11 @@ def _transition_moments(rewards: Floats) -> Floats:
     return _moments(rewards.repeat(len(rewards)), np.tile(rewards, len(rewards)))
 
 
+def _over_all_means(log_likelihoods: Floats, weights: Floats) -> Floats:
+    """Laplace's method: a memory that leaves more means plausible is the likelier for it."""
+    return np.asarray(log_likelihoods - _HALF * np.log(weights))
+
+
 _LEAST_SQUARES = _least_squares()
 
 
@@ -113,7 +118,8 @@ class TwoStateFitter:
         chances = self._slopes.take(seen, 0)
         chances *= np.minimum(np.maximum(steadied, self._least_means), self._most_means)
         chances += self._intercepts.take(seen, 0)
-        return Fit(counts[seen].dot(np.log(chances, chances)), totals / weights, observations, None)
+        at_best_mean = counts[seen].dot(np.log(chances, chances))
+        return Fit(_over_all_means(at_best_mean, weights), totals / weights, observations, None)
 
 
 class MomentFitter:
@@ -145,7 +151,8 @@ class MomentFitter:
             trust = min(1.0, _TRUST_PER_VARIANCE * scatter[0] / tally.count / (4 * usual_variance))
         else:
             trust = 1.0
-        log_likelihoods = trust / 2 * (sharpness - count * np.log(variances + _LEAST_WEIGHT))
+        at_best_mean = (sharpness - count * np.log(variances + _LEAST_WEIGHT)) / 2
+        log_likelihoods = trust * _over_all_means(at_best_mean, weights)
         scaled = (means - self._lowest) / width
         return Fit(log_likelihoods, scaled, observations, variances / width**2)
 

@@ -7,7 +7,7 @@ import numpy as np
 from service.core.arm import Evidence
 from service.core.bandit import Bandit
 from service.core.families.markov import MarkovFamily
-from service.core.policies.restless_chain import HORIZON, GivenChains, corrections, single_steps
+from service.core.policies.restless_chain import HORIZON, GivenChains, chain_forecast, single_steps
 from service.core.policies.restless_fit import Fit, MomentFitter, TwoStateFitter, reward_scale
 from service.core.policies.restless_memory import MEMORIES, Memories
 from service.core.recency import MOST_TRACED_STATES, recent_observations
@@ -17,6 +17,7 @@ _SWING = 1.7
 _LEAST_SWING = 1e-30
 # Whittle's index assumes that a promising arm can always be played, and so overrates news.
 _WORTH_OF_NEWS = 0.5
+_AGES = np.arange(1, HORIZON + 1)
 
 
 class Outlook:
@@ -50,7 +51,8 @@ class Outlook:
             self.stakes,  # How much of the swing a reward reveals for later rounds.
         ) = self._beliefs
         self.means[:] = self.observations[:] = self.mixing[:] = self.swing[:] = 1.0
-        self.yields = np.full(arms, -np.inf)  # What plays of each active arm have earned.
+        self._no_yield = 0.0 if rewards else -math.inf
+        self._yields = np.full(arms, self._no_yield)
         self.curiosity = np.zeros(arms)  # Falls with each play whose reward is still to come.
         self.newest_round = 0
         traced = 2 < len(rewards) <= MOST_TRACED_STATES
@@ -64,7 +66,7 @@ class Outlook:
             count, latest = evidence.lifetime.count, evidence.latest
             if not count:
                 continue
-            self.yields[position] = self._yield(evidence) if arm.usage.active else -math.inf
+            self._yields[position] = self._yield(evidence) if arm.usage.active else self._no_yield
             if latest is not None:
                 unanswered = max(arm.usage.plays - latest.play, 0)
                 self.curiosity[position] = _WORTH_OF_NEWS / (1 + unanswered)
@@ -78,6 +80,13 @@ class Outlook:
         for position in self._memories.pick(weighed):
             if position in self._fits:
                 self._describe(position, bandit.arms[position].evidence, bandit.half_life)
+
+    def hope(self, active_arms: int) -> float:
+        """A mean to expect of an unknown arm: near the best, so that a bad start is forgiven."""
+        best: float = self._yields.item(self._yields.argmax())
+        if not len(self._rewards):
+            return best  # One arm could drag an average of unbounded rewards anywhere.
+        return (best + float(self._yields.sum()) / active_arms) / 2
 
     def _yield(self, evidence: Evidence) -> float:
         tally = evidence.weighted
@@ -103,6 +112,7 @@ class Outlook:
             reading, confidence = latest.value, 1.0
         else:
             reading, confidence = _filtered(evidence, clarity, persistence)
+        reading = (reading - confidence * self._lowest) / self._width
         self._beliefs[:, position] = (
             mean,
             observations,
@@ -110,20 +120,23 @@ class Outlook:
             latest.round if latest else -HORIZON,
             persistence,
             1 - persistence,
-            (reading - confidence * self._lowest) / self._width,
+            reading,
             confidence,
             swing + _LEAST_SWING,
             swing * clarity**1.5 if persistence > 0 else 0.0,
         )
-        if self.corrections is None:
-            return
-        found = None
-        if latest is not None and clarity == 1:
+        if self.corrections is not None and latest is not None:
             steps = single_steps(evidence, half_life)
             if self._given:
                 steps += self._given.steps(evidence.weighted.mean)
-            found = corrections(steps, self._rewards, latest.state, mean, variance, persistence)
-        self.corrections[position, 1:-1] = 0.0 if found is None else found
+            chain = chain_forecast(
+                steps, self._rewards, latest.state, mean, variance, clarity * persistence
+            )
+            self.corrections[position] = 0.0
+            if chain is not None:
+                trust, forecasts = chain
+                forecasts[:-1] -= persistence**_AGES * (reading - confidence * mean)
+                self.corrections[position, 1:] = trust * (forecasts - mean)
 
 
 def _filtered(evidence: Evidence, clarity: float, persistence: float) -> tuple[float, float]:
