@@ -1,5 +1,6 @@
 import copy
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from service.core.families.iid import Bernoulli, Exponential, Gaussian, Poisson
 from service.core.families.markov import MarkovFamily
 from service.core.model import Model
 from service.core.observation import NO_STATE, Observation, ObservationOrder
-from service.core.policies.restless import Restless
+from service.core.policies.restless import Restless, _whittle_premium
 from service.core.policies.restless_outlook import Outlook
 from tests.support.chains import two_states
 
@@ -133,6 +134,35 @@ def test_imported_history_teaches_the_dynamics(rewards):
         seen = Observation(decision.round, decision.play_numbers[0], state, rewards[state])
         bandit.observe(decision.arms[0], seen)
     assert chosen == [0, 0, 0, 1, 1]
+
+
+def test_an_arm_known_only_from_history_is_looked_at_for_its_streaks():
+    bandit = Bandit(LEARNED, Restless(0), 2)
+    paths = walks([two_states(0.6, 0.4), two_states(0.02, 0.02)], 20_000)
+    for arm, path in enumerate(paths):
+        for previous, state in zip([NO_STATE, *path], path, strict=False):
+            bandit.remember(arm, state, float(state), previous)
+    assert bandit.decide().arms == [1]
+
+
+@pytest.mark.parametrize(("mean", "persistence"), [(0.5, 0.8), (0.2, 0.9), (0.9, 0.5)])
+@pytest.mark.parametrize(("state", "age"), [(0, 1), (0, 2), (0, 6), (1, 1), (1, 4)])
+def test_the_index_is_the_reward_at_which_playing_and_waiting_tie(mean, persistence, state, age):
+    beliefs = mean + persistence ** np.arange(1, 120) * (np.array([[0], [1]]) - mean)
+    chance = beliefs[state, age - 1]
+    outlook = SimpleNamespace(swing=1.0, mixing=1 - persistence)
+    index = chance + _whittle_premium(outlook, mean, chance - mean, age)
+
+    def advantage_of_playing(subsidy):
+        values = np.zeros_like(beliefs)
+        for _ in range(400):  # Relative value iteration.
+            play = beliefs * (1 + values[1, 0]) + (1 - beliefs) * values[0, 0]
+            wait = subsidy + np.append(values[:, 1:], values[:, -1:], axis=1)
+            values = (values + np.maximum(play, wait)) / 2
+            values -= values[0, 0]
+        return (play - wait)[state, age - 1]
+
+    assert advantage_of_playing(index - 0.003) > 0 > advantage_of_playing(index + 0.003)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -17,6 +17,7 @@ _SWING = 1.7
 _LEAST_SWING = 1e-30
 # Whittle's index assumes that a promising arm can always be played, and so overrates news.
 _WORTH_OF_NEWS = 0.5
+_LONG_AGO = -(10**6)
 _AGES = np.arange(1, HORIZON + 1)
 
 
@@ -67,9 +68,9 @@ class Outlook:
             if not count:
                 continue
             self._yields[position] = self._yield(evidence) if arm.usage.active else self._no_yield
+            unanswered = arm.usage.plays - (latest.play if latest else count)
+            self.curiosity[position] = _WORTH_OF_NEWS / (1 + max(unanswered, 0))
             if latest is not None:
-                unanswered = max(arm.usage.plays - latest.play, 0)
-                self.curiosity[position] = _WORTH_OF_NEWS / (1 + unanswered)
                 self.newest_round = max(self.newest_round, latest.round)
             if count != self._fitted_counts[position]:
                 self._fitted_counts[position] = count
@@ -117,7 +118,7 @@ class Outlook:
             mean,
             observations,
             dispersion,
-            latest.round if latest else -HORIZON,
+            latest.round if latest else _LONG_AGO,
             persistence,
             1 - persistence,
             reading,
