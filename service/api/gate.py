@@ -5,7 +5,6 @@ It is one plain ASGI layer, since each further layer costs a noticeable share of
 
 import re
 import secrets
-from contextlib import suppress
 from itertools import count
 from time import perf_counter
 
@@ -18,9 +17,9 @@ from service.api.problems import Interrupted, problem_response
 from service.experiments.refusals import Cause, Refusal
 
 MAX_BODY_BYTES = 4 << 20
-# A parsed body is some twenty times its size, so large ones are few at a time.
+# Large bodies share a budget, so that many at once cannot exhaust memory. Small ones always pass.
 _LARGE_BODY_BYTES = 64 << 10
-_BYTES_IN_HAND = 3 * MAX_BODY_BYTES
+_BYTES_IN_HAND = 8 * MAX_BODY_BYTES
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,128}")
 
 
@@ -85,15 +84,14 @@ class Gate:
     def _record(self, scope: Scope, request_id: bytes, status: int, seconds: float) -> None:
         route = getattr(scope.get("route"), "path", "other")
         self._metrics.record(scope["method"], route, status, seconds)
-        with suppress(OSError):  # A full disk must not fail a request for want of a log line.
-            self._log.info(
-                "request",
-                request_id=request_id.decode(),
-                method=scope["method"],
-                path=scope["path"],
-                status=status,
-                milliseconds=round(seconds * 1000, 2),
-            )
+        self._log.info(
+            "request",
+            request_id=request_id.decode(),
+            method=scope["method"],
+            path=scope["path"],
+            status=status,
+            milliseconds=round(seconds * 1000, 2),
+        )
 
 
 def _too_large() -> Refusal:

@@ -1,10 +1,19 @@
 """Logs as one JSON object a line, on stderr."""
 
 import logging
-import sys
+import os
+from contextlib import suppress
 
 import orjson
 import structlog
+
+
+class _Stderr:
+    def write(self, line: bytes) -> None:
+        with suppress(OSError):  # A full disk must not fail a request for want of a log line.
+            os.write(2, line + b"\n")
+
+    info = warning = error = write
 
 
 def configure_logs(level: str) -> None:
@@ -16,7 +25,7 @@ def configure_logs(level: str) -> None:
     structlog.configure(
         processors=[*shared, structlog.processors.JSONRenderer(orjson.dumps)],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.BytesLoggerFactory(sys.stderr.buffer),
+        logger_factory=lambda *_: _Stderr(),
         cache_logger_on_first_use=True,
     )
     libraries = logging.StreamHandler()

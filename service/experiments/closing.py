@@ -12,21 +12,18 @@ from service.experiments.experiment import Experiment
 from service.experiments.ledger import Command, Ledger
 from service.experiments.records import DecisionRecord
 
-PLAYS_AT_A_TIME = 1_500  # Small enough that requests queued behind it hardly wait.
-
 
 class CloseWindows(Command[bool]):
-    """Closes the oldest windows that are due, and answers whether more are."""
+    """Closes the oldest windows that are due, up to so many plays, and says whether more are."""
 
-    items = PLAYS_AT_A_TIME
-
-    def __init__(self) -> None:
+    def __init__(self, plays: int) -> None:
+        self.items = plays
         self._rounds = range(0)
         self._due: list[DecisionRecord] = []
 
     def want_decisions(self, experiment: Experiment, ledger: Ledger) -> None:
         first = experiment.progress.settled_round + 1
-        count = max(1, PLAYS_AT_A_TIME // experiment.bandit.plays)
+        count = max(1, self.items // experiment.bandit.plays)
         self._rounds = range(first, min(first + count, experiment.bandit.round + 1))
         ledger.wanted_decisions.update(self._rounds, [self._rounds.stop])
 

@@ -15,6 +15,7 @@ from typing import Any
 import orjson
 from sqlalchemy import Column, Connection, Table
 from sqlalchemy.dialects import postgresql
+from sqlalchemy.exc import DBAPIError
 
 Row = Sequence[Any]
 
@@ -60,17 +61,29 @@ def lookup(table: Table, *conditions: str) -> Statement:
 class Bulk(ABC):
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
+        self._cursor = connection.connection.cursor()
+
+    def execute(self, sql: str, parameters: tuple[Any, ...] = ()) -> None:
+        """Goes straight to the driver: SQLAlchemy's own path costs more than these statements."""
+        driver_error = self.connection.dialect.loaded_dbapi.Error
+        try:
+            self._cursor.execute(sql, parameters)
+        except driver_error as error:
+            raise DBAPIError.instance(None, None, error, driver_error) from error
 
     def read(self, statement: Statement, rows: Sequence[Row]) -> list[Row]:
         found: list[Row] = []
+        if not rows:
+            return found
         for sql, parameters in self._bind(statement, rows):
-            found += self.connection.exec_driver_sql(sql, parameters).fetchall()
+            self.execute(sql, parameters)
+            found += self._cursor.fetchall()
         return found
 
     def write(self, writes: Sequence[Write]) -> None:
         for statement, rows in writes:
             for sql, parameters in self._bind(statement, rows):
-                self.connection.exec_driver_sql(sql, parameters)
+                self.execute(sql, parameters)
 
     @abstractmethod
     def _bind(
@@ -97,7 +110,7 @@ class PostgresBulk(Bulk):
         if bound:
             steps = ", ".join(f"step{index} AS ({sql})" for index, (sql, _) in enumerate(bound))
             parameters = tuple(parameters[0] for _, parameters in bound)
-            self.connection.exec_driver_sql(f"WITH {steps} SELECT 1", parameters)
+            self.execute(f"WITH {steps} SELECT 1", parameters)
 
     def _bind(
         self, statement: Statement, rows: Sequence[Row]

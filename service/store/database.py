@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import ClassVar
 
-from sqlalchemy import Engine
+from sqlalchemy import Connection, Engine
 
 from service.store.bulk import Bulk
 
@@ -23,7 +23,6 @@ class Locks:
 
 
 class Database(ABC):
-    bulk: ClassVar[type[Bulk]]
     concurrent_writers: ClassVar[bool]
     reader: Engine
     writer: Engine
@@ -32,17 +31,20 @@ class Database(ABC):
     def reading(self) -> Iterator[Bulk]:
         """A read-only transaction that sees one moment of the database."""
         with self.reader.begin() as connection:
-            yield self.bulk(connection)
+            yield self.begin(connection, writing=False)
 
     @contextmanager
     def writing(self) -> Iterator[Bulk]:
         """A transaction that is on disk when the block ends."""
         with self.writer.begin() as connection:
-            yield self.bulk(connection)
+            yield self.begin(connection, writing=True)
 
     def close(self) -> None:
         self.reader.dispose()
         self.writer.dispose()
+
+    @abstractmethod
+    def begin(self, connection: Connection, *, writing: bool) -> Bulk: ...
 
     @abstractmethod
     def claim(self) -> None:

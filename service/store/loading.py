@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from sqlalchemy import select
+
 from service.experiments.experiment import Experiment, Settings
 from service.experiments.refusals import no_such_experiment
 from service.store import rows, tables
 from service.store.bulk import Bulk, Row, lookup
 
 _BY_ID = lookup(tables.experiments)
-_BY_KEY = lookup(tables.experiments, "key =")
 _SETTINGS = lookup(tables.settings)
 _ARMS = lookup(tables.arms, "experiment_id =")
 _CHANGED = ("experiment_id =", "pruned =", "version >")
@@ -31,10 +32,11 @@ class Loaded:
 
 def find(bulk: Bulk, key: str) -> Any:
     """The experiment's row, with its columns as attributes."""
-    found = bulk.read(_BY_KEY, [(key,)])
-    if not found:
+    query = select(tables.experiments).where(tables.experiments.c.key == key)
+    found = bulk.connection.execute(query).first()
+    if found is None:
         raise no_such_experiment(key)
-    return found[0]
+    return found
 
 
 def load(bulk: Bulk, key: str) -> Loaded:

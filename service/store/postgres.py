@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import psycopg
-from sqlalchemy import URL, Engine, create_engine, event
+from sqlalchemy import URL, Connection, Engine, create_engine, event
 
 from service.store import tables
 from service.store.bulk import Bulk, PostgresBulk, Statement
@@ -57,7 +57,6 @@ _LOCK = {True: _lock_statement(""), False: _lock_statement("SKIP LOCKED")}
 
 
 class Postgres(Database):
-    bulk = PostgresBulk
     concurrent_writers = True
 
     def __init__(self, url: URL) -> None:
@@ -70,6 +69,9 @@ class Postgres(Database):
             isolation_level="REPEATABLE READ",
             pool_pre_ping=True,
         )
+
+    def begin(self, connection: Connection, *, writing: bool) -> Bulk:
+        return PostgresBulk(connection)
 
     def claim(self) -> None:
         """Replicas share the database."""

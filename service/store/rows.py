@@ -2,6 +2,7 @@
 
 from array import array
 from dataclasses import astuple
+from operator import itemgetter
 from typing import Any
 
 import orjson
@@ -70,7 +71,7 @@ def read_settings(row: Row, arm_rows: list[Row]) -> Settings:
         model_warnings=orjson.loads(warnings),
         policy=_POLICY.validate_json(policy),
         policy_arms=policy_arms,
-        arm_names=[name for _, _, name, _ in sorted(map(tuple, arm_rows))],
+        arm_names=[name for _, _, name, _ in sorted(arm_rows, key=itemgetter(1))],
         description=text,
         status=status,
         retired={arm for _, arm, _, active in arm_rows if not active},

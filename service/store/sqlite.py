@@ -21,7 +21,6 @@ _VERSIONS = Statement(
 
 
 class Sqlite(Database):
-    bulk = SqliteBulk
     concurrent_writers = False
 
     def __init__(self, url: URL) -> None:
@@ -32,9 +31,14 @@ class Sqlite(Database):
             raise StoreError(f"The folder {path.parent} for the database does not exist.")
         self._owner = FileLock(f"{path}.lock", timeout=0, thread_local=False)
         self._address = Path(f"{path}.server")
+        self.writer = _engine(url, 1, "journal_mode = WAL", "synchronous = FULL")
+        self.reader = _engine(url, READERS, "query_only = ON")
+
+    def begin(self, connection: Connection, *, writing: bool) -> Bulk:
+        bulk = SqliteBulk(connection)
         # A deferred transaction that reads and then writes would fail at once if it met a lock.
-        self.writer = _engine(url, 1, "BEGIN IMMEDIATE", "journal_mode = WAL", "synchronous = FULL")
-        self.reader = _engine(url, READERS, "BEGIN", "query_only = ON")
+        bulk.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+        return bulk
 
     def claim(self) -> None:
         try:
@@ -69,7 +73,7 @@ class Sqlite(Database):
         """A writing transaction holds the whole file already."""
 
 
-def _engine(url: URL, connections: int, begin: str, *pragmas: str) -> Engine:
+def _engine(url: URL, connections: int, *pragmas: str) -> Engine:
     engine = create_engine(
         url,
         pool_size=connections,
@@ -83,9 +87,5 @@ def _engine(url: URL, connections: int, begin: str, *pragmas: str) -> Engine:
     def configure(connection: sqlite3.Connection, _: Any) -> None:
         for pragma in (*pragmas, "foreign_keys = ON", "journal_size_limit = 67108864"):
             connection.execute(f"PRAGMA {pragma}")
-
-    @event.listens_for(engine, "begin")
-    def start(connection: Connection) -> None:
-        connection.exec_driver_sql(begin)
 
     return engine

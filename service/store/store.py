@@ -7,10 +7,8 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-import structlog
 from sqlalchemy import exc
 
-from service.experiments.closing import CloseWindows
 from service.experiments.definition import Definition
 from service.experiments.experiment import Experiment, Settings
 from service.experiments.refusals import Cause, Refusal
@@ -18,6 +16,7 @@ from service.store import lifecycle
 from service.store.database import READERS, Database
 from service.store.errors import OUTAGES, unavailable
 from service.store.postgres import WRITERS
+from service.store.sweeper import Sweeper
 from service.store.writer import PATIENCE_SECONDS, Writer
 
 _TICK_SECONDS = 0.2
@@ -59,7 +58,6 @@ class Store:
         self._builders = _Threads(1, "builder")
         self._writers = _Threads(WRITERS if database.concurrent_writers else 1, "writer")
         self.writer = Writer(database, self._writers.executor)
-        self._chores: dict[str | None, asyncio.Task[None]] = {}
 
     async def read(
         self,
@@ -93,11 +91,15 @@ class Store:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Closes windows, purges deleted logs and times requests out, until the block ends."""
-        loops = [asyncio.create_task(self._expire()), asyncio.create_task(self._sweep())]
+        sweeper = Sweeper(
+            self.writer,
+            find=partial(self.probe, lifecycle.needing_attention),
+            purge=partial(self.write, lifecycle.purge),
+        )
+        tasks = [asyncio.create_task(self._expire()), asyncio.create_task(sweeper.run())]
         try:
             yield
         finally:
-            tasks = [*loops, *self._chores.values()]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
@@ -108,31 +110,3 @@ class Store:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             self.writer.expire()
-
-    async def _sweep(self) -> None:
-        while True:
-            await asyncio.sleep(_TICK_SECONDS)
-            async with _surviving_failure():
-                for key in await self.probe(lifecycle.needing_attention):
-                    if key not in self._chores:
-                        self._chores[key] = asyncio.create_task(self._work_off(key))
-
-    async def _work_off(self, key: str | None) -> None:
-        """Goes a piece at a time, taking turns with requests."""
-        async with _surviving_failure():
-            while await (
-                self.writer.submit(key, CloseWindows()) if key else self.write(lifecycle.purge)
-            ):
-                pass
-        del self._chores[key]
-
-
-@asynccontextmanager
-async def _surviving_failure() -> AsyncIterator[None]:
-    """Background work pauses after a failure, and the next sweep finds it again."""
-    try:
-        yield
-    except Exception as error:
-        if not isinstance(error, Refusal):
-            structlog.get_logger().exception("background work failed")
-        await asyncio.sleep(1)

@@ -97,7 +97,7 @@ class Transactions:
                 stale[id_] = entry
             else:
                 current[key] = entry
-        for entry in refresh(bulk, stale).values():
+        for entry in refresh(bulk, stale).values() if stale else ():
             current[entry.experiment.definition.key] = entry
         return current
 

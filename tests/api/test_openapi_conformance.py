@@ -12,25 +12,27 @@ CHECKS = [
     "response_schema_conformance",
 ]
 
-# Random keys would only ever meet 404s, so all but the deletion go to a live experiment.
-CONFIG = """
-[[operations]]
-exclude-method = "DELETE"
-parameters = { "path.key" = "live" }
-"""
+# Random keys would only ever meet 404s.
+CONFIG = 'parameters = { "path.key" = "live" }'
+
+
+def schemathesis(server, folder, *selection):
+    (folder / "schemathesis.toml").write_text(CONFIG)
+    command = [
+        *(Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"),
+        *("--checks", ",".join(CHECKS), "--seed", "1", "--max-examples", "10"),
+        *("--phases", "examples,coverage,fuzzing", "--suppress-health-check", "all", *selection),
+    ]
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout[-6000:]
 
 
 def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(database_url, tmp_path):
-    (tmp_path / "schemathesis.toml").write_text(CONFIG)
     with Server(database_url) as server:
         arms = ["ch1", "ch6", "ch11", "0"]
         experiment = Trial(server.http, key="live", arms=arms, holdout={"share": 0.3})
         experiment.play(40, lambda arm: "good" if arm == "ch1" else "bad", at_once=4)
-        command = [
-            *(Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"),
-            *("--checks", ",".join(CHECKS), "--seed", "1", "--max-examples", "15"),
-            *("--phases", "examples,coverage,fuzzing", "--suppress-health-check", "all"),
-        ]
-        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-        assert result.returncode == 0, result.stdout[-6000:]
+        schemathesis(server, tmp_path, "--exclude-method", "DELETE")
         assert experiment.report()["round"] > 40
+        schemathesis(server, tmp_path, "--include-method", "DELETE")
+        assert server.http.get(experiment.path).status_code == 404

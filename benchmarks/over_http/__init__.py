@@ -1,0 +1,1 @@
+"""The service under wrk on loopback, beside an empty FastAPI route."""

@@ -1,0 +1,36 @@
+-- Arguments: a path in which %d is a random experiment number, how many experiments there are,
+-- the body, and "loop" to follow each decision with its rewards.
+local path, experiments, body, loop
+local headers = { ["Content-Type"] = "application/json" }
+local rewards = {}
+
+function init(args)
+  path, experiments, body, loop = args[1], tonumber(args[2]), args[3], args[4] == "loop"
+  if not loop then response = nil end
+end
+
+function request()
+  if #rewards > 0 then
+    return wrk.format("POST", (path:format(1):gsub("decisions$", "rewards")), headers,
+      table.remove(rewards, 1))
+  end
+  return wrk.format("POST", path:format(math.random(experiments)), headers, body)
+end
+
+function response(status, _, answer)
+  if status ~= 201 then return end
+  local id, items = answer:match('"id":"(.-)"'), {}
+  for arm in answer:match('"arms":%[(.-)%]'):gmatch("%d+") do
+    local state = math.random() < 0.8 - 0.05 * arm and "good" or "bad"
+    items[#items + 1] = ('{"decision_id":"%s","arm":"%s","state":"%s"}'):format(id, arm, state)
+  end
+  rewards[#rewards + 1] = '{"rewards":[' .. table.concat(items, ",") .. "]}"
+end
+
+function done(summary, latency)
+  local errors = summary.errors
+  print(('{"rate":%f,"median_ms":%f,"p99_ms":%f,"errors":%d}'):format(
+    summary.requests / summary.duration * 1e6,
+    latency:percentile(50) / 1000, latency:percentile(99) / 1000,
+    errors.connect + errors.read + errors.write + errors.status + errors.timeout))
+end
