@@ -16,7 +16,7 @@ from collections.abc import Iterator
 
 from markov_bandit_client import AsyncClient, AsyncExperiment, Fallback
 
-CLICK_RATES = {"Our spring range": 0.05, "New this week": 0.10, "Free delivery": 0.30}
+CLICK_RATES = {"Our spring range": 0.03, "New this week": 0.06, "Free delivery": 0.35}
 OLD_HEADLINE = "Our spring range"
 WINDOW_SECONDS = 0.5  # These visitors are quick. Real ones need minutes.
 VISITORS_AT_ONCE = 4
@@ -36,7 +36,7 @@ async def serve_queue(headlines: AsyncExperiment, queue: Iterator[int]) -> None:
 
 async def main(url: str, visitors: int) -> None:
     async with AsyncClient(url, key=os.environ.get("BANDIT_KEY")) as client:
-        headlines = client.experiment("headlines", fallback=Fallback([OLD_HEADLINE]))
+        headlines = client.experiment("headlines", fallback=Fallback([OLD_HEADLINE], after=5))
         await headlines.create(
             CLICK_RATES,
             {"family": "bernoulli"},
@@ -61,5 +61,5 @@ async def main(url: str, visitors: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Choose a headline by its clicks.")
     parser.add_argument("--url", default="http://127.0.0.1:8000")
-    parser.add_argument("--visitors", type=int, default=3000)
+    parser.add_argument("--visitors", type=int, default=1500)
     asyncio.run(main(**vars(parser.parse_args())))

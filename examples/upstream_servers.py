@@ -2,7 +2,8 @@
 
 Servers have good and bad spells whether they are used or not, so the policy is `restless`.
 Nobody knows their dynamics, so the model lists only states and the service learns the rest.
-If the bandit service itself goes down, requests go to the fallback server.
+If the bandit service itself goes down, requests go to the fallback server (after a wait that
+suits a busy laptop; in production, keep the default of half a second).
 
     markov-bandit serve &
     python examples/upstream_servers.py
@@ -45,7 +46,7 @@ def main(url: str, requests: int) -> None:
     served_by_one = dict.fromkeys(upstreams, 0)
 
     with Client(url, key=os.environ.get("BANDIT_KEY")) as client:
-        routing = client.experiment("upstreams", fallback=Fallback(["frankfurt"]))
+        routing = client.experiment("upstreams", fallback=Fallback(["frankfurt"], after=5))
         routing.create(upstreams, MODEL, policy={"name": "restless", "seed": 0})
 
         for _ in range(requests):
@@ -66,5 +67,5 @@ def main(url: str, requests: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Choose among upstream servers.")
     parser.add_argument("--url", default="http://127.0.0.1:8000")
-    parser.add_argument("--requests", type=int, default=2000)
+    parser.add_argument("--requests", type=int, default=1000)
     main(**vars(parser.parse_args()))

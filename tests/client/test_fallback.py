@@ -14,21 +14,27 @@ def running(proxy, connect, **settings):
 
 def test_an_outage_gives_marked_fallback_arms_without_asking_again(proxy, connect, caplog):
     experiment = running(proxy, connect, plays=1, recheck=3600)
-    proxy.faults.append(OUTAGE)
-    decision = experiment.decide()
+    proxy.faults += [OUTAGE] * 3
+    *_, decision = (experiment.decide() for _ in range(3))
     assert (decision.fallback, decision.id, decision.arms) == (True, None, ("b",))
     assert "fallback arms" in caplog.text
     assert experiment.decide(exclude=["b"]).arms == ("a",)
     assert [spare.arms for spare in experiment.decide_batch(2)] == [("b",), ("b",)]
     assert experiment.reward(decision, value=1) == Receipt(dropped=1)
     assert experiment.reward(decision.id, "b", value=1) == Receipt(dropped=1)
-    assert len(proxy.arrivals) == 1
+    assert len(proxy.arrivals) == 3
 
 
 def test_the_service_takes_over_again(proxy, connect):
     experiment = running(proxy, connect, recheck=0)
-    proxy.faults.append(OUTAGE)
-    assert [experiment.decide().fallback for _ in range(2)] == [True, False]
+    proxy.faults += [OUTAGE] * 3
+    assert [experiment.decide().fallback for _ in range(4)] == [True, True, True, False]
+
+
+def test_failures_now_and_then_are_no_outage(proxy, connect):
+    experiment = running(proxy, connect, recheck=3600)
+    proxy.faults += [OUTAGE, OUTAGE, None] * 2
+    assert [experiment.decide().fallback for _ in range(6)] == [True, True, False] * 2
 
 
 def test_a_server_that_hangs_is_not_waited_for(proxy, connect):

@@ -138,7 +138,8 @@ def test_rows_stay_put_under_the_pointer(page, experiment):
 
 
 def test_a_thousand_arms_on_a_phone(page, experiment):
-    experiment.create([f"arm {number}" for number in range(1000)], policy={"name": "thompson"})
+    arms = [f"arm {number}" for number in range(1000)]
+    experiment.create(arms, policy={"name": "thompson", "seed": 0})
     for _ in range(3):
         experiment.play(1000, lambda arm: {"value": arm == "arm 777"})
     page.set_viewport_size(PHONE)

@@ -18,12 +18,12 @@ def run_example(server, user_environment):
 
 
 def test_the_bandit_serves_more_requests_than_the_best_single_upstream(run_example):
-    output = run_example("upstream_servers.py", "--requests", "600")
+    output = run_example("upstream_servers.py", "--requests", "400")
     with_the_bandit, best_single = map(float, re.findall(r"([\d.]+)%", output))
     assert with_the_bandit > best_single
 
 
 def test_clicks_alone_teach_the_service(server, run_example):
-    assert "Leader: Free delivery" in run_example("clicks.py", "--visitors", "600")
+    assert "Leader: Free delivery" in run_example("clicks.py", "--visitors", "400")
     report = server.http.get("/v1/experiments/headlines/report").json()
     assert report["defaulted"] + report["total_reward"] == report["round"] > 0

@@ -27,7 +27,9 @@ export async function call(method, path, body) {
     response = await fetch(`/v1${path}`, { method, headers, signal, body: JSON.stringify(body) });
     answer = await response.json();
   } catch {
-    const detail = response ? `The server answered ${response.status}.` : "The server does not answer.";
+    const detail = response
+      ? `The server answered ${response.status}.`
+      : "The server does not answer.";
     throw new Problem({ detail });
   }
   if (!response.ok) throw new Problem(answer);

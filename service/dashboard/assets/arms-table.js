@@ -8,7 +8,8 @@ const PAGE_SIZE = 20;
 const collator = new Intl.Collator(undefined, { numeric: true });
 const rank = (arm) => (arm.leads ? 0 : arm.status === "active" ? 1 : 2);
 const ORDERS = {
-  standing: (a, b) => rank(a) - rank(b) || (b.mean ?? -Number.MAX_VALUE) - (a.mean ?? -Number.MAX_VALUE),
+  standing: (a, b) =>
+    rank(a) - rank(b) || (b.mean ?? -Number.MAX_VALUE) - (a.mean ?? -Number.MAX_VALUE),
   plays: (a, b) => b.plays - a.plays,
   pending: (a, b) => b.pending - a.pending,
   name: (a, b) => collator.compare(a.name, b.name),
@@ -68,10 +69,15 @@ export class ArmsTable {
   }
 
   #showRows(arms) {
-    const ends = arms.flatMap((arm) => [arm.mean, ...(arm.interval ?? [])]).filter((end) => end !== null);
+    const ends = arms
+      .flatMap((arm) => [arm.mean, ...(arm.interval ?? [])])
+      .filter((end) => end !== null);
     const [low, high] = [Math.min(...ends), Math.max(...ends)];
     const place = (value) => `${high > low ? (100 * (value - low)) / (high - low) : 50}%`;
-    fill(byId("scale"), { low: ends.length ? amount(low) : "", high: ends.length ? amount(high) : "" });
+    fill(byId("scale"), {
+      low: ends.length ? amount(low) : "",
+      high: ends.length ? amount(high) : "",
+    });
     showEach(this.#body, arms, {
       key: (arm) => arm.name,
       create: () => fromTemplate("arm-row"),

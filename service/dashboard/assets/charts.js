@@ -26,7 +26,12 @@ export class Charts {
     const shares = shareTraces(rounds, arms, experiment);
     showLegend(arms, shares.length > arms.length);
     const plotly = await this.#load();
-    plotly.react("share-chart", shares, layout(rounds, { tickformat: ".0%", range: [0, 1.001] }), CONFIG);
+    plotly.react(
+      "share-chart",
+      shares,
+      layout(rounds, { tickformat: ".0%", range: [0, 1.001] }),
+      CONFIG,
+    );
     const meanAxis = { hoverformat: ".3r", range: settledRange(arms) };
     plotly.react("mean-chart", meanTraces(rounds, arms), layout(rounds, meanAxis), CONFIG);
   }
@@ -47,7 +52,8 @@ function showLegend(arms, hasOthers) {
   const others = hasOthers ? [{ name: "", colour: OTHERS_COLOUR }] : [];
   showEach(byId("legend"), [...arms, ...others], {
     key: (arm) => arm.name,
-    create: (arm) => element("li", { class: "swatched" }, element("bdi", {}, arm.name || "All other arms")),
+    create: (arm) =>
+      element("li", { class: "swatched" }, element("bdi", {}, arm.name || "All other arms")),
     update: (item, arm) => item.style.setProperty("--arm", arm.colour),
   });
 }
@@ -56,12 +62,16 @@ function showLegend(arms, hasOthers) {
 function shareTraces(rounds, arms, experiment) {
   const stride = Math.ceil(rounds.length / SHARE_STEPS);
   const last = rounds.length - 1;
-  const cuts = [...rounds.keys()].filter((i) => i === 0 || i === last || (i % stride === 0 && i + stride <= last));
+  const cuts = [...rounds.keys()].filter(
+    (i) => i === 0 || i === last || (i % stride === 0 && i + stride <= last),
+  );
   const growth = (totals) => cuts.slice(1).map((cut, i) => totals[cut] - totals[cuts[i]]);
   const bands = arms.map((arm) => ({ ...arm, plays: growth(arm.plays) }));
   if (arms.length < experiment.arms.length) {
     const shown = (i) => bands.reduce((sum, band) => sum + band.plays[i], 0);
-    const plays = growth(rounds).map((passed, i) => Math.max(passed * experiment.plays - shown(i), 0));
+    const plays = growth(rounds).map((passed, i) =>
+      Math.max(passed * experiment.plays - shown(i), 0),
+    );
     bands.push({ name: "All other arms", colour: OTHERS_COLOUR, plays });
   }
   return bands.map(({ name, colour, plays }) => ({
@@ -88,7 +98,9 @@ function meanTraces(rounds, arms) {
 
 /** The first few means swing wildly, and would squash the rest of the chart. */
 function settledRange(arms) {
-  const settled = arms.flatMap(({ means }) => means.slice(Math.floor(means.length * SETTLING_SHARE)));
+  const settled = arms.flatMap(({ means }) =>
+    means.slice(Math.floor(means.length * SETTLING_SHARE)),
+  );
   const known = settled.filter((mean) => mean !== null);
   const [low, high] = [Math.min(...known), Math.max(...known)];
   const margin = 0.1 * (high - low);
@@ -130,6 +142,7 @@ function layout(rounds, yaxis) {
 /** Plotly reads tags and entities in its labels. */
 function literal(name) {
   const letters = [...name];
-  const short = letters.length > HOVER_NAME_LENGTH ? `${letters.slice(0, HOVER_NAME_LENGTH).join("")}…` : name;
+  const short =
+    letters.length > HOVER_NAME_LENGTH ? `${letters.slice(0, HOVER_NAME_LENGTH).join("")}…` : name;
   return short.replace(/[&<>%$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 }

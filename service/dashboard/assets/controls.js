@@ -16,7 +16,8 @@ export class Controls {
   constructor(send) {
     this.#send = send;
     for (const button of this.#statusButtons) {
-      button.onclick = () => this.#change(byId("status-error"), "", { status: button.dataset.setStatus });
+      button.onclick = () =>
+        this.#change(byId("status-error"), "", { status: button.dataset.setStatus });
     }
     const dialog = byId("add-arms");
     const form = dialog.querySelector("form");
@@ -31,7 +32,8 @@ export class Controls {
   show(status) {
     const focused = document.activeElement;
     for (const button of this.#statusButtons) button.hidden = button.dataset.setStatus === status;
-    if (focused.dataset.setStatus === status) this.#statusButtons.find((button) => !button.hidden).focus();
+    if (focused.dataset.setStatus === status)
+      this.#statusButtons.find((button) => !button.hidden).focus();
     showNotice(byId("status-notice"), STATUS_NOTICES[status]);
   }
 

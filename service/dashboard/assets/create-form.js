@@ -4,7 +4,9 @@ import { call } from "./api.js";
 import { badField, lines, onSubmit, wireDialog } from "./forms.js";
 
 // The server's answer here is a regular expression.
-const PLAINER = { "#/key": "Give 1 to 64 characters with no spaces, starting with a letter or digit." };
+const PLAINER = {
+  "#/key": "Give 1 to 64 characters with no spaces, starting with a letter or digit.",
+};
 
 export function wireCreateForm(dialog, openers) {
   const form = dialog.querySelector("form");
@@ -49,8 +51,17 @@ function definition(fields) {
 function readModel({ family, states, transitions, sigma, fitted }) {
   if (family === "gaussian") return { family, sigma: number(sigma) };
   if (family === "markov") {
-    const rows = lines(transitions).map((row) => row.split(/[\s,;]+/).filter(Boolean).map(number));
-    return { family, states: lines(states).map(readState), transitions: rows.length ? rows : undefined };
+    const rows = lines(transitions).map((row) =>
+      row
+        .split(/[\s,;]+/)
+        .filter(Boolean)
+        .map(number),
+    );
+    return {
+      family,
+      states: lines(states).map(readState),
+      transitions: rows.length ? rows : undefined,
+    };
   }
   if (family !== "fitted") return { family };
   try {
@@ -62,7 +73,8 @@ function readModel({ family, states, transitions, sigma, fitted }) {
 
 function readState(line, index) {
   const parts = line.match(/^(.*?)\s*=\s*([^=]+)$/);
-  if (!parts) throw badField(`#/model/states/${index}`, "write a name and its reward, as in good = 1");
+  if (!parts)
+    throw badField(`#/model/states/${index}`, "write a name and its reward, as in good = 1");
   return { name: parts[1], reward: number(parts[2]) };
 }
 

@@ -45,7 +45,10 @@ async function show(experiment, report) {
   const charted = palette.choose(report, inspected);
   const states = stateNames(experiment.model);
   const [timeline, transitions] = await Promise.all([
-    get(`${path}/timeline`, charted.map((name) => ["arm", name])),
+    get(
+      `${path}/timeline`,
+      charted.map((name) => ["arm", name]),
+    ),
     states && get(`${path}/arm`, { name: inspected }),
   ]);
   showSummary(experiment, report);

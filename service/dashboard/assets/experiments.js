@@ -22,10 +22,12 @@ async function refresh() {
     update: showExperiment,
   });
   const turned = cursors.length;
-  const turnTo = (...trail) => () => {
-    cursors.splice(0, Infinity, ...trail);
-    refreshNow();
-  };
+  const turnTo =
+    (...trail) =>
+    () => {
+      cursors.splice(0, Infinity, ...trail);
+      refreshNow();
+    };
   showPager(byId("pager"), {
     label: `Page ${turned + 1}`,
     previous: turned > 0 && turnTo(...cursors.slice(0, -1)),

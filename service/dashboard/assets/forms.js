@@ -6,7 +6,11 @@ import { byId, element, showNotice } from "./dom.js";
 
 const ERRORS_PER_FIELD = 3;
 
-export const lines = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
+export const lines = (text) =>
+  text
+    .split("\n")
+    .map((line) => line.trim())
+    .filter(Boolean);
 
 export const badField = (pointer, detail) => new Problem({ detail, errors: [{ pointer, detail }] });
 
@@ -48,7 +52,9 @@ function showErrors(form, problem) {
   );
   let explained = problem.errors.length > 0;
   for (const error of problem.errors) {
-    const field = fields.find(({ dataset }) => `${error.pointer}/`.startsWith(`${dataset.pointer}/`));
+    const field = fields.find(({ dataset }) =>
+      `${error.pointer}/`.startsWith(`${dataset.pointer}/`),
+    );
     if (field) addError(field, describe(field, error));
     else explained = false;
   }
@@ -56,7 +62,8 @@ function showErrors(form, problem) {
   form.querySelector("[aria-invalid]")?.focus();
 }
 
-function describe(field, { pointer, detail }) {
+function describe(field, { pointer, detail: said }) {
+  const detail = said.replace(" after validation", "");
   const within = pointer.slice(field.dataset.pointer.length + 1);
   const [index] = within.split("/");
   if (/^\d+$/.test(index)) return `Entry ${Number(index) + 1}: ${detail}`;

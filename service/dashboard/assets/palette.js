@@ -1,6 +1,15 @@
 // Which arms the charts follow, and their colours. An arm keeps its colour while it is followed.
 
-const COLOURS = ["#2f6fde", "#e8833a", "#14a08b", "#9b59c7", "#45b5e6", "#d1493f", "#a39a2b", "#e0679f"];
+const COLOURS = [
+  "#2f6fde",
+  "#e8833a",
+  "#14a08b",
+  "#9b59c7",
+  "#45b5e6",
+  "#d1493f",
+  "#a39a2b",
+  "#e0679f",
+];
 export const OTHERS_COLOUR = "#a3abb8";
 
 export class Palette {
@@ -9,7 +18,9 @@ export class Palette {
   /** The inspected arm, then the leaders, then the most played; returned in creation order. */
   choose(report, inspected) {
     const byPlays = report.arms.toSorted((a, b) => b.plays - a.plays).map((arm) => arm.name);
-    const chosen = new Set([...new Set([inspected, ...report.leaders, ...byPlays])].slice(0, COLOURS.length));
+    const chosen = new Set(
+      [...new Set([inspected, ...report.leaders, ...byPlays])].slice(0, COLOURS.length),
+    );
     const names = report.arms.map((arm) => arm.name).filter((name) => chosen.has(name));
     this.#colours = new Map([...this.#colours].filter(([name]) => chosen.has(name)));
     const taken = new Set(this.#colours.values());

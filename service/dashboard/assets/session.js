@@ -41,7 +41,9 @@ async function tryKey(key) {
   } catch (error) {
     accessKey.forget();
     if (error.status === 401) throw unknown;
-    throw error.status === 403 ? badField("#/key", "A client key can only decide and reward.") : error;
+    throw error.status === 403
+      ? badField("#/key", "A client key can only decide and reward.")
+      : error;
   }
 }
 
@@ -57,7 +59,11 @@ function keyForm() {
     "form",
     { class: "card sign-in" },
     element("h1", {}, "Sign in"),
-    element("p", { class: "muted" }, "Give an admin or read-only key. It is kept until this tab closes."),
+    element(
+      "p",
+      { class: "muted" },
+      "Give an admin or read-only key. It is kept until this tab closes.",
+    ),
     element("div", { class: "field" }, element("label", { for: input.id }, "Access key"), input),
     element("p", { class: "form-error notice danger", role: "alert", hidden: "" }),
     element("button", { class: "primary" }, "Sign in"),

@@ -1,7 +1,17 @@
 // The top of an experiment's page: who leads, how sure that is, and the headline figures.
 
 import { byId, element, fill, setText, showEach, showNotice, showStatus } from "./dom.js";
-import { NOTHING, amount, count, modelName, percent, plural, policyName, range, signed } from "./format.js";
+import {
+  NOTHING,
+  amount,
+  count,
+  modelName,
+  percent,
+  plural,
+  policyName,
+  range,
+  signed,
+} from "./format.js";
 
 const LEADERS_NAMED = 12;
 const NEGLIGIBLE_SHARE = 0.0005; // Rounds to 0.0%.
@@ -36,7 +46,8 @@ function showTexts(list, texts, attributes) {
 }
 
 function facts(experiment) {
-  const { plays, arms, retired_arms, holdout, reward_window, half_life_rounds, sticky_seconds } = experiment;
+  const { plays, arms, retired_arms, holdout, reward_window, half_life_rounds, sticky_seconds } =
+    experiment;
   return [
     `Plays ${count(plays)} of ${plural(arms.length - retired_arms.length, "arm")}`,
     modelName(experiment.model),
@@ -79,10 +90,14 @@ function leadersOf(report) {
 function lift(measured) {
   if (!measured) return { lift: NOTHING, liftNote: "This experiment has no holdout" };
   const { estimate, interval, relative } = measured;
-  if (estimate === null) return { lift: NOTHING, liftNote: "Needs rewards in and out of the holdout" };
+  if (estimate === null)
+    return { lift: NOTHING, liftNote: "Needs rewards in and out of the holdout" };
   const certainty = interval ? `95%: ${range(interval, signed)}` : "Too early for an interval";
   if (relative === null) return { lift: signed(estimate), liftNote: `per decision\n${certainty}` };
-  return { lift: signed(relative, percent), liftNote: `${signed(estimate)} per decision\n${certainty}` };
+  return {
+    lift: signed(relative, percent),
+    liftNote: `${signed(estimate)} per decision\n${certainty}`,
+  };
 }
 
 function loss(report, hasLearned) {
@@ -92,7 +107,7 @@ function loss(report, hasLearned) {
   if (earned <= 0) return { loss: amount(expected), lossNote: "per round, expected" };
   const share = expected / earned;
   const shown = share < NEGLIGIBLE_SHARE ? "< 0.1%" : percent(share);
-  return { loss: shown, lossNote: `of what the leaders earn\n${amount(expected)} per round, expected` };
+  return { loss: shown, lossNote: `of the leaders’ reward\n${amount(expected)} per round` };
 }
 
 function showFirstSteps({ key, model }) {

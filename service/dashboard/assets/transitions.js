@@ -19,7 +19,9 @@ export function showTransitions(states, arm) {
   if (byId("transitions").hidden) return;
   const { adjacent_transition_counts: counts, model_transitions: modelled } = arm;
   const totals = counts.map(sum);
-  const observed = counts.map((row, from) => row.map((seen) => (totals[from] ? seen / totals[from] : null)));
+  const observed = counts.map((row, from) =>
+    row.map((seen) => (totals[from] ? seen / totals[from] : null)),
+  );
   const darkest = Math.max(...observed.flat(), ...(modelled ?? []).flat()) || 1;
   const evidence = (from, to) => ` (${count(counts[from][to])} of ${count(totals[from])})`;
   setText(byId("inspected"), arm.name);
@@ -34,11 +36,20 @@ function showMatrix(table, states, rows, darkest, evidence) {
   const heading = (scope, name) => element("th", { scope, title: name }, element("bdi", {}, name));
   const cell = (from, to) => {
     const text = rows[from][to]?.toFixed(3) ?? NOTHING;
-    const node = element("td", { title: `${states[from]} → ${states[to]}: ${text}${evidence(from, to)}` }, text);
+    const node = element(
+      "td",
+      { title: `${states[from]} → ${states[to]}: ${text}${evidence(from, to)}` },
+      text,
+    );
     node.style.setProperty("--shade", rows[from][to] / darkest);
     return node;
   };
-  const top = element("tr", {}, heading("col", "from ↓ to →"), ...states.map((name) => heading("col", name)));
+  const top = element(
+    "tr",
+    {},
+    heading("col", "from ↓ to →"),
+    ...states.map((name) => heading("col", name)),
+  );
   const body = states.map((name, from) =>
     element("tr", {}, heading("row", name), ...states.map((_, to) => cell(from, to))),
   );

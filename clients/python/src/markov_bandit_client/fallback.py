@@ -1,10 +1,13 @@
 """Arms to play when the service cannot say."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from markov_bandit_client.messages import Decision, name_list
+
+_FAILURES_BEFORE_RESTING = 3  # One slow answer is no outage.
 
 
 @dataclass(frozen=True)
@@ -15,7 +18,8 @@ class Fallback:
         arms: The arms to play in the meantime, best first.
         plays: How many of them make a decision; all by default. Spare ones replace excluded ones.
         after: Seconds to wait for the service, retries included, before doing without it.
-        recheck: Seconds for which decisions then fall back at once, without asking.
+        recheck: After three such failures in a row, seconds for which decisions fall back at
+            once, without asking.
     """
 
     arms: Sequence[str]
@@ -35,3 +39,23 @@ class Fallback:
         """The decision to use, or None if every arm is excluded."""
         arms = tuple(arm for arm in self.arms if arm not in exclude)[: self.plays]
         return Decision(None, None, arms, None, False, datetime.now(UTC)) if arms else None
+
+
+class Breaker:
+    """Spares callers the wait for a service that keeps failing."""
+
+    def __init__(self) -> None:
+        self._failures = 0
+        self._ask_again_at = 0.0
+
+    @property
+    def is_resting(self) -> bool:
+        return time.monotonic() < self._ask_again_at
+
+    def succeeded(self) -> None:
+        self._failures = 0
+
+    def failed(self, rest: float) -> None:
+        self._failures += 1
+        if self._failures >= _FAILURES_BEFORE_RESTING:
+            self._ask_again_at = time.monotonic() + rest

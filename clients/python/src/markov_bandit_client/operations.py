@@ -1,14 +1,13 @@
 """Everything that can be asked of an experiment, written once for both clients."""
 
 import re
-import time
 import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 from markov_bandit_client.attempts import Call, Known, Plan, log
 from markov_bandit_client.errors import BanditError, Paused, Unavailable
-from markov_bandit_client.fallback import Fallback
+from markov_bandit_client.fallback import Breaker, Fallback
 from markov_bandit_client.messages import (
     Decision,
     Observation,
@@ -36,7 +35,7 @@ class Operations:
         self._path = f"{_EXPERIMENTS}/{key}"
         self._fallback = fallback
         self._deadline = fallback.after if fallback else None
-        self._ask_again_at = 0.0
+        self._breaker = Breaker()
 
     def create(
         self, /, arms: Iterable[str], model: Mapping[str, Any], *, plays: int = 1, **options: Any
@@ -58,12 +57,12 @@ class Operations:
         """Asks which arms to play, other than those in `exclude`, for a visitor or device."""
         excluded = name_list(exclude)
         spare = self._fallback.decision(excluded) if self._fallback else None
-        if spare and time.monotonic() < self._ask_again_at:
+        if spare and self._breaker.is_resting:
             return Known(spare)
         return Call(
             "POST",
             f"{self._path}/decisions",
-            Decision.from_json,
+            self._decided,
             _given(exclude=excluded or None, subject=subject),
             idempotency_key or _new_key(),
             self._deadline,
@@ -76,12 +75,12 @@ class Operations:
         """Asks for up to 1,000 consecutive decisions in one request."""
         excluded = name_list(exclude)
         spare = self._fallback.decision(excluded) if self._fallback else None
-        if spare and time.monotonic() < self._ask_again_at:
+        if spare and self._breaker.is_resting:
             return Known([spare] * count)
         return Call(
             "POST",
             f"{self._path}/decisions/batch",
-            lambda body: [Decision.from_json(item) for item in body["items"]],
+            lambda body: [self._decided(item) for item in body["items"]],
             _given(count=count, exclude=excluded or None),
             idempotency_key or _new_key(),
             self._deadline,
@@ -176,11 +175,16 @@ class Operations:
         body = {"names": name_list(names), "status": status}
         return Call("PATCH", f"{self._path}/arms", dict, body)
 
+    def _decided(self, body: Json) -> Decision:
+        decision = Decision.from_json(body)
+        self._breaker.succeeded()
+        return decision
+
     def _fall_back(self, error: BanditError, spare: Decision | None) -> Decision:
         if self._fallback is None or spare is None or not isinstance(error, Unavailable | Paused):
             raise error
         log.warning("Playing the fallback arms of %s: %s", self._key, error)
-        self._ask_again_at = time.monotonic() + self._fallback.recheck
+        self._breaker.failed(self._fallback.recheck)
         return spare
 
 
