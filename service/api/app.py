@@ -10,6 +10,7 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from service.api.access import Access
+from service.api.config import Config
 from service.api.gate import Gate
 from service.api.metrics import Metrics
 from service.api.problems import Problem, handle_problems
@@ -27,12 +28,12 @@ no answer, retry with the same `Idempotency-Key`.
 """
 
 
-def create_app(database: Database, access: Access) -> FastAPI:
+def create_app(database: Database, config: Config, *, any_host: bool) -> FastAPI:
     metrics = Metrics()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
-        store = Store(database)
+        store = Store(database, config.cache_mb)
         metrics.watch(store.writer)
         async with store.running():
             yield {"store": store, "metrics": metrics}
@@ -57,7 +58,7 @@ def create_app(database: Database, access: Access) -> FastAPI:
     add_dashboard(app)
     app.router.routes += documentation
     handle_problems(app)
-    app.add_middleware(Gate, access=access, metrics=metrics)
+    app.add_middleware(Gate, access=Access(config, any_host=any_host), metrics=metrics)
     _complete_openapi(app)
     return app
 

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from service.store.cache import DEFAULT_MEGABYTES
+
 
 def _split(keys: Any) -> Any:
     if isinstance(keys, str):
@@ -22,6 +24,7 @@ class Config(BaseSettings):
     admin_keys: _Keys = []
     client_keys: _Keys = []
     read_keys: _Keys = []
+    cache_mb: int = Field(default=DEFAULT_MEGABYTES, ge=0)
     log_level: Annotated[Literal["info", "warning", "error"], BeforeValidator(str.lower)] = "info"
 
     @property

@@ -20,7 +20,7 @@ def serve(
     import structlog
 
     from service.api import server
-    from service.api.access import Access, is_loopback
+    from service.api.access import is_loopback
     from service.api.app import create_app
     from service.api.logs import configure_logs
     from service.cli.configured import configured
@@ -43,7 +43,7 @@ def serve(
         database.announce(url)
         configure_logs(config.log_level)
         connecting.migrate(database)
-        app = create_app(database, Access(config, any_host=no_auth))
+        app = create_app(database, config, any_host=no_auth)
         structlog.get_logger().info("serving", url=url, docs=f"{url}/docs")
         # Uvicorn raises the signal again once it has drained; leave by closing the database.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -1,7 +1,9 @@
 """The `model` object of an experiment or a scenario. A new family is registered here."""
 
+from collections.abc import Hashable
 from functools import lru_cache
 from typing import Annotated, Literal
+from weakref import WeakValueDictionary
 
 from pydantic import Field, field_validator
 
@@ -50,11 +52,18 @@ class MarkovModel(Schema):
         return Model(_markov_family(tuple(map(tuple, self.transitions)), rewards), rewards)
 
 
-@lru_cache(maxsize=64)
+_FAMILIES_IN_USE: WeakValueDictionary[Hashable, MarkovFamily] = WeakValueDictionary()
+
+
+@lru_cache(maxsize=8)
 def _markov_family(
     transitions: tuple[tuple[float, ...], ...], rewards: tuple[float, ...]
 ) -> MarkovFamily:
-    return MarkovFamily(transitions, rewards)
+    """Tabulating is slow, so a family is shared while it is in use, and kept a little longer."""
+    family = _FAMILIES_IN_USE.get((transitions, rewards))
+    if family is None:
+        family = _FAMILIES_IN_USE[transitions, rewards] = MarkovFamily(transitions, rewards)
+    return family
 
 
 class BernoulliModel(Schema):

@@ -13,10 +13,12 @@ from service.experiments.definition import Definition
 from service.experiments.experiment import Experiment, Settings
 from service.experiments.refusals import Cause, Refusal
 from service.store import lifecycle
+from service.store.cache import DEFAULT_MEGABYTES, ExperimentCache
 from service.store.database import READERS, Database
 from service.store.errors import OUTAGES, unavailable
 from service.store.postgres import WRITERS
 from service.store.sweeper import Sweeper
+from service.store.transaction import Transactions
 from service.store.writer import PATIENCE_SECONDS, Writer
 
 _TICK_SECONDS = 0.2
@@ -50,14 +52,15 @@ class _Threads:
 
 
 class Store:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, cache_megabytes: int = DEFAULT_MEGABYTES) -> None:
         self._database = database
         self._readers = _Threads(READERS - 1, "reader")
         # Apart from the readers, so that slow reports delay neither windows nor readiness.
         self._prober = _Threads(1, "prober")
         self._builders = _Threads(1, "builder")
         self._writers = _Threads(WRITERS if database.concurrent_writers else 1, "writer")
-        self.writer = Writer(database, self._writers.executor)
+        transactions = Transactions(database, ExperimentCache(cache_megabytes))
+        self.writer = Writer(transactions, self._writers.executor)
 
     async def read(
         self,

@@ -1,24 +1,21 @@
 """One transaction for many requests, to many experiments."""
 
-import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from cachetools import LRUCache
 from sqlalchemy import exc
 
 from service.experiments.ledger import Command, Ledger
 from service.experiments.refusals import Refusal, no_such_experiment
 from service.store.bulk import Bulk
+from service.store.cache import ExperimentCache
 from service.store.database import Database, Locks
 from service.store.errors import OUTAGES, unavailable
 from service.store.fetching import fetch_decisions, fetch_details
 from service.store.loading import Loaded, refresh
 from service.store.saving import Changes
-
-CACHE_BYTES = 64 << 20
 
 Work = Mapping[str, Sequence[Command[Any]]]
 
@@ -31,38 +28,13 @@ class Results:
     counts: Counter[str] = field(default_factory=Counter)
 
 
-class _ExperimentCache:
-    """Experiments are taken out for a transaction and put back only once it has committed."""
-
-    def __init__(self) -> None:
-        self._entries: LRUCache[str, Loaded] = LRUCache(CACHE_BYTES, self._rough_size)
-        self._lock = threading.Lock()
-
-    @staticmethod
-    def _rough_size(loaded: Loaded) -> int:
-        bandit = loaded.experiment.bandit
-        cells = len(bandit.model.rewards) ** 2
-        return min(CACHE_BYTES // 2, 4_000 + 200 * cells + len(bandit.arms) * (2_000 + 40 * cells))
-
-    def take(self, keys: Mapping[str, Any]) -> dict[str, Loaded | None]:
-        with self._lock:
-            return {key: self._entries.pop(key, None) for key in keys}
-
-    def put(self, entries: Mapping[str, Loaded]) -> None:
-        with self._lock:
-            self._entries.update(entries)
-
-    def clear(self) -> None:
-        with self._lock:
-            self._entries.clear()
-
-
 class Transactions:
     """Runs work, on any thread. Two calls at once must be for different experiments."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, cache: ExperimentCache) -> None:
+        self.concurrent = database.concurrent_writers
         self._database = database
-        self._cache = _ExperimentCache()
+        self._cache = cache
 
     def run(self, work: Work, *, wait: bool, retry: bool = True) -> Results:
         committing = False
@@ -90,7 +62,7 @@ class Transactions:
         current: dict[str, Loaded] = {}
         stale: dict[int, Loaded | None] = {}
         for key, (id_, version) in locks.held.items():
-            entry = cached[key]
+            entry = cached.get(key)
             if entry is None or entry.id != id_ or entry.version > version:
                 stale[id_] = None
             elif entry.version < version:

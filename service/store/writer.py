@@ -15,7 +15,6 @@ from typing import Any
 
 from service.experiments.ledger import Answer, Command
 from service.experiments.refusals import Cause, Refusal
-from service.store.database import Database
 from service.store.transaction import Results, Transactions
 
 # Work is weighed in items: decisions, rewards or observations.
@@ -59,10 +58,10 @@ class _Lane:
 class Writer:
     """Lives on the event loop, and hands transactions to `executor`."""
 
-    def __init__(self, database: Database, executor: ThreadPoolExecutor) -> None:
+    def __init__(self, transactions: Transactions, executor: ThreadPoolExecutor) -> None:
         self.counts: Counter[str] = Counter()
-        self._transactions = Transactions(database)
-        self._concurrent = database.concurrent_writers
+        self._transactions = transactions
+        self._concurrent = transactions.concurrent
         self._executor = executor
         self._loop = asyncio.get_running_loop()
         self._queues: dict[str, _Queue] = {}
