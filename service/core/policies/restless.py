@@ -15,7 +15,8 @@ from service.core.policies.restless_chain import HORIZON
 from service.core.policies.restless_outlook import Outlook
 
 _STREAM = 10
-_PRIOR_OBSERVATIONS = 1.2
+_PRIOR_OBSERVATIONS = 1.5
+_PRIOR_RARE_EVENTS = 0.25
 _LEAST_BOLDNESS = 0.5
 _BOLDNESS_LAG = 4.0
 _DOWNWARD_SHARE = 0.15
@@ -73,7 +74,7 @@ class Restless:
         hope = outlook.hope(bandit.active_arms)
         family, prior = bandit.model.family, _PRIOR_OBSERVATIONS
         if bandit.model.rewards or family is None:
-            family, prior = _COIN, prior / (4 * hope * (1 - hope))
+            family, prior = _COIN, prior + _PRIOR_RARE_EVENTS / (hope * (1 - hope))
         observations = outlook.observations
         if self._table.weights is not None:
             observations = observations * self._table.weights
@@ -93,7 +94,7 @@ def _whittle_premium(
     """How far Whittle's index lies above the expected reward, for a level that is 0 or 1.
 
     The index is the reward elsewhere at which playing the arm now and waiting are equally good.
-    For a two-state chain it has a closed form (Liu and Zhao, 2010).
+    For a two-state chain it has a closed form (Liu and Zhao, arXiv 0810.4658).
     """
     shifts, mixing = leads / outlook.swing, outlook.mixing
     chances = np.maximum(usual_chances + shifts, _ZERO)
