@@ -20,7 +20,6 @@ def demo(
 ) -> None:
     """Watch a simulated experiment in the dashboard, on a temporary database."""
     from service.api import server
-    from service.api.access import Access
     from service.api.app import create_app
     from service.api.config import Config
     from service.api.logs import configure_logs
@@ -42,7 +41,7 @@ def demo(
         database.claim()
         connecting.migrate(database)
         # Defaults only, so that a real deployment's keys in the environment do not apply.
-        app = create_app(database, Access(Config.model_construct(), any_host=False))
+        app = create_app(database, Config.model_construct(), any_host=False)
         Thread(target=_play, args=(server.url_of(listener), rate, stop), daemon=True).start()
         try:
             server.run(app, listener)
