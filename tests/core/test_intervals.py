@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import betaln, xlogy
 
-from benchmarks.coverage import cases, measure
+from benchmarks.interval_coverage import cases, measure
 from service.core.families.iid import Bernoulli, Exponential, Gaussian, Poisson
 from service.core.families.markov import MarkovFamily
 from service.core.intervals import correlation_times, intervals, threshold

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.coverage import Runs, cases, looks, markov_case
+from benchmarks.interval_coverage import Runs, cases, looks, markov_case
 from service.core.families.iid import Bernoulli, Gaussian
 from service.core.families.markov import MarkovFamily
 from service.core.model import Model

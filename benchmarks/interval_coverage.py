@@ -1,6 +1,6 @@
 """Coverage and width of the report's interval, beside the textbook one for independent rewards.
 
-    python benchmarks/coverage.py [--runs 1000] [--observations 10000]
+    python -m benchmarks.interval_coverage [--runs 1000] [--observations 10000]
 
 A run is one arm, started from its stationary law. It counts as covered only if its interval holds
 the true mean at every look: after each of the first 100 observations, and then every 2% more.
