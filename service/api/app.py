@@ -14,8 +14,7 @@ from service.api.config import Config
 from service.api.gate import Gate
 from service.api.metrics import Metrics
 from service.api.problems import Problem, handle_problems
-from service.api.routes import experiments, log, operation, results
-from service.api.routes.traffic import add_traffic_routes
+from service.api.routes import experiments, log, operation, results, traffic
 from service.dashboard.routes import add_dashboard
 from service.store.database import Database
 from service.store.store import Store
@@ -50,13 +49,10 @@ def create_app(database: Database, config: Config, *, any_host: bool) -> FastAPI
         swagger_ui_parameters={"validatorUrl": None},
     )
     # Routes are tried in order, so the busy ones go ahead even of the documentation's.
-    documentation = app.router.routes[:]
-    app.router.routes.clear()
-    add_traffic_routes(app)
+    app.router.routes[:0] = traffic.router.routes
     for module in (experiments, results, log, operation):
         app.include_router(module.router)
     add_dashboard(app)
-    app.router.routes += documentation
     handle_problems(app)
     app.add_middleware(Gate, access=Access(config, any_host=any_host), metrics=metrics)
     _complete_openapi(app)

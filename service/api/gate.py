@@ -9,6 +9,7 @@ from itertools import count
 from time import perf_counter
 
 import structlog
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service.api.access import Access
@@ -20,6 +21,7 @@ MAX_BODY_BYTES = 4 << 20
 # Large bodies share a budget, so that many at once cannot exhaust memory. Small ones always pass.
 _LARGE_BODY_BYTES = 64 << 10
 _BYTES_IN_HAND = 8 * MAX_BODY_BYTES
+_CLIENT_LEFT = 499  # Only ever logged, as nginx does.
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,128}")
 
 
@@ -64,6 +66,8 @@ class Gate:
             if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
                 raise _too_large()
             await self._app(scope, receive_within_limits, send_with_id)
+        except ClientDisconnect:
+            status = _CLIENT_LEFT
         except Exception as error:
             if not isinstance(error, Refusal):
                 self._log.exception("request failed", request_id=request_id.decode())

@@ -10,6 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
+from service.experiments.fields import KEY_PATTERN, NAME_PATTERN, TEXT_PATTERN
 from service.experiments.refusals import Cause, Fault, Refusal, refuse_faults
 
 MEDIA_TYPE = "application/problem+json"
@@ -43,6 +44,12 @@ _PLAINER = {
     "missing": "this field is required",
     "model_attributes_type": "must be a JSON object",
     "finite_number": "must be a finite number",
+}
+_PATTERNS = {
+    KEY_PATTERN: "use up to 64 letters, digits, dots, dashes and underscores, "
+    "starting with a letter or digit",
+    NAME_PATTERN: "must not contain control characters",
+    TEXT_PATTERN: "must not contain NUL",
 }
 
 
@@ -129,13 +136,14 @@ def _fault(error: Mapping[str, Any], body: Any) -> Fault:
         return "#", f"the body is not JSON: {error['ctx']['error']} at character {path[0]}"
     if source == "body":
         path = _without_union_labels(path, body, keep_last=kind == "missing")
-    detail = _PLAINER.get(kind) or error["msg"].removeprefix("Value error, ")
+    message = error["msg"].removeprefix("Value error, ").replace(" after validation", "")
+    detail = _PLAINER.get(kind, message)
     if kind.startswith("union_tag"):
         path.append(error["ctx"]["discriminator"].strip("'"))
         tags = error["ctx"].get("expected_tags")
         detail = f"must be one of {tags}" if tags else _PLAINER["missing"]
-    elif kind == "string_pattern_mismatch" and r"\x00" in error["ctx"]["pattern"]:
-        detail = "must not contain control characters"
+    elif kind == "string_pattern_mismatch":
+        detail = _PATTERNS.get(error["ctx"]["pattern"], detail)
     elif kind == "missing" and not path:
         detail = "send a JSON body"
     steps = (str(step)[:200].replace("~", "~0").replace("/", "~1") for step in path)

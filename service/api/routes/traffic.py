@@ -1,8 +1,9 @@
 """The routes in a client's request path."""
 
-from fastapi import FastAPI, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from service.api import answers
+from service.api.routes.lean import LeanRoute
 from service.api.routes.shared import (
     EXPERIMENT,
     KEYED,
@@ -16,42 +17,38 @@ from service.experiments.deciding import Decide, DecideBatch
 from service.experiments.requests import BatchRequest, DecisionRequest, RewardsRequest
 from service.experiments.rewarding import TakeRewards
 
+router = APIRouter(
+    prefix=EXPERIMENT,
+    tags=["Decisions and rewards"],
+    responses=WRITE_PROBLEMS,
+    route_class=LeanRoute,
+    generate_unique_id_function=lambda route: route.name,
+)
+
 _NO_OPTIONS = DecisionRequest()
 
 
-def add_traffic_routes(app: FastAPI) -> None:
-    @app.post(
-        f"{EXPERIMENT}/decisions",
-        status_code=201,
-        response_model=answers.Decision,
-        responses=WRITE_PROBLEMS,
-        openapi_extra=REPEATABLE,
-        tags=["Decisions and rewards"],
-    )
-    async def decide(request: Request, body: DecisionRequest | None = None) -> Response:
-        """Chooses the arms to play in the next round."""
-        body = body or _NO_OPTIONS
-        return json_response(await submit_once(request, Decide(body), body), 201)
+@router.post(
+    "/decisions", status_code=201, response_model=answers.Decision, openapi_extra=REPEATABLE
+)
+async def decide(request: Request, body: DecisionRequest | None = None) -> Response:
+    """Chooses the arms to play in the next round."""
+    body = body or _NO_OPTIONS
+    return json_response(await submit_once(request, Decide(body), body), 201)
 
-    @app.post(
-        f"{EXPERIMENT}/rewards",
-        response_model=answers.RewardReceipt,
-        responses=WRITE_PROBLEMS,
-        openapi_extra=KEYED,
-        tags=["Decisions and rewards"],
-    )
-    async def send_rewards(request: Request, body: RewardsRequest) -> Response:
-        """Takes any plays of any decisions, in any order, all or nothing. Repeats are harmless."""
-        return json_response(await submit(request, TakeRewards(body)))
 
-    @app.post(
-        f"{EXPERIMENT}/decisions/batch",
-        status_code=201,
-        response_model=answers.DecisionBatch,
-        responses=WRITE_PROBLEMS,
-        openapi_extra=REPEATABLE,
-        tags=["Decisions and rewards"],
-    )
-    async def decide_batch(request: Request, body: BatchRequest) -> Response:
-        """Makes the decisions of consecutive rounds."""
-        return json_response(await submit_once(request, DecideBatch(body), body), 201)
+@router.post("/rewards", response_model=answers.RewardReceipt, openapi_extra=KEYED)
+async def send_rewards(request: Request, body: RewardsRequest) -> Response:
+    """Takes any plays of any decisions, in any order, all or nothing. Repeats are harmless."""
+    return json_response(await submit(request, TakeRewards(body)))
+
+
+@router.post(
+    "/decisions/batch",
+    status_code=201,
+    response_model=answers.DecisionBatch,
+    openapi_extra=REPEATABLE,
+)
+async def decide_batch(request: Request, body: BatchRequest) -> Response:
+    """Makes the decisions of consecutive rounds."""
+    return json_response(await submit_once(request, DecideBatch(body), body), 201)

@@ -62,8 +62,7 @@ function showErrors(form, problem) {
   form.querySelector("[aria-invalid]")?.focus();
 }
 
-function describe(field, { pointer, detail: said }) {
-  const detail = said.replace(" after validation", "");
+function describe(field, { pointer, detail }) {
   const within = pointer.slice(field.dataset.pointer.length + 1);
   const [index] = within.split("/");
   if (/^\d+$/.test(index)) return `Entry ${Number(index) + 1}: ${detail}`;
