@@ -10,6 +10,7 @@ costs where there is nothing to gain. `reaction` and `steady` do the same for fo
 import math
 import random
 from collections.abc import Iterable, Sequence
+from itertools import product
 from pathlib import Path
 from statistics import fmean, median, stdev
 from typing import Any
@@ -17,7 +18,7 @@ from typing import Any
 import numpy as np
 import typer
 
-from markov_bandit import Bandit, Bernoulli, Model, Observation, Result, replay, simulate
+from markov_bandit import Bandit, Bernoulli, Model, Observation, Policy, Result, replay, simulate
 from service.core.standing import standing
 from service.lab.contenders import Entry, contenders
 from service.lab.log import read_log
@@ -28,6 +29,8 @@ ROUNDS = 10_000
 KEEP = "keep_until_disappointed"
 SERVED = ["round_robin_klucb", "klucb", "thompson", "restless"]
 LEARNED = {"name": "restless", "learn_dynamics": True}
+DEATH = "Leader dies"
+CHANGES = {DEATH: (0.0, 0.7), "Other arm rises to .99": (0.9, 0.99)}
 COINS = Model(Bernoulli(), (0.0, 1.0))
 
 app = typer.Typer(add_completion=False, help=__doc__)
@@ -77,7 +80,7 @@ def trace(
         policies: list[Entry] = [LEARNED, KEEP, {"name": "thompson", "learn_dynamics": True}]
         policies += ["restless"] * (delay == 0)
         found = replay(log, policies, plays=plays, restless=True, runs=runs, delay=delay, jobs=jobs)
-        row(delay, *(gain(result, unit) for result in found.results))
+        row(delay, *(gain(result, unit) for result in found.results), *[""] * (delay > 0))
 
 
 def chains(matrices: Iterable[Any], plays: int = 1) -> dict[str, Any]:
@@ -140,36 +143,36 @@ def play(bandit: Bandit, means: Sequence[float], rng: random.Random) -> None:
     bandit.observe(decision.arms[0], seen)
 
 
-def rounds_to_switch(bandit: Bandit, means: Sequence[float], rng: random.Random) -> float:
-    """Rounds until the second arm leads and has had most of the last 20 plays."""
-    start, plays = bandit.round, bandit.arms[1].usage.plays
-    while bandit.round - start < 20 * ROUNDS:
-        for _ in range(20):
-            play(bandit, means, rng)
-        before, plays = plays, bandit.arms[1].usage.plays
-        if plays - before > 10 and standing(bandit)[0] == 1:
-            return bandit.round - start
+def half_lives_to_switch(
+    policy: Policy, half_life: int, past: int, change: str, seed: int
+) -> float:
+    """Until the second arm has most plays in a tenth of a half-life, and if it rose, also leads."""
+    bandit, rng = Bandit(COINS, policy, 2, half_life=half_life), random.Random(seed)
+    for _ in range(past * half_life):
+        play(bandit, (0.9, 0.7), rng)
+    tenth, usage = half_life // 10, bandit.arms[1].usage
+    for tenths in range(1, 1000):
+        before = usage.plays
+        for _ in range(tenth):
+            play(bandit, CHANGES[change], rng)
+        if usage.plays - before > tenth / 2 and (change == DEATH or standing(bandit)[0] == 1):
+            return tenths / 10
     return math.inf
 
 
 @app.command()
-def reaction(runs: int = 10, half_life: int = 200) -> None:
+def reaction(runs: int = 5, half_life: int = 500) -> None:
     """The median and the longest reaction, in half-lives, to a change from means of .9 and .7."""
-    changes = {"Leader dies": (0.0, 0.7), "Poor arm rises to .99": (0.9, 0.99)}
-    pasts = (5, 50)
-    heading("Policy", *(f"{change}, after {past}" for change in changes for past in pasts))
+    cases = list(product(CHANGES, (5, 30)))
+    heading("Policy", *(f"{change}, after {past}" for change, past in cases))
     for contender in contenders(SERVED, COINS, 2):
         cells = []
-        for means in changes.values():
-            for past in pasts:
-                times = []
-                for seed in range(runs):
-                    bandit = Bandit(COINS, contender.build(seed), 2, half_life=half_life)
-                    rng = random.Random(seed)
-                    for _ in range(past * half_life):
-                        play(bandit, (0.9, 0.7), rng)
-                    times.append(rounds_to_switch(bandit, means, rng) / half_life)
-                cells.append(f"{median(times):.1f} ({max(times):.1f})")
+        for change, past in cases:
+            times = [
+                half_lives_to_switch(contender.build(seed), half_life, past, change, seed)
+                for seed in range(runs)
+            ]
+            cells.append(f"{median(times):.1f} ({max(times):.1f})")
         row(f"`{contender.policy}`", *cells)
 
 
