@@ -13,7 +13,7 @@ from itertools import chain
 from typing import Any
 
 import orjson
-from sqlalchemy import Column, Connection, Table
+from sqlalchemy import Column, Connection, Double, Table
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.exc import DBAPIError
 
@@ -26,6 +26,7 @@ class Statement:
 
     sql: str
     columns: tuple[Column[Any], ...]
+    packed: "Statement | None" = None  # For SQLite: the same rows as one JSON array.
 
 
 Write = tuple[Statement, Sequence[Row]]
@@ -54,8 +55,12 @@ def lookup(table: Table, *conditions: str) -> Statement:
         for number, condition in enumerate(conditions, 1)
     )
     # CROSS JOIN fixes SQLite's join order: from the keys given into the table's index.
-    sql = f"SELECT {column_list(table)} FROM {{given}} CROSS JOIN {table.name} WHERE {where}"
-    return Statement(sql, tuple(table.c[condition.split()[0]] for condition in conditions))
+    source, selected = f"FROM {{given}} CROSS JOIN {table.name} WHERE {where}", column_list(table)
+    given = tuple(table.c[condition.split()[0]] for condition in conditions)
+    packed = Statement(f"SELECT json_group_array(json_array({selected})) {source}", given)
+    has_floats = any(isinstance(column.type, Double) for column in table.columns)
+    # SQLite's JSON would round floats to 15 digits.
+    return Statement(f"SELECT {selected} {source}", given, None if has_floats else packed)
 
 
 class Bulk(ABC):
@@ -94,6 +99,14 @@ class Bulk(ABC):
 class SqliteBulk(Bulk):
     # Far below any build's limit on parameters, and few enough sizes to keep all prepared.
     _ROWS_AT_A_TIME = 64
+
+    def read(self, statement: Statement, rows: Sequence[Row]) -> list[Row]:
+        """The driver gives up the GIL at each row, and on a busy server waits to get it back."""
+        if statement.packed is None or not rows:
+            return super().read(statement, rows)
+        return [
+            row for (part,) in super().read(statement.packed, rows) for row in orjson.loads(part)
+        ]
 
     def _bind(
         self, statement: Statement, rows: Sequence[Row]

@@ -1,23 +1,26 @@
 """Reading an experiment's log in pages."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from sqlalchemy import select
 
 from service.experiments.records import DecisionRecord, HistoryRecord, Play, RewardRecord
 from service.experiments.views import LogPage
 from service.store import rows
-from service.store.bulk import Bulk, Statement
+from service.store.bulk import Bulk, Statement, lookup
 from service.store.fetching import LATE_REWARDS, REWARDS
 from service.store.tables import decisions, experiments, history
 
 PAGE_PLAYS = 3_000
 
+_ROUNDS = lookup(decisions, "experiment_id =", "round >", "round <=")
+
 
 def read_page(bulk: Bulk, id_: int, after_round: int, count: int) -> LogPage:
-    query = select(decisions).where(decisions.c.experiment_id == id_)
-    query = query.where(decisions.c.round > after_round).order_by(decisions.c.round).limit(count)
-    found = [rows.read_decision(row) for row in bulk.connection.execute(query)]
+    """Those of the next `count` rounds that the log holds."""
+    between = bulk.read(_ROUNDS, [(id_, after_round, after_round + count)])
+    found = sorted(map(rows.read_decision, between))
     plays = [(id_, arm, decision.round) for decision in found for arm in decision.arms]
     settled = select(experiments.c.settled_round).where(experiments.c.id == id_)
 
@@ -27,6 +30,10 @@ def read_page(bulk: Bulk, id_: int, after_round: int, count: int) -> LogPage:
     has_window = any(decision.deadline for decision in found)
     late = reported(LATE_REWARDS) if has_window else {}
     return LogPage(found, reported(REWARDS), late, bulk.connection.scalar(settled) or 0)
+
+
+def unpruned_rounds(head: Any) -> range:
+    return range(head.pruned_round + 1, head.round + 1)
 
 
 def read_history(bulk: Bulk, id_: int, after_number: int) -> list[HistoryRecord]:
@@ -40,19 +47,19 @@ def page_size(plays: int) -> int:
 
 
 def entries(
-    bulk: Bulk, id_: int, plays: int
+    bulk: Bulk, head: Any, plays: int
 ) -> Iterator[HistoryRecord | tuple[LogPage, DecisionRecord]]:
-    """The whole log in the order that it happened."""
+    """The log of the experiment with that row, in the order that it happened."""
+    id_ = head.id
     imports = _all_history(bulk, id_)
     imported = next(imports, None)
-    after_round = 0
-    while (page := read_page(bulk, id_, after_round, page_size(plays))).decisions:
+    for first in unpruned_rounds(head)[:: page_size(plays)]:
+        page = read_page(bulk, id_, first - 1, page_size(plays))
         for decision in page.decisions:
             while imported is not None and imported.round < decision.round:
                 yield imported
                 imported = next(imports, None)
             yield page, decision
-        after_round = page.decisions[-1].round
     if imported is not None:
         yield imported
         yield from imports

@@ -65,7 +65,7 @@ def list_decisions(database: Database, key: str, after: int, limit: int) -> View
     with database.reading() as bulk:
         head, catalogue = _catalogue(bulk, key)
         limit = min(limit, 4 * log.page_size(catalogue.definition.plays))
-        page = log.read_page(bulk, head.id, after, limit)
+        page = log.read_page(bulk, head.id, max(after, head.pruned_round), limit)
     items = [describe_logged_decision(catalogue, page, decision) for decision in page.decisions]
     has_more = items and items[-1]["round"] < head.round
     return {"items": items, "next_cursor": str(items[-1]["round"]) if has_more else None}
@@ -96,14 +96,11 @@ def export_log(database: Database, key: str) -> Iterator[list[export.Row]]:
                 records = log.read_history(bulk, head.id, after)
             yield [numbering.row(record) for record in records if record.number <= head.imported]
             after = records[-1].number if records else head.imported
-        after = head.pruned_round
-        while after < head.round:
-            count = min(log.page_size(catalogue.definition.plays), head.round - after)
+        rounds, size = log.unpruned_rounds(head), log.page_size(catalogue.definition.plays)
+        for first in rounds[::size]:
             with database.reading() as bulk:
-                page = log.read_page(bulk, head.id, after, count)
-            page.decisions[:] = [each for each in page.decisions if each.round <= head.round]
+                page = log.read_page(bulk, head.id, first - 1, min(size, rounds.stop - first))
             yield list(export.play_rows(catalogue, page))
-            after = page.decisions[-1].round if page.decisions else head.round
 
     return pages()
 

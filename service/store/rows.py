@@ -9,6 +9,7 @@ import orjson
 from pydantic import TypeAdapter
 
 from service.core.arm import Evidence, Usage
+from service.core.bandit import Bandit
 from service.core.lift import Group
 from service.core.observation import Observation
 from service.core.tally import Tally
@@ -79,45 +80,45 @@ def read_settings(row: Row, arm_rows: list[Row]) -> Settings:
     )
 
 
-def usage_row(id_: int, pruned: bool, arm: int, version: int, usage: Usage) -> Row:
-    return (
-        *(id_, pruned, arm, version, usage.ticket, usage.plays, usage.missed),
-        *(usage.faded_plays, usage.faded_missed, usage.faded_as_of),
-    )
+def usage_row(id_: int, pruned: bool, arm: int, version: int, bandit: Bandit) -> Row:
+    usage, faded = bandit.arms[arm].usage, None
+    if bandit.half_life is not None:
+        faded = to_json((usage.faded_plays, usage.faded_missed, usage.faded_as_of))
+    return id_, pruned, arm, version, usage.ticket, usage.plays, usage.missed, faded
 
 
 def read_usage(experiment: Experiment, row: Row) -> None:
-    _, _, arm, _, ticket, *counters = row
+    _, _, arm, _, ticket, plays, missed, faded = row
     active = arm not in experiment.settings.retired
-    experiment.bandit.arms[arm].usage = Usage(ticket, active, *counters)
+    weighted = orjson.loads(faded) if faded else ()
+    experiment.bandit.arms[arm].usage = Usage(ticket, active, plays, missed, *weighted)
 
 
 def evidence_row(id_: int, pruned: bool, arm: int, version: int, experiment: Experiment) -> Row:
-    evidence, reporting = experiment.bandit.arms[arm].evidence, experiment.reporting[arm]
+    evidence = experiment.bandit.arms[arm].evidence
     lifetime, weighted = evidence.lifetime, evidence.weighted
     return (
-        *(id_, pruned, arm, version, int(lifetime.count), lifetime.total, lifetime.mean),
-        *(to_json(lifetime.state_counts), to_json(lifetime.transitions)),
-        *(to_json(evidence.adjacent), to_json(evidence.recency)),
+        *(id_, pruned, arm, version, int(lifetime.count), evidence.skipped),
+        to_json((lifetime.total, lifetime.mean)),
+        *map(to_json, (lifetime.state_counts, lifetime.transitions, evidence.adjacent)),
+        *map(to_json, (evidence.recency, experiment.reporting[arm])),
         None if weighted is lifetime else to_json(weighted),
         evidence.latest and to_json(evidence.latest),
-        *(evidence.skipped, reporting.reports, reporting.newest_play, reporting.usual_delay),
     )
 
 
 def read_evidence(experiment: Experiment, row: Row) -> None:
-    arm = row[2]
-    count, total, mean, states, transitions, adjacent, recency, faded, latest, skipped = row[4:14]
-    weighted = lifetime = Tally(_counts(states), _counts(transitions), float(count), total, mean)
+    _, _, arm, _, count, skipped, sums, *counts, reporting, faded, latest = row
+    states, transitions, adjacent, recency = map(_counts, counts)
+    weighted = lifetime = Tally(states, transitions, float(count), *orjson.loads(sums))
     if faded is not None:
         weighted = Tally(**orjson.loads(faded))
         weighted.state_counts = array("d", weighted.state_counts)
         weighted.transitions = array("d", weighted.transitions)
     newest = Observation(**orjson.loads(latest)) if latest else None
-    experiment.bandit.arms[arm].evidence = Evidence(
-        lifetime, weighted, _counts(adjacent), _counts(recency), skipped, newest
-    )
-    experiment.reporting[arm] = Reporting(*row[14:])
+    evidence = Evidence(lifetime, weighted, adjacent, recency, skipped, newest)
+    experiment.bandit.arms[arm].evidence = evidence
+    experiment.reporting[arm] = Reporting(**orjson.loads(reporting))
 
 
 def decision_row(id_: int, decision: DecisionRecord) -> Row:

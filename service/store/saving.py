@@ -75,9 +75,8 @@ class Changes:
         self, loaded: Loaded, usage: Iterable[int], evidence: Iterable[int], *, pruned: bool
     ) -> None:
         id_, version, experiment = loaded.id, loaded.version, loaded.experiment
-        arms = experiment.bandit.arms
         self._rows[_USAGE] += [
-            rows.usage_row(id_, pruned, arm, version, arms[arm].usage) for arm in usage
+            rows.usage_row(id_, pruned, arm, version, experiment.bandit) for arm in usage
         ]
         self._rows[_EVIDENCE] += [
             rows.evidence_row(id_, pruned, arm, version, experiment) for arm in evidence

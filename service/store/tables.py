@@ -1,8 +1,8 @@
 """The schema. Every key starts with the experiment's id, and no table has a second index on the
 write path.
 
-Times are microseconds since 1970. Lists of numbers are JSON text, which both databases keep
-digit for digit.
+Times are microseconds since 1970. An arm's real-valued sums are JSON text: both databases keep it
+digit for digit, and SQLite can then return thousands of arms as one value (see `bulk`).
 """
 
 from typing import Any
@@ -83,17 +83,17 @@ arm_usage = _state_table(
     "arm_usage",
     *_keys(pruned=Boolean, arm=Integer),
     *_required(version=BigInteger, ticket=BigInteger, plays=BigInteger, missed=BigInteger),
-    *_required(faded_plays=Double, faded_missed=Double, faded_as_of=BigInteger),
+    *_optional(faded=Text),
 )
 arm_usage.dialect_kwargs["sqlite_with_rowid"] = False
 
 arm_evidence = _state_table(
     "arm_evidence",
     *_keys(pruned=Boolean, arm=Integer),
-    *_required(version=BigInteger, observations=BigInteger, total=Double, mean=Double),
-    *_required(state_counts=Text, transitions=Text, adjacent=Text, recency=Text),
+    *_required(version=BigInteger, observations=BigInteger, skipped=BigInteger),
+    *_required(total_and_mean=Text, state_counts=Text, transitions=Text, adjacent=Text),
+    *_required(recency=Text, reporting=Text),
     *_optional(faded=Text, latest=Text),
-    *_required(skipped=BigInteger, reports=BigInteger, newest_play=BigInteger, usual_delay=Double),
 )
 
 pruned_totals = _state_table("pruned_totals", *_required(totals=Text))

@@ -48,7 +48,7 @@ def verify(database: Database, key: str) -> list[str]:
     with database.reading() as bulk:
         stored = load(bulk, key)
         recount = _pruned_so_far(bulk, stored.id, stored.experiment.progress.pruned_round)
-        for entry in log.entries(bulk, stored.id, stored.experiment.bandit.plays):
+        for entry in log.entries(bulk, find(bulk, key), stored.experiment.bandit.plays):
             if isinstance(entry, HistoryRecord):
                 recount.add_history(entry)
             else:
@@ -83,7 +83,7 @@ def _prune_log(bulk: Bulk, key: str, cutoff: int) -> Counter[str]:
     pruned: Counter[str] = Counter()
     arms: set[int] = set()
     last_imported = 0
-    for entry in islice(log.entries(bulk, id_, bandit.plays), log.page_size(bandit.plays)):
+    for entry in islice(log.entries(bulk, head, bandit.plays), log.page_size(bandit.plays)):
         if isinstance(entry, HistoryRecord):
             if entry.created_at > cutoff:
                 break

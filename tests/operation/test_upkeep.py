@@ -29,7 +29,7 @@ def execute(url, statement, key):
 
 def test_verify_names_what_was_tampered_with(database_url):
     damage = {
-        "UPDATE arm_evidence SET total = total + 1 WHERE {ours} AND arm = 1": "'b': total reward",
+        "UPDATE arm_evidence SET total_and_mean = '[7, 1]' WHERE {ours} AND arm = 1": "'b': total",
         "UPDATE arm_usage SET plays = plays - 1 WHERE {ours} AND arm = 0": "'a': plays",
         "UPDATE rewards SET state = 0, value = 0 WHERE {ours} AND round = 5": "state counts",
         "DELETE FROM decisions WHERE {ours} AND round = 7": "lacks rounds 7 to 7",
