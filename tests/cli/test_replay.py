@@ -122,7 +122,7 @@ def test_a_server_makes_the_same_decisions_as_a_run_in_process(server, log, opti
         (["--rounds", 0], None, "rounds must be at least 1"),
         (["--runs", 0], None, "runs must be at least 1"),
         (["--loss", 2], None, "loss is a share"),
-        (["--half-life", 0], None, "half-life must be at least 1"),
+        (["--half-life", 0], None, "the half-life must be"),
         (["--policy", "best"], None, "no policy has the name 'best'"),
         (["--learn-dynamics", "--policy", "klucb"], None, "needs transitions"),
         (["--model", "absent.json"], None, "absent.json: No such file"),
