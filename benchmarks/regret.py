@@ -4,7 +4,7 @@
 
 Runs come in batches, and batch n has the seed n for every policy, so policies meet the same
 sequences. Rare long lock-ins make some cells need many more runs than others. It all takes about
-90 minutes of one core. `--minutes` stops early with fewer runs in every cell, and with `--keep`
+three hours of one core. `--minutes` stops early with fewer runs in every cell, and with `--keep`
 a later call goes on from there.
 """
 
@@ -64,15 +64,15 @@ class Row:
 
 
 ROWS = (
-    Row("komiyama-1", 10_000, (2, 0, 3, 40, 40, 16, 1)),
-    Row("komiyama-2", 10_000, (1, 0, 1, 3, 3, 2, 1)),
-    Row("garivier-cappe", 10_000, (1, 0, 1, 4, 4, 2, 1)),
-    Row("sticky-0.05", 50_000, (6, 0, 10, 30, 40, 180, 0)),
-    Row("sticky-0.01", 50_000, (6, 0, 0, 40, 50, 90, 0)),
+    Row("komiyama-1", 10_000, (1, 0, 1, 10, 10, 8, 1)),
+    Row("komiyama-2", 10_000, (1, 0, 1, 2, 2, 2, 1)),
+    Row("garivier-cappe", 10_000, (1, 0, 1, 2, 2, 2, 1)),
+    Row("sticky-0.05", 50_000, (2, 0, 0, 60, 80, 150, 6)),
+    Row("sticky-0.01", 50_000, (2, 0, 0, 70, 90, 120, 6)),
     Row("radio_5g_cqi.csv", 10_000, (1, 0, 0, 0, 7, 7, 2), plays=2),
-    Row("servers_uptime.csv", 10_000, (1, 0, 0, 0, 6, 10, 1), plays=2),
-    Row("radio_ble_slots.csv", 10_000, (2, 0, 0, 0, 24, 24, 1), plays=1),
-    Row("moulos", 1_000_000, (10, 8, 0, 0, 0, 0, 0)),
+    Row("servers_uptime.csv", 10_000, (1, 0, 0, 0, 5, 6, 1), plays=2),
+    Row("radio_ble_slots.csv", 10_000, (1, 0, 0, 0, 24, 24, 1), plays=1),
+    Row("moulos", 1_000_000, (5, 4, 0, 0, 0, 0, 0)),
 )
 
 
