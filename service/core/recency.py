@@ -19,7 +19,6 @@ from bisect import bisect_left
 
 import numpy as np
 
-from service.core.families.base import Floats
 from service.core.observation import NO_STATE, Observation
 from service.core.tally import zeros
 
@@ -69,14 +68,14 @@ def record_recency(
 def recent_observations(recency: "array[float]") -> list[tuple[float, float]]:
     """Rounds and values, oldest first. The newest observation is always among them."""
     slots = sorted(zip(recency[_ROUNDS:_VALUES], recency[_VALUES:_SUMS], strict=True))
-    return [slot for slot in slots if slot[0]]
+    return slots if slots[0][0] else [slot for slot in slots if slot[0]]
 
 
-def pair_sums(recency: "array[float]", as_of: int, half_life: float | None) -> Floats:
+def pair_sums(recency: "array[float]", as_of: int, half_life: float | None) -> "array[float]":
     """The sums over pairs and any transition counts after them, weighted as in round `as_of`."""
-    sums = np.frombuffer(recency[_SUMS:])
+    sums = recency[_SUMS:]
     if half_life is not None:
-        sums *= math.exp2((recency[0] - as_of) / half_life)
+        np.frombuffer(sums)[:] *= math.exp2((recency[0] - as_of) / half_life)
     return sums
 
 

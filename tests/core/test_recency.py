@@ -57,7 +57,7 @@ def test_any_order_of_arrival_gives_the_sums_of_round_order(states, half_life, s
     in_order = recorded(states, observations, half_life)
     for arrivals in (observations, observations[::-1], shuffled):
         recency = recorded(states, arrivals, half_life)
-        sums = pair_sums(recency, observations[-1].round, half_life)
+        sums = np.array(pair_sums(recency, observations[-1].round, half_life))
         assert sums == pytest.approx(expected, abs=1e-9)
         assert recency == pytest.approx(in_order, abs=1e-6)
 

@@ -9,7 +9,8 @@ _MEANS = 1 / (1 + np.exp(-_LOGITS))
 _BORDERS = 1 / (1 + np.exp(-(_LOGITS[1:] + _LOGITS[:-1]) / 2))
 _SIZES = np.append(np.geomspace(1e-13, 40, 70), 1e4)
 _RADII = np.concatenate([-_SIZES[::-1], [0.0], _SIZES])
-_COLUMNS = np.arange(float(len(_RADII)))
+_LEAST_RADIUS, _MOST_RADIUS = np.array(_RADII[0]), np.array(_RADII[-1])
+_LATER_RADII = _RADII[1:]
 _ROW_STARTS = np.arange(len(_MEANS)) * len(_RADII)
 
 
@@ -31,14 +32,14 @@ class RoughBounds:
             moves = family.bounds(means, np.tile(_RADII, len(rows))) - means
             room = np.tile(self._ends, len(rows)) - means
             shares[rows] = (moves / np.where(room, room, 1.0)).reshape(len(rows), -1)
-        slopes = np.diff(shares, append=shares[:, -1:])
-        self._slopes, self._intercepts = slopes.ravel(), (shares - slopes * _COLUMNS).ravel()
+        slopes = np.diff(shares, append=shares[:, -1:]) / np.diff(_RADII, append=np.inf)
+        self._slopes, self._intercepts = slopes.ravel(), (shares - slopes * _RADII).ravel()
 
     def __call__(self, means: Floats, radii: Floats) -> Floats:
         means = np.minimum(np.maximum(means, self._lowest), self._highest)
-        places = np.interp(radii, _RADII, _COLUMNS)
-        columns = places.astype(np.intp)
+        radii = np.minimum(np.maximum(radii, _LEAST_RADIUS), _MOST_RADIUS)
+        columns = _LATER_RADII.searchsorted(radii, "right")
         cells = _ROW_STARTS[self._borders.searchsorted(means)] + columns
-        shares = self._intercepts[cells] + self._slopes[cells] * places
+        shares = self._intercepts[cells] + self._slopes[cells] * radii
         found: Floats = means + shares * (self._ends[columns] - means)
         return found

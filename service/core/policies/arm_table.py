@@ -62,6 +62,12 @@ class ArmTable:
 
     def best(self, scores: Floats, count: int, excluded: Set[int]) -> list[int]:
         """The active, observed arms with the highest scores. Of equals, the least played."""
+        if count == 1 and not excluded and not self._closed:
+            first = int(scores.argmax())
+            if (
+                first + int(scores[::-1].argmax()) == len(scores) - 1
+            ):  # It is also the last: no tie.
+                return [first]
         ranks = -scores
         if excluded or self._closed:
             ranks[[*excluded, *self._closed]] = np.nan  # Sorts after every number.

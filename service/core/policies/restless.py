@@ -28,7 +28,7 @@ _ZERO, _ONE, _TINY = np.array(0.0), np.array(1.0), np.array(1e-12)
 def _divergences(generator: np.random.Generator, shape: tuple[int, int]) -> Floats:
     """Draws of ±z²/2. Low ones shrink, since benching a leader teaches little."""
     normal = generator.standard_normal(shape)
-    return normal * normal * np.where(normal > 0, 0.5, -0.5 * _DOWNWARD_SHARE)
+    return np.abs(normal) * np.maximum(0.5 * normal, 0.5 * _DOWNWARD_SHARE * normal)
 
 
 class Restless:
@@ -63,7 +63,8 @@ class Restless:
         delay = bandit.round - outlook.newest_round
         if delay:
             news *= outlook.persistence**delay
-        scores = means + leads + news
+        scores = means + leads
+        scores += news
         if outlook.corrections is not None:
             columns = np.minimum(ages, HORIZON + 1).astype(np.intp)
             scores += outlook.corrections[np.arange(len(ages)), columns]
@@ -79,7 +80,9 @@ class Restless:
         if self._table.weights is not None:
             observations = observations * self._table.weights
         total = observations + prior
-        means = (outlook.means * observations + prior * hope) / total
+        means = outlook.means * observations
+        means += prior * hope
+        means /= total
         # Draws widen over time, or an arm that started badly might never recover.
         boldness = max(_LEAST_BOLDNESS, 1 - _BOLDNESS_LAG / math.log(bandit.clock() + 2))
         radii = self._draws.at(bandit.round, len(means)) * (boldness / total)
@@ -98,9 +101,9 @@ def _whittle_premium(
     """
     shifts, mixing = leads / outlook.swing, outlook.mixing
     chances = np.maximum(usual_chances + shifts, _ZERO)
-    recovery = np.maximum(-shifts, _ZERO) * mixing
+    recovery = np.minimum(shifts, _ZERO) * mixing  # Negated.
     # A low arm's chances rise while it waits, which makes a look now worth less.
-    odds = np.maximum(chances - ages * recovery, _TINY)
-    index = odds / (odds + recovery + mixing * (_ONE - usual_chances))
+    odds = np.maximum(chances + ages * recovery, _TINY)
+    index = odds / (odds - recovery + mixing * (_ONE - usual_chances))
     premium: Floats = np.maximum(index - chances, _ZERO)
     return premium

@@ -44,14 +44,15 @@ class GivenChains:
 
     def _level(self, mean: float) -> int:
         level = int((mean - self._lowest) / self._width * _MEAN_LEVELS)
-        return min(max(level, 0), _MEAN_LEVELS - 1)
+        return 0 if level < 0 else level if level < _MEAN_LEVELS else _MEAN_LEVELS - 1
 
 
 def single_steps(evidence: Evidence, half_life: float | None) -> Floats:
     """The counts of an arm's transitions from one round to the next."""
     tally = evidence.weighted
     longer = pair_sums(evidence.recency, tally.as_of, half_life)[-len(tally.transitions) :]
-    return np.maximum(tally.transitions - longer, 0.0).reshape(len(tally.state_counts), -1)
+    steps: Floats = np.maximum(np.subtract(tally.transitions, longer), 0.0)
+    return steps.reshape(len(tally.state_counts), -1)
 
 
 def chain_forecast(

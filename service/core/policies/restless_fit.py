@@ -27,14 +27,15 @@ _HALF, _ONE = np.array(0.5), np.array(1.0)  # Numpy would convert plain floats o
 
 @dataclass(slots=True)
 class Fit:
-    """By memory: its log-likelihood, and the mean and variance that it implies.
+    """By memory: its log-likelihood, and the mean (total / weight) and variance that it implies.
 
     `observations` is how many independent ones the mean is worth. Rewards that have states are
     scaled to run from 0 to 1. With two states the variance follows from the mean, and is None.
     """
 
     log_likelihoods: Floats
-    means: Floats
+    totals: Floats
+    weights: Floats
     observations: Floats
     variances: Floats | None
 
@@ -70,7 +71,8 @@ def _transition_moments(rewards: Floats) -> Floats:
 
 def _over_all_means(log_likelihoods: Floats, weights: Floats) -> Floats:
     """Laplace's method: a memory that leaves more means plausible is the likelier for it."""
-    return np.asarray(log_likelihoods - _HALF * np.log(weights))
+    corrected: Floats = log_likelihoods - _HALF * np.log(weights)
+    return corrected
 
 
 _LEAST_SQUARES = _least_squares()
@@ -110,7 +112,7 @@ class TwoStateFitter:
     def __call__(self, evidence: Evidence, half_life: float | None) -> Fit:
         tally, size = evidence.weighted, len(MEMORIES)
         pairs = pair_sums(evidence.recency, tally.as_of, half_life)
-        sums = self._table.dot(np.concatenate((pairs, tally.transitions + tally.state_counts)))
+        sums = self._table.dot(np.frombuffer(pairs + tally.transitions + tally.state_counts))
         weights, totals = sums[:size], sums[size : 2 * size]
         observations, counts = sums[2 * size : 3 * size], sums[3 * size :]
         steadied = (totals + _HALF) / (weights + _ONE)
@@ -118,8 +120,8 @@ class TwoStateFitter:
         chances = self._slopes.take(seen, 0)
         chances *= np.minimum(np.maximum(steadied, self._least_means), self._most_means)
         chances += self._intercepts.take(seen, 0)
-        at_best_mean = counts[seen].dot(np.log(chances, chances))
-        return Fit(_over_all_means(at_best_mean, weights), totals / weights, observations, None)
+        at_best_mean = counts.take(seen).dot(np.log(chances, chances))
+        return Fit(_over_all_means(at_best_mean, weights), totals, weights, observations, None)
 
 
 class MomentFitter:
@@ -153,13 +155,13 @@ class MomentFitter:
             trust = 1.0
         at_best_mean = (sharpness - count * np.log(variances + _LEAST_WEIGHT)) / 2
         log_likelihoods = trust * _over_all_means(at_best_mean, weights)
-        scaled = (means - self._lowest) / width
-        return Fit(log_likelihoods, scaled, observations, variances / width**2)
+        scaled = (totals - self._lowest * weights) / width
+        return Fit(log_likelihoods, scaled, weights, observations, variances / width**2)
 
     def _all_moments(self, evidence: Evidence, half_life: float | None, variance: float) -> Floats:
         """The moments by class of gap, with the observations that recency leaves to the tally."""
         tally = evidence.weighted
-        sums = pair_sums(evidence.recency, tally.as_of, half_life)
+        sums = np.frombuffer(pair_sums(evidence.recency, tally.as_of, half_life))
         moments = sums[: GAP_CLASSES * MOMENTS].reshape(GAP_CLASSES, MOMENTS)
         paired = moments.sum(axis=0)
         if self._family is None:

@@ -54,6 +54,7 @@ class Outlook:
         self.means[:] = self.observations[:] = self.mixing[:] = self.swing[:] = 1.0
         self._no_yield = 0.0 if rewards else -math.inf
         self._yields = np.full(arms, self._no_yield)
+        self._ones = np.ones(arms)  # A product with these is quicker than `sum`.
         self.curiosity = np.zeros(arms)  # Falls with each play whose reward is still to come.
         self.newest_round = 0
         traced = 2 < len(rewards) <= MOST_TRACED_STATES
@@ -69,9 +70,9 @@ class Outlook:
                 continue
             self._yields[position] = self._yield(evidence) if arm.usage.active else self._no_yield
             unanswered = arm.usage.plays - (latest.play if latest else count)
-            self.curiosity[position] = _WORTH_OF_NEWS / (1 + max(unanswered, 0))
-            if latest is not None:
-                self.newest_round = max(self.newest_round, latest.round)
+            self.curiosity[position] = _WORTH_OF_NEWS / (1 + unanswered if unanswered > 0 else 1)
+            if latest is not None and latest.round > self.newest_round:
+                self.newest_round = latest.round
             if count != self._fitted_counts[position]:
                 self._fitted_counts[position] = count
                 self._fits[position] = fit = self._fitter(evidence, bandit.half_life)
@@ -87,7 +88,7 @@ class Outlook:
         best: float = self._yields.item(self._yields.argmax())
         if not len(self._rewards):
             return best  # One arm could drag an average of unbounded rewards anywhere.
-        return (best + float(self._yields.sum()) / active_arms) / 2
+        return (best + float(self._yields.dot(self._ones)) / active_arms) / 2
 
     def _yield(self, evidence: Evidence) -> float:
         tally = evidence.weighted
@@ -98,10 +99,11 @@ class Outlook:
     def _describe(self, position: int, evidence: Evidence, half_life: float | None) -> None:
         fit, memory, latest = self._fits[position], self._memories.picked[position], evidence.latest
         clarity, persistence = MEMORIES[memory]
-        mean, observations = fit.means.item(memory), fit.observations.item(memory)
+        mean = fit.totals.item(memory) / fit.weights.item(memory)
+        observations = fit.observations.item(memory)
         variance = math.inf if fit.variances is None else fit.variances.item(memory)
         if len(self._rewards):
-            mean = min(max(mean, 0.0), 1.0)
+            mean = 0.0 if mean < 0.0 else 1.0 if mean > 1.0 else mean
             steadied = (mean * observations + 0.5) / (observations + 1)
             dispersion = min(1.0, variance / (steadied * (1 - steadied)))
             swing = min(1.0, _SWING * math.sqrt(clarity * dispersion))
@@ -143,13 +145,14 @@ class Outlook:
 def _filtered(evidence: Evidence, clarity: float, persistence: float) -> tuple[float, float]:
     """A Kalman filter over the recent rewards: their weighted sum, and the sum of the weights."""
     reading = confidence = previous = 0.0
-    doubt = clarity
+    doubt, noise = clarity, 1.0 - clarity
     for round_, value in recent_observations(evidence.recency):
         kept = persistence ** (round_ - previous)
         doubt = clarity + kept * kept * (doubt - clarity)
-        gain = doubt / (doubt + 1 - clarity)
-        reading = (1 - gain) * kept * reading + gain * value
-        confidence = (1 - gain) * kept * confidence + gain
-        doubt *= 1 - gain
+        gain = doubt / (doubt + noise)
+        kept *= 1.0 - gain
+        reading = kept * reading + gain * value
+        confidence = kept * confidence + gain
+        doubt = gain * noise
         previous = round_
     return reading, confidence
