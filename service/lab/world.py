@@ -79,22 +79,19 @@ class Episode:
     def regret(self) -> Floats:
         """The regret at each checkpoint, once all are marked.
 
-        Rested: the best means less the means played. Restless: what the best fixed arms of the
-        whole run earned on the same steps, less what was earned.
+        Rested: the best means less the means played. Restless: what the arms with the best means
+        earned on the same steps, less what was earned.
         """
         marks = np.array(self._marks)
         if not self._world.restless:
             return marks
         lengths = [end - start for start, end in pairwise([0, *self._world.checkpoints()])]
-        earned = np.cumsum(
-            [
-                [sum(map(itemgetter(1), islice(sequence, length))) for length in lengths]
-                for sequence in self._start()
-            ],
-            axis=1,
-        )
-        best = np.argsort(earned[:, -1])[-self._world.plays :]
-        regret: Floats = earned[best].sum(axis=0) - marks
+        sequences = self._start()
+        earned = [
+            [sum(map(itemgetter(1), islice(sequences[arm], length))) for length in lengths]
+            for arm in np.argsort(self._means)[-self._world.plays :]
+        ]
+        regret: Floats = np.sum(earned, axis=0).cumsum() - marks
         return regret
 
     def _start(self) -> list[Iterator[Step]]:
