@@ -13,7 +13,7 @@ import tempfile
 import time
 import uuid
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -102,15 +102,13 @@ class Run:
         headers = {"Idempotency-Key": uuid.uuid4().hex}
         async with asyncio.timeout(RECOVERY_SECONDS):
             while True:
-                url = self._random.choice(self._servers).url + path
-                try:
-                    response = await http.post(url, json=body, headers=headers)
-                    if response.status_code != 503:
-                        self.outcome.writes += 1
-                        return response.raise_for_status().json()
-                except httpx.TransportError:
-                    pass
-                self.outcome.retries += 1
+                for server in self._random.sample(self._servers, len(self._servers)):
+                    with suppress(httpx.TransportError):
+                        response = await http.post(server.url + path, json=body, headers=headers)
+                        if response.status_code != 503:
+                            self.outcome.writes += 1
+                            return response.raise_for_status().json()
+                    self.outcome.retries += 1
                 await asyncio.sleep(0.1)
 
     def audit(self) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.over_http.load import Row, create
 from service.store.connecting import open_database
 from tests.support.experiments import Trial, reward
-from tests.support.servers import Server, wait_until
+from tests.support.servers import Server
 
 
 def megabytes(server: Server, field: str = "VmRSS") -> float:
@@ -66,11 +66,12 @@ def large_jobs(server: Server) -> Iterator[Row]:
     server.kill()
     time.sleep(seconds)
     server.start()
-    yield _beside_traffic(
-        server,
-        "Close a million overdue plays",
-        lambda: wait_until(lambda: time.sleep(0.2) or backlog.total("pending") == 0, 600),
-    )
+
+    def drained() -> None:
+        while backlog.total("pending"):
+            time.sleep(0.2)
+
+    yield _beside_traffic(server, "Close a million overdue plays", drained)
 
 
 def _beside_traffic(server: Server, name: str, job: Callable[[], object]) -> Row:
