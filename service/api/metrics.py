@@ -52,7 +52,7 @@ class _WriterCollector(Collector):
         for name, count, meaning in (
             ("decisions", "decisions", "Decisions committed."),
             ("rewards", "accepted", "Rewards accepted."),
-            ("duplicate_rewards", "duplicate", "Rewards that had been sent before."),
+            ("duplicate_rewards", "duplicates", "Rewards that had been sent before."),
             ("late_rewards", "late", "Rewards that came after their window or a pruning."),
             ("defaulted_rewards", "defaulted", "Plays whose window closed without a reward."),
         ):

@@ -30,6 +30,9 @@ class ObservationOrder:
     def insert(self, observation: Observation) -> Neighbours:
         """Adds the observation unless its round is known, and returns those on either side."""
         known = self._observations
+        if known and known[-1].round < observation.round:
+            known.append(observation)
+            return known[-2], None
         index = bisect_left(known, observation.round, key=_ROUND)
         if index == len(known) or known[index].round != observation.round:
             known.insert(index, observation)

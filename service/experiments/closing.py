@@ -29,7 +29,7 @@ class CloseWindows(Command[bool]):
 
     def want_details(self, experiment: Experiment, ledger: Ledger) -> None:
         decisions = (ledger.decisions[round_] for round_ in self._rounds)
-        self._due = list(takewhile(lambda decision: _is_due(decision.deadline, ledger), decisions))
+        self._due = list(takewhile(lambda decision: decision.is_overdue(ledger.now), decisions))
         for decision in self._due:
             want_subject(experiment, ledger, decision)
             ledger.wanted_rewards.update((arm, decision.round) for arm in decision.arms)
@@ -45,11 +45,7 @@ class CloseWindows(Command[bool]):
             following = ledger.decisions.get(progress.settled_round + 1)
             following = following or next(iter(ledger.new_decisions), None)
             progress.next_deadline = following.deadline if following else None
-        return _is_due(progress.next_deadline, ledger)
-
-
-def _is_due(deadline: int | None, ledger: Ledger) -> bool:
-    return deadline is not None and ledger.now > deadline
+        return progress.next_deadline is not None and ledger.now > progress.next_deadline
 
 
 def _close(experiment: Experiment, ledger: Ledger, decision: DecisionRecord) -> None:

@@ -65,7 +65,7 @@ class Progress:
 
 @dataclass(slots=True)
 class Reporting:
-    """How one arm's rewards have been arriving, to notice when they stop."""
+    """How one arm's rewards have been arriving, to spot new ones quickly and to notice silence."""
 
     reports: int = 0
     newest_play: int = 0

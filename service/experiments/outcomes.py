@@ -30,6 +30,8 @@ class Outcomes:
         self._by_name = {state.name: (index, state.reward) for index, state in enumerate(states)}
 
     def read(self, state: str | None, value: float | None) -> tuple[int, float]:
+        if value is None and state in self._by_name:
+            return self._by_name[state]
         model = self._model
         if isinstance(model, MarkovModel):
             if value is not None:

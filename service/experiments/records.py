@@ -31,6 +31,9 @@ class DecisionRecord(NamedTuple):
     holdout: bool
     subject: str | None
 
+    def is_overdue(self, now: int) -> bool:
+        return self.deadline is not None and now > self.deadline
+
 
 class RewardRecord(NamedTuple):
     """What a client reported for a play. A play with none whose window closed was defaulted."""

@@ -1,5 +1,6 @@
 """Taking rewards: any plays of any decisions, in any order, all or nothing."""
 
+from service.core.observation import Observation
 from service.experiments.earnings import credit, want_subject
 from service.experiments.experiment import Experiment
 from service.experiments.ledger import Command, Ledger
@@ -18,6 +19,8 @@ class TakeRewards(Command[dict[str, int]]):
         self._rewards = request.rewards
         self.items = len(request.rewards)
         self._rounds: dict[str, int] = {}
+        self._reports: list[_Report | None] = []
+        self._faults: list[Fault] = []
 
     def want_decisions(self, experiment: Experiment, ledger: Ledger) -> None:
         ids = {reward.decision_id for reward in self._rewards}
@@ -25,31 +28,37 @@ class TakeRewards(Command[dict[str, int]]):
         ledger.wanted_decisions.update(self._rounds.values())
 
     def want_details(self, experiment: Experiment, ledger: Ledger) -> None:
-        definition, arms = experiment.definition, experiment.bandit.arms
-        for reward in self._rewards:
-            decision = ledger.decisions.get(self._rounds[reward.decision_id])
-            arm = experiment.positions.get(reward.arm)
-            if decision is None or arm is None:
+        decisions = {
+            id_: decision
+            for id_, round_ in self._rounds.items()
+            if (decision := ledger.decisions.get(round_))
+            and experiment.decision_id(decision) == id_
+        }
+        self._reports, self._faults = [], []
+        for index, reward in enumerate(self._rewards):
+            try:
+                report = self._read(
+                    experiment, reward, decisions.get(reward.decision_id), ledger.now
+                )
+            except BadOutcome as error:
+                self._faults.append(error.at(f"#/rewards/{index}"))
                 continue
-            play = (arm, decision.round)
-            ledger.wanted_rewards.add(play)
-            if decision.deadline is not None:
-                if _is_late(decision, ledger):
-                    ledger.wanted_late.add(play)
-            elif (latest := arms[arm].evidence.latest) and decision.round < latest.round:
-                ledger.wanted_neighbours.add(play)
-        if definition.holdout is not None and definition.reward_window is None:
-            for round_ in set(self._rounds.values()) & ledger.decisions.keys():
-                decision = ledger.decisions[round_]
+            self._reports.append(report)
+            if report is not None:
+                _want_surroundings(experiment, ledger, *report)
+        if experiment.definition.holdout and experiment.definition.reward_window is None:
+            for decision in decisions.values():
                 want_subject(experiment, ledger, decision)
-                ledger.wanted_rewards.update((arm, round_) for arm in decision.arms)
+                ledger.wanted_rewards.update((arm, decision.round) for arm in decision.arms)
 
     def apply(self, experiment: Experiment, ledger: Ledger) -> dict[str, int]:
+        if self._faults:
+            raise refuse_faults(self._faults, Cause.INVALID_REWARD)
         accepted: dict[Play, _Report] = {}
         kept_late: dict[Play, RewardRecord] = {}
         conflicts: list[Fault] = []
         duplicates = late = 0
-        for index, report in enumerate(self._read_all(experiment, ledger)):
+        for index, report in enumerate(self._reports):
             if report is None:
                 late += 1
                 continue
@@ -58,7 +67,7 @@ class TakeRewards(Command[dict[str, int]]):
             known = accepted[play][1] if play in accepted else ledger.rewards.get(play)
             if known is not None and known.outcome == record.outcome:
                 duplicates += 1
-            elif _is_late(decision, ledger):
+            elif decision.is_overdue(ledger.now):
                 first = ledger.late.get(play) or kept_late.setdefault(play, record)
                 is_repeat = first is not record and first.outcome == record.outcome
                 duplicates += is_repeat
@@ -73,46 +82,37 @@ class TakeRewards(Command[dict[str, int]]):
 
         for decision, record in accepted.values():
             _accept(experiment, ledger, decision, record)
-        ledger.late.update(kept_late)
-        ledger.new_late += kept_late.values()
-        experiment.progress.late += late
+        if late:
+            ledger.late.update(kept_late)
+            ledger.new_late += kept_late.values()
+            experiment.progress.late += late
         ledger.changed |= bool(accepted or late)
-        counts = ledger.counts
-        counts["accepted"] += len(accepted)
-        counts["duplicate"] += duplicates
-        counts["late"] += late
-        return {"accepted": len(accepted), "duplicates": duplicates, "late": late}
-
-    def _read_all(self, experiment: Experiment, ledger: Ledger) -> list[_Report | None]:
-        reports: list[_Report | None] = []
-        faults: list[Fault] = []
-        for index, reward in enumerate(self._rewards):
-            try:
-                reports.append(self._read(experiment, ledger, reward))
-            except BadOutcome as error:
-                faults.append(error.at(f"#/rewards/{index}"))
-        if faults:
-            raise refuse_faults(faults, Cause.INVALID_REWARD)
-        return reports
+        receipt = {"accepted": len(accepted), "duplicates": duplicates, "late": late}
+        for kind, count in receipt.items():
+            if count:
+                ledger.counts[kind] += count
+        return receipt
 
     def _read(
-        self, experiment: Experiment, ledger: Ledger, reward: ReportedReward
+        self,
+        experiment: Experiment,
+        reward: ReportedReward,
+        decision: DecisionRecord | None,
+        now: int,
     ) -> _Report | None:
         """The reward with its decision, or None if that has been pruned."""
-        round_ = self._rounds[reward.decision_id]
         arm = experiment.positions.get(reward.arm)
         if arm is None:
             raise BadOutcome("arm", f"the experiment has no arm {reward.arm!r}")
         state, value = _outcome(experiment, reward)
-        if 0 < round_ <= experiment.progress.pruned_round:
-            return None
-        decision = ledger.decisions.get(round_)
-        if decision is None or experiment.decision_id(decision) != reward.decision_id:
+        if decision is None:
+            if 0 < self._rounds[reward.decision_id] <= experiment.progress.pruned_round:
+                return None
             raise BadOutcome("decision_id", "this experiment made no decision with that id")
         if arm not in decision.arms:
             raise BadOutcome("arm", f"that decision did not play {reward.arm!r}")
         play = decision.play_numbers[decision.arms.index(arm)]
-        return decision, RewardRecord(arm, round_, play, state, value, ledger.now)
+        return decision, RewardRecord(arm, decision.round, play, state, value, now)
 
 
 def _outcome(experiment: Experiment, reward: ReportedReward) -> Outcome:
@@ -123,40 +123,42 @@ def _outcome(experiment: Experiment, reward: ReportedReward) -> Outcome:
     return SKIPPED
 
 
-def _is_late(decision: DecisionRecord, ledger: Ledger) -> bool:
-    return decision.deadline is not None and ledger.now > decision.deadline
+def _want_surroundings(
+    experiment: Experiment, ledger: Ledger, decision: DecisionRecord, record: RewardRecord
+) -> None:
+    """A reward that is its arm's newest, as most are, needs nothing more from the log."""
+    arm, play = record.arm, (record.arm, record.round)
+    if record.play <= experiment.reporting[arm].newest_play:
+        ledger.wanted_rewards.add(play)
+    if decision.deadline is not None:
+        if decision.is_overdue(ledger.now):
+            ledger.wanted_late.add(play)
+    elif (latest := experiment.bandit.arms[arm].evidence.latest) is not None:
+        if arm not in ledger.orders:
+            ledger.orders[arm].insert(latest)
+        if record.round < latest.round:
+            ledger.wanted_neighbours.add(play)
 
 
 def _accept(
     experiment: Experiment, ledger: Ledger, decision: DecisionRecord, record: RewardRecord
 ) -> None:
-    arm = experiment.bandit.arms[record.arm]
-    reporting = experiment.reporting[record.arm]
+    position, round_, play, state, value, _ = record
+    arm, reporting = experiment.bandit.arms[position], experiment.reporting[position]
     reporting.reports += 1
-    reporting.newest_play = max(reporting.newest_play, record.play)
-    reporting.usual_delay = max(
-        reporting.usual_delay * _DELAY_MEMORY, float(arm.usage.plays - record.play)
-    )
-    if record.value is None:
+    reporting.newest_play = max(reporting.newest_play, play)
+    reporting.usual_delay = max(reporting.usual_delay * _DELAY_MEMORY, arm.usage.plays - play)
+    if value is None:
         arm.evidence.skipped += 1
     if decision.deadline is None:  # Otherwise it is learned when its window closes.
-        _learn(experiment, ledger, decision, record)
-    ledger.rewards[record.arm, record.round] = record
+        if experiment.definition.holdout is not None:
+            others = (ledger.rewards.get((other, round_)) for other in decision.arms)
+            closed = [other.value or 0.0 for other in others if other is not None]
+            credit(experiment, ledger, decision, value or 0.0, (len(closed), sum(closed)))
+        if value is not None:
+            observation = Observation(round_, play, state, value)
+            neighbours = ledger.orders[position].insert(observation)
+            experiment.bandit.observe(position, observation, neighbours)
+    ledger.rewards[position, round_] = record
     ledger.new_rewards.append(record)
-    ledger.changed_evidence.add(record.arm)
-
-
-def _learn(
-    experiment: Experiment, ledger: Ledger, decision: DecisionRecord, record: RewardRecord
-) -> None:
-    if experiment.definition.holdout is not None:
-        others = (ledger.rewards.get((arm, decision.round)) for arm in decision.arms)
-        closed = [other.value or 0.0 for other in others if other is not None]
-        credit(experiment, ledger, decision, record.value or 0.0, (len(closed), sum(closed)))
-    if record.value is None:
-        return
-    order = ledger.orders[record.arm]
-    if (latest := experiment.bandit.arms[record.arm].evidence.latest) is not None:
-        order.insert(latest)
-    observation = record.observation()
-    experiment.bandit.observe(record.arm, observation, order.insert(observation))
+    ledger.changed_evidence.add(position)
