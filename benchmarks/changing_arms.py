@@ -53,19 +53,22 @@ def gain(result: Result, unit: float = 1.0) -> str:
     return estimate([-regret / unit for regret in result.regrets])
 
 
-def ceiling(log: Path, plays: int, runs: int) -> tuple[list[float], float]:
-    """Each run's gain if every play earned the top reward, in units of the range of rewards."""
+def print_yardsticks(log: Path, plays: int, runs: int) -> float:
+    """Prints two gains that no policy is needed for, and returns the range of rewards."""
     read = read_log(log)
     top, unit = read.rewards[-1], read.rewards[-1] - read.rewards[0]
-    scaled = [(reward - top) / unit for reward in read.rewards]
+    scaled = [(reward - top) / unit for reward in read.rewards]  # The top reward is now 0.
     arms = [Recording(read.chain(arm), scaled) for arm in range(len(read.arms))]
-    world, gains = World(arms, plays, ROUNDS, restless=True), []
+    world, best = World(arms, plays, ROUNDS), np.argsort([arm.mean for arm in arms])[-plays:]
+    ceilings, luckiest = [], []
     for run in range(runs):
-        episode = Episode(world, 0, run)  # The top reward is now 0, which earning nothing gets.
-        for _ in world.checkpoints():
-            episode.mark()
-        gains.append(-episode.regret()[-1])
-    return gains, unit
+        step = Episode(world, 0, run).play
+        earned = [sum(step(arm, t)[1] for t in range(1, ROUNDS + 1)) for arm in range(len(arms))]
+        fixed = sum(earned[arm] for arm in best)
+        ceilings.append(-fixed)
+        luckiest.append(sum(sorted(earned)[-plays:]) - fixed)
+    print(f"{log.name}: ceiling {estimate(ceilings)}, each run's best arms {estimate(luckiest)}\n")
+    return unit
 
 
 @app.command()
@@ -73,8 +76,7 @@ def trace(
     log: Path, plays: int = 1, runs: int = 20, delays: str = "0,1,10,100", jobs: int = 1
 ) -> None:
     """Gains on a log in wall-clock time, with rewards scaled to run from 0 to 1."""
-    most, unit = ceiling(log, plays, runs)
-    print(f"{log.name}: ceiling {estimate(most)}\n")
+    unit = print_yardsticks(log, plays, runs)
     heading("Delay", "`restless`", "Keep rule", "`thompson`", "`restless`, fitted")
     for delay in map(int, delays.split(",")):
         policies: list[Entry] = [LEARNED, KEEP, {"name": "thompson", "learn_dynamics": True}]

@@ -64,15 +64,15 @@ class Row:
 
 
 ROWS = (
-    Row("komiyama-1", 10_000, (1, 0, 1, 10, 10, 8, 1)),
+    Row("komiyama-1", 10_000, (2, 0, 2, 50, 50, 50, 1)),
     Row("komiyama-2", 10_000, (1, 0, 1, 2, 2, 2, 1)),
     Row("garivier-cappe", 10_000, (1, 0, 1, 2, 2, 2, 1)),
-    Row("sticky-0.05", 50_000, (2, 0, 0, 60, 80, 150, 6)),
-    Row("sticky-0.01", 50_000, (2, 0, 0, 70, 90, 120, 6)),
-    Row("radio_5g_cqi.csv", 10_000, (1, 0, 0, 0, 7, 7, 2), plays=2),
-    Row("servers_uptime.csv", 10_000, (1, 0, 0, 0, 5, 6, 1), plays=2),
-    Row("radio_ble_slots.csv", 10_000, (1, 0, 0, 0, 24, 24, 1), plays=1),
-    Row("moulos", 1_000_000, (5, 4, 0, 0, 0, 0, 0)),
+    Row("sticky-0.05", 50_000, (4, 0, 0, 50, 70, 150, 20)),
+    Row("sticky-0.01", 50_000, (2, 0, 0, 70, 90, 110, 20)),
+    Row("radio_5g_cqi.csv", 10_000, (3, 0, 0, 0, 7, 7, 2), plays=2),
+    Row("servers_uptime.csv", 10_000, (1, 0, 0, 0, 7, 8, 1), plays=2),
+    Row("radio_ble_slots.csv", 10_000, (3, 0, 0, 0, 28, 28, 1), plays=1),
+    Row("moulos", 1_000_000, (8, 6, 0, 0, 0, 0, 0)),
 )
 
 

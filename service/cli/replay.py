@@ -81,7 +81,7 @@ def replay(
     shown = {result.label: result for result in (*found.results, found.uniform)}
     Console().print(_plays_table(found), "", results_table(list(shown.values())), "")
     if restless:
-        print("Regret is against the best fixed arms in hindsight, so a gain is negative.")
+        print("Regret is against the arms with the best means over the log; a gain is negative.")
     elif found.uniform.regret_mean > 0:
         for result in found.results:
             share = result.regret_mean / found.uniform.regret_mean
