@@ -2,14 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 SERVICE := .venv/service-installed
 TOOLS := .venv/tools-installed
+# Tests start many servers, which should not each compile the source anew. Much of their time is
+# spent waiting, so four workers pay even on two cores.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist loadfile
 
-.PHONY: run test lint faults bench lock
+.PHONY: run test test-slow lint faults bench lock
 
 run: $(SERVICE)
 	$(BIN)/markov-bandit serve $(ARGS)
 
 test: $(TOOLS)
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: $(TOOLS)
+	$(PYTEST) -m slow $(ARGS)
 
 lint: $(TOOLS)
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import count, pairwise
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -17,6 +18,8 @@ from hypothesis.stateful import (
 from service.store import upkeep
 from service.store.connecting import open_database
 from tests.support.experiments import POLICIES, Trial, answer, problem, reward
+
+pytestmark = pytest.mark.slow
 
 NAMES = list("abcdef")
 STATES = ["bad", "good"]

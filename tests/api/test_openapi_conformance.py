@@ -2,8 +2,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.experiments import Trial
 from tests.support.servers import Server
+
+pytestmark = pytest.mark.slow
 
 CHECKS = [
     "not_a_server_error",

@@ -2,9 +2,12 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from markov_bandit_client import AsyncClient, Client, Fallback
 
 from tests.support.servers import Server
+
+pytestmark = pytest.mark.slow
 
 WORKERS = 3  # Of each kind.
 ROUNDS_BEFORE_THE_KILL = 60

@@ -3,6 +3,8 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+pytestmark = pytest.mark.slow
+
 MARKOV = {
     "family": "markov",
     "states": [{"name": "bad", "reward": 0}, {"name": "good", "reward": 1}],

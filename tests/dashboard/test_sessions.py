@@ -3,6 +3,8 @@ from playwright.sync_api import expect
 
 from tests.support.servers import Server
 
+pytestmark = pytest.mark.slow
+
 KEYS = {
     "BANDIT_ADMIN_KEYS": "admin-key",
     "BANDIT_CLIENT_KEYS": "client-key",

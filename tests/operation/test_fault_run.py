@@ -5,6 +5,8 @@ import pytest
 from benchmarks.faults import fault_run
 from tests.support.postgres import Postgres
 
+pytestmark = pytest.mark.slow
+
 
 def test_nothing_is_lost_or_doubled_when_a_sqlite_server_is_killed():
     outcome = fault_run(None, kills=3, writes=1500)

@@ -4,10 +4,13 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import pytest
 from sqlalchemy import make_url
 
 from tests.support.experiments import LEARNED, POLICIES, STICKY, Trial, answer, reward
 from tests.support.servers import Server, run_command, wait_until
+
+pytestmark = pytest.mark.slow
 
 
 def drive(experiment, seed):
