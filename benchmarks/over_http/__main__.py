@@ -38,7 +38,7 @@ def measure(
             yield from rates.long_log(server, fresh, seconds, repeats)
         elif not server.database_url.startswith("sqlite"):
             other = stack.enter_context(Server(server.database_url))
-            yield from rates.replicas(server, other, seconds)
+            yield from rates.replicas(server, other, seconds, repeats)
 
 
 def main(

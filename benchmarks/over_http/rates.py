@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import psycopg
 from sqlalchemy import make_url
 
-from benchmarks.over_http.load import Load, Row, create, wrk
+from benchmarks.over_http.load import CONNECTIONS, Load, Row, create, wrk
 from tests.support.servers import Server
 
 BATCH = '{"count": 1000}'
@@ -87,16 +88,28 @@ def long_log(server: Server, fresh: Server, seconds: int, repeats: int) -> Itera
     )
 
 
-def replicas(one: Server, other: Server, seconds: int) -> Iterator[Row]:
-    for label, count in (("one hot experiment", 1), ("100 experiments", 100)):
-        path = create(one, f"shared{count}", experiments=count)
-        load = partial(wrk, path=path, seconds=seconds, experiments=count)
-        alone = load(one).rate
+def replicas(one: Server, other: Server, seconds: int, repeats: int) -> Iterator[Row]:
+    hot, many = create(one, "hot"), create(one, "many", experiments=100)
+    halves = [create(one, name, experiments=50) for name in ("left", "right")]
+
+    def together(paths: list[str], experiments: int) -> Load:
+        load = partial(wrk, seconds=seconds, experiments=experiments, connections=CONNECTIONS // 2)
         with ThreadPoolExecutor(2) as pool:
-            together = sum(
-                each.rate for each in pool.map(partial(load, connections=32), [one, other])
-            )
-        yield f"Two replicas, {label} (÷ one replica)", _beside(together, alone)
+            first, second = pool.map(load, [one, other], paths)
+        return replace(first, rate=first.rate + second.rate)
+
+    one_on_hot = partial(wrk, one, hot, seconds)
+    one_on_many = partial(wrk, one, many, seconds, experiments=100)
+    for label, alone, both in (
+        ("one hot experiment", one_on_hot, partial(together, [hot, hot], 1)),
+        ("100 experiments on both", one_on_many, partial(together, [many, many], 100)),
+        ("50 experiments on each", one_on_many, partial(together, halves, 50)),
+    ):
+        loads = interleaved(repeats, {"one": alone, "two": both})
+        yield (
+            f"Two replicas, {label} (÷ one replica)",
+            _beside(loads["two"].rate, loads["one"].rate),
+        )
 
 
 def _beside(figure: float, reference: float, digits: int = 0) -> str:
