@@ -19,11 +19,11 @@ import numpy as np
 import typer
 
 from markov_bandit import Bandit, Bernoulli, Model, Observation, Policy, Result, replay, simulate
-from service.core.standing import standing
-from service.lab.contenders import Entry, contenders
-from service.lab.log import read_log
-from service.lab.sources import Recording
-from service.lab.world import Episode, World
+from service.core.analysis.ranking import ranking
+from service.lab.logs.log import read_log
+from service.lab.simulation.contenders import Entry, contenders
+from service.lab.simulation.sources import Recording
+from service.lab.simulation.world import Episode, World
 
 ROUNDS = 10_000
 KEEP = "keep_until_disappointed"
@@ -157,7 +157,7 @@ def half_lives_to_switch(
         before = usage.plays
         for _ in range(tenth):
             play(bandit, CHANGES[change], rng)
-        if usage.plays - before > tenth / 2 and (change == DEATH or standing(bandit)[0] == 1):
+        if usage.plays - before > tenth / 2 and (change == DEATH or ranking(bandit)[0] == 1):
             return tenths / 10
     return math.inf
 

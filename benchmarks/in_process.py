@@ -24,11 +24,11 @@ from service.core.model import Model
 from service.core.observation import Observation
 from service.core.policies.base import Policy
 from service.core.policies.klucb import KLUCB
-from service.core.policies.restless import Restless
+from service.core.policies.restless.policy import Restless
 from service.core.policies.round_robin import RoundRobinKLUCB
-from service.core.policies.thompson import Thompson
-from service.lab.scenario import load_scenario
-from service.lab.sources import Chain, Step
+from service.core.policies.thompson.policy import Thompson
+from service.lab.simulation.scenario import load_scenario
+from service.lab.simulation.sources import Chain, Step
 
 SETTLING_ROUNDS_PER_ARM = 20
 SIZES = (10, 100)

@@ -12,12 +12,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from service.core.analysis.intervals import intervals
 from service.core.bandit import Bandit
 from service.core.families.base import Floats
 from service.core.families.chains import stationary_law
 from service.core.families.iid import Bernoulli, Exponential, Gaussian, Poisson
 from service.core.families.markov import MarkovFamily
-from service.core.intervals import intervals
 from service.core.model import Model
 from service.core.policies.round_robin import RoundRobinKLUCB
 

@@ -14,13 +14,13 @@ from typing import Any
 
 import orjson
 
-from service.experiments.deciding import Decide
-from service.experiments.definition import Definition
+from service.experiments.commands.deciding import Decide
+from service.experiments.commands.rewarding import TakeRewards
+from service.experiments.commands.unit_of_work import Command, UnitOfWork
 from service.experiments.experiment import Experiment, Settings
-from service.experiments.ledger import Command, Ledger
-from service.experiments.report import report
-from service.experiments.requests import DecisionRequest, RewardsRequest
-from service.experiments.rewarding import TakeRewards
+from service.experiments.reporting.report import report
+from service.experiments.schemas.definition import Definition
+from service.experiments.schemas.requests import DecisionRequest, RewardsRequest
 
 MEANS = {"a": 0.6, "b": 0.5, "c": 0.3, "d": 0.2}
 LOOKS = 10
@@ -90,7 +90,7 @@ def _experiment(scenario: Scenario, seed: int) -> _Run:
     }
     settings = Settings.new(Definition.model_validate(definition))
     settings.secret = f"{seed:032x}"
-    experiment, ledger = Experiment(settings), Ledger(now=1)
+    experiment, ledger = Experiment(settings), UnitOfWork(now=1)
 
     def apply(command: Command[Any]) -> Any:
         command.want_decisions(experiment, ledger)

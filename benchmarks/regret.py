@@ -23,14 +23,14 @@ from joblib import Parallel, delayed
 
 from service.core.families.lower_bound import lower_bound_constant
 from service.core.model import Model
-from service.lab.contenders import Entry, contenders
-from service.lab.engine import compare
-from service.lab.log import DEFAULT_LAYOUT
-from service.lab.plot import plot_regret
-from service.lab.replay_world import recorded_arms
-from service.lab.results import Outcome, Result, summarise
-from service.lab.scenario import load_scenario
-from service.lab.world import World
+from service.lab.logs.log import DEFAULT_LAYOUT
+from service.lab.replaying.world import recorded_arms
+from service.lab.simulation.contenders import Entry, contenders
+from service.lab.simulation.engine import compare
+from service.lab.simulation.plot import plot_regret
+from service.lab.simulation.results import Outcome, Result, summarise
+from service.lab.simulation.scenario import load_scenario
+from service.lab.simulation.world import World
 
 ROUNDS_PER_BATCH = 250_000
 PLOTTED = ("komiyama-2", "sticky-0.05", "moulos")

@@ -10,18 +10,18 @@ from service.core.model import Model
 from service.core.observation import NO_STATE, Observation, ObservationOrder
 from service.core.policies.base import Choice, Policy
 from service.core.policies.klucb import KLUCB
-from service.core.policies.restless import Restless
+from service.core.policies.restless.policy import Restless
 from service.core.policies.round_robin import RoundRobinKLUCB
-from service.core.policies.thompson import Thompson
-from service.lab.baselines import UCB1, BetaThompson, Uniform
-from service.lab.contenders import OwnPolicy
+from service.core.policies.thompson.policy import Thompson
 from service.lab.errors import BadInput
-from service.lab.fit import Fit, fit
-from service.lab.log import Layout
-from service.lab.replay import Replay, replay
-from service.lab.results import Result
-from service.lab.scenario import SCENARIOS
-from service.lab.simulate import Simulation, simulate
+from service.lab.fitting.fit import Fit, fit
+from service.lab.logs.log import Layout
+from service.lab.replaying.replay import Replay, replay
+from service.lab.simulation.baselines import UCB1, BetaThompson, Uniform
+from service.lab.simulation.contenders import OwnPolicy
+from service.lab.simulation.results import Result
+from service.lab.simulation.scenario import SCENARIOS
+from service.lab.simulation.simulate import Simulation, simulate
 
 __all__ = [
     "KLUCB",

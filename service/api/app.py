@@ -9,14 +9,14 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from service.api.access import Access
+from service.api.auth import Access
 from service.api.config import Config
-from service.api.gate import Gate
 from service.api.metrics import Metrics
+from service.api.middleware import Gate
 from service.api.problems import Problem, handle_problems
 from service.api.routes import experiments, log, operation, results, traffic
 from service.dashboard.routes import add_dashboard
-from service.store.database import Database
+from service.store.backends.database import Database
 from service.store.store import Store
 
 _DESCRIPTION = """\

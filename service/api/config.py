@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from service.store.cache import DEFAULT_MEGABYTES
+from service.store.writes.cache import DEFAULT_MEGABYTES
 
 
 def _split(keys: Any) -> Any:

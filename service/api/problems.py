@@ -10,8 +10,8 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
-from service.experiments.fields import KEY_PATTERN, NAME_PATTERN, TEXT_PATTERN
 from service.experiments.refusals import Cause, Fault, Refusal, refuse_faults
+from service.experiments.schemas.fields import KEY_PATTERN, NAME_PATTERN, TEXT_PATTERN
 
 MEDIA_TYPE = "application/problem+json"
 

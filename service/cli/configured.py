@@ -7,8 +7,8 @@ from pydantic import ValidationError
 
 from service.api.config import Config
 from service.lab.errors import BadInput
+from service.store.backends.database import Database
 from service.store.connecting import open_database
-from service.store.database import Database
 from service.store.errors import StoreError
 
 

@@ -16,8 +16,8 @@ def fit(
     """Estimate a Markov model from a log: the `model` on stdout, how well it fits on stderr."""
     from rich.console import Console
 
-    from service.lab.fit import fit as fit_log
-    from service.lab.fit_report import fit_report
+    from service.lab.fitting.fit import fit as fit_log
+    from service.lab.fitting.report import fit_report
 
     fitted = fit_log(log, layout(arm_column, state_column, time_column, reward))
     Console(stderr=True).print(fit_report(fitted))

@@ -19,7 +19,7 @@ def import_history(
     reward: Rewards = None,
 ) -> None:
     """Warm-start an experiment from a log. The same log sent again within a day adds nothing."""
-    from service.lab.importing import import_log, log_length
+    from service.lab.logs.importing import import_log, log_length
     from service.lab.remote import Remote
 
     columns = layout(arm_column, state_column, time_column, reward)

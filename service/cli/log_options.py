@@ -8,7 +8,7 @@ import typer
 from service.lab.errors import BadInput
 
 if TYPE_CHECKING:
-    from service.lab.log import Layout
+    from service.lab.logs.log import Layout
 
 LogFile = Annotated[
     Path,
@@ -39,8 +39,8 @@ Rewards = Annotated[
 def layout(
     arm_column: str, state_column: str, time_column: str | None, rewards: list[str] | None
 ) -> "Layout":
-    from service.lab.log import Layout
-    from service.lab.log_numbers import readings
+    from service.lab.logs.log import Layout
+    from service.lab.logs.numbers import readings
 
     given: dict[str, float] = {}
     for option in rewards or []:

@@ -15,7 +15,7 @@ from service.cli.log_options import ArmColumn, LogFile, Rewards, StateColumn, Ti
 from service.cli.remote_options import AccessKey
 
 if TYPE_CHECKING:
-    from service.lab.replay import Replay
+    from service.lab.replaying.replay import Replay
 
 
 def replay(
@@ -48,8 +48,8 @@ def replay(
     as_json: options.AsJson = False,
 ) -> None:
     """Play a log as arms, and see what a policy would have earned."""
-    from service.lab import replay as lab
-    from service.lab.results import results_table
+    from service.lab.replaying import replay as lab
+    from service.lab.simulation.results import results_table
 
     found = lab.replay(
         log,

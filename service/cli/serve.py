@@ -20,8 +20,8 @@ def serve(
     import structlog
 
     from service.api import server
-    from service.api.access import is_loopback
     from service.api.app import create_app
+    from service.api.auth import is_loopback
     from service.api.logs import configure_logs
     from service.cli.configured import configured
     from service.store import connecting

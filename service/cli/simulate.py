@@ -41,11 +41,11 @@ def simulate(
     as_json: options.AsJson = False,
 ) -> None:
     """Compare policies on simulated arms. Options override the scenario's own values."""
-    from service.lab import simulate as lab
-    from service.lab.results import figure, results_table
+    from service.lab.simulation import simulate as lab
+    from service.lab.simulation.results import figure, results_table
 
     if plot is not None:
-        from service.lab.plot import check_plot_path
+        from service.lab.simulation.plot import check_plot_path
 
         check_plot_path(plot)
     found = lab.simulate(

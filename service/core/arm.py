@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from service.core.observation import Observation
-from service.core.recency import empty_recency
-from service.core.tally import Tally, zeros
+from service.core.statistics.recency import empty_recency
+from service.core.statistics.reward_stats import RewardStats, zeros
 
 
 @dataclass(slots=True)
@@ -35,8 +35,8 @@ class Evidence:
     because lost rewards make a chain look less sticky than it is.
     """
 
-    lifetime: Tally
-    weighted: Tally
+    lifetime: RewardStats
+    weighted: RewardStats
     adjacent: "array[float]"
     recency: "array[float]"
     skipped: int = 0
@@ -44,8 +44,8 @@ class Evidence:
 
     @classmethod
     def empty(cls, states: int, forgetting: bool) -> Self:
-        lifetime = Tally.empty(states)
-        weighted = Tally.empty(states) if forgetting else lifetime
+        lifetime = RewardStats.empty(states)
+        weighted = RewardStats.empty(states) if forgetting else lifetime
         return cls(lifetime, weighted, zeros(states * states), empty_recency(states))
 
 

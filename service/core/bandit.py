@@ -5,12 +5,12 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
 from service.core.arm import Arm, Evidence, Usage
+from service.core.challenger_queue import ChallengerQueue
 from service.core.errors import InvalidModel
 from service.core.model import Model
 from service.core.observation import NO_STATE, Neighbours, Observation
 from service.core.policies.base import Policy
-from service.core.recency import record_recency
-from service.core.rota import Rota
+from service.core.statistics.recency import record_recency
 
 NOBODY: Set[int] = frozenset()
 
@@ -60,7 +60,7 @@ class Bandit:
         arms = self.arms
         self.changed = set(range(len(arms)))
         self.active_arms = sum(arm.usage.active for arm in arms)
-        self._rota = Rota(arms)
+        self._rota = ChallengerQueue(arms)
         self._observed_arms = sum(
             arm.usage.active and arm.evidence.lifetime.count > 0 for arm in arms
         )

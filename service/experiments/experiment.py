@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import Self
 
+from service.core.analysis.lift import Group
 from service.core.bandit import Bandit
-from service.core.lift import Group
 from service.core.policies.base import Policy
-from service.experiments.definition import Definition
 from service.experiments.outcomes import Outcomes
-from service.experiments.policies import PolicySpec
 from service.experiments.records import DecisionRecord
 from service.experiments.refusals import refuse_faults
-from service.experiments.requests import Status
+from service.experiments.schemas.definition import Definition
+from service.experiments.schemas.policies import PolicySpec
+from service.experiments.schemas.requests import Status
 
 
 @dataclass(slots=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 from service.core.errors import InvalidModel
 from service.core.observation import NO_STATE
-from service.experiments.models import BernoulliModel, MarkovModel, ModelSpec
+from service.experiments.schemas.models import BernoulliModel, MarkovModel, ModelSpec
 
 Outcome = tuple[int, float | None]
 """A state's position and its reward."""

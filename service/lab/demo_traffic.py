@@ -10,7 +10,7 @@ import numpy as np
 
 from service.core.families.markov import MarkovFamily
 from service.lab.remote import Remote, experiment_path
-from service.lab.sources import Chain, Step
+from service.lab.simulation.sources import Chain, Step
 
 KEY = "radio-channels"
 

@@ -11,11 +11,11 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import exc, make_url
 
-from service.store.bulk import Bulk
-from service.store.database import Database
+from service.store.backends.bulk import Bulk
+from service.store.backends.database import Database
+from service.store.backends.postgres import Postgres
+from service.store.backends.sqlite import Sqlite
 from service.store.errors import StoreError, reason
-from service.store.postgres import Postgres
-from service.store.sqlite import Sqlite
 
 # A wheel carries the migrations inside this package; a checkout has them at its top.
 _PACKAGED = Path(__file__).with_name("migrations")

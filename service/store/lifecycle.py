@@ -6,13 +6,13 @@ from sqlalchemy import ColumnElement, Table, delete, insert, select, tuple_, upd
 
 from service.experiments.experiment import Experiment, Settings
 from service.experiments.refusals import Cause, Refusal, no_such_experiment
-from service.experiments.views import describe_experiment
+from service.experiments.reporting.views import describe_experiment
 from service.store import tables
-from service.store.bulk import Bulk
-from service.store.database import Database
+from service.store.backends.bulk import Bulk
+from service.store.backends.database import Database
 from service.store.loading import Loaded, find, load_settings
-from service.store.saving import Changes
 from service.store.tables import experiments
+from service.store.writes.saving import Changes
 
 ROWS_AT_A_TIME = 5_000
 

@@ -10,7 +10,7 @@ from sqlalchemy import select
 from service.experiments.experiment import Experiment, Settings
 from service.experiments.refusals import no_such_experiment
 from service.store import rows, tables
-from service.store.bulk import Bulk, Row, lookup
+from service.store.backends.bulk import Bulk, Row, lookup
 
 _BY_ID = lookup(tables.experiments)
 _SETTINGS = lookup(tables.settings)
@@ -42,6 +42,25 @@ def find(bulk: Bulk, key: str) -> Any:
 def load(bulk: Bulk, key: str) -> Loaded:
     id_ = find(bulk, key).id
     return refresh(bulk, {id_: None})[id_]
+
+
+def bring_up_to_date(
+    bulk: Bulk, held: Mapping[str, tuple[int, int]], cached: Mapping[str, Loaded]
+) -> dict[str, Loaded]:
+    """The experiments with those ids and versions, by key, reading only what `cached` lacks."""
+    current: dict[str, Loaded] = {}
+    stale: dict[int, Loaded | None] = {}
+    for key, (id_, version) in held.items():
+        entry = cached.get(key)
+        if entry is None or entry.id != id_ or entry.version > version:
+            stale[id_] = None
+        elif entry.version < version:
+            stale[id_] = entry
+        else:
+            current[key] = entry
+    for entry in refresh(bulk, stale).values() if stale else ():
+        current[entry.experiment.definition.key] = entry
+    return current
 
 
 def refresh(bulk: Bulk, stale: Mapping[int, Loaded | None]) -> dict[int, Loaded]:

@@ -6,11 +6,11 @@ from typing import Any
 from sqlalchemy import select
 
 from service.experiments.records import DecisionRecord, HistoryRecord, Play, RewardRecord
-from service.experiments.views import LogPage
+from service.experiments.reporting.views import LogPage
 from service.store import rows
-from service.store.bulk import Bulk, Statement, lookup
-from service.store.fetching import LATE_REWARDS, REWARDS
+from service.store.backends.bulk import Bulk, Statement, lookup
 from service.store.tables import decisions, experiments, history
+from service.store.writes.fetching import LATE_REWARDS, REWARDS
 
 PAGE_PLAYS = 3_000
 

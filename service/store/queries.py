@@ -5,15 +5,15 @@ from typing import Any
 
 from sqlalchemy import select
 
-from service.experiments import export
 from service.experiments.experiment import Catalogue, Experiment
-from service.experiments.fields import MAX_BATCH_PLAYS
 from service.experiments.refusals import Cause, Refusal
-from service.experiments.timeline import describe_timeline
-from service.experiments.views import describe_experiment, describe_logged_decision
+from service.experiments.reporting import export
+from service.experiments.reporting.timeline import describe_timeline
+from service.experiments.reporting.views import describe_experiment, describe_logged_decision
+from service.experiments.schemas.fields import MAX_BATCH_PLAYS
 from service.store import log, rows
-from service.store.bulk import Bulk
-from service.store.database import Database
+from service.store.backends.bulk import Bulk
+from service.store.backends.database import Database
 from service.store.loading import find, load, load_settings
 from service.store.tables import experiments, snapshots
 

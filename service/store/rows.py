@@ -8,16 +8,16 @@ from typing import Any
 import orjson
 from pydantic import TypeAdapter
 
+from service.core.analysis.lift import Group
 from service.core.arm import Evidence, Usage
 from service.core.bandit import Bandit
-from service.core.lift import Group
 from service.core.observation import Observation
-from service.core.tally import Tally
-from service.experiments.definition import Definition
+from service.core.statistics.reward_stats import RewardStats
 from service.experiments.experiment import Experiment, Progress, Reporting, Settings
-from service.experiments.policies import PolicySpec
 from service.experiments.records import DecisionRecord, Snapshot, Subject
-from service.store.bulk import Row
+from service.experiments.schemas.definition import Definition
+from service.experiments.schemas.policies import PolicySpec
+from service.store.backends.bulk import Row
 
 _POLICY: TypeAdapter[PolicySpec] = TypeAdapter(PolicySpec)
 
@@ -110,9 +110,9 @@ def evidence_row(id_: int, pruned: bool, arm: int, version: int, experiment: Exp
 def read_evidence(experiment: Experiment, row: Row) -> None:
     _, _, arm, _, count, skipped, sums, *counts, reporting, faded, latest = row
     states, transitions, adjacent, recency = map(_counts, counts)
-    weighted = lifetime = Tally(states, transitions, float(count), *orjson.loads(sums))
+    weighted = lifetime = RewardStats(states, transitions, float(count), *orjson.loads(sums))
     if faded is not None:
-        weighted = Tally(**orjson.loads(faded))
+        weighted = RewardStats(**orjson.loads(faded))
         weighted.state_counts = array("d", weighted.state_counts)
         weighted.transitions = array("d", weighted.transitions)
     newest = Observation(**orjson.loads(latest)) if latest else None

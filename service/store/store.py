@@ -9,17 +9,17 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import exc
 
-from service.experiments.definition import Definition
 from service.experiments.experiment import Experiment, Settings
 from service.experiments.refusals import Cause, Refusal
+from service.experiments.schemas.definition import Definition
 from service.store import lifecycle
-from service.store.cache import DEFAULT_MEGABYTES, ExperimentCache
-from service.store.database import READERS, Database
+from service.store.backends.database import READERS, Database
+from service.store.backends.postgres import WRITERS
 from service.store.errors import OUTAGES, unavailable
-from service.store.postgres import WRITERS
-from service.store.sweeper import Sweeper
-from service.store.transaction import Transactions
-from service.store.writer import PATIENCE_SECONDS, Writer
+from service.store.writes.cache import DEFAULT_MEGABYTES, ExperimentCache
+from service.store.writes.sweeper import Sweeper
+from service.store.writes.transaction import Transactions
+from service.store.writes.writer import PATIENCE_SECONDS, Writer
 
 _TICK_SECONDS = 0.2
 _MOST_WAITING_JOBS = 256

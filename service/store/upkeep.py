@@ -10,17 +10,17 @@ from itertools import islice
 import orjson
 from sqlalchemy import delete, select, update
 
-from service.experiments.audit import Recount, Totals
+from service.experiments.commands.idempotency import KEYS_KEPT_FOR
 from service.experiments.experiment import Experiment
-from service.experiments.idempotency import KEYS_KEPT_FOR
 from service.experiments.records import SECOND, HistoryRecord
+from service.experiments.recount import Recount, Totals
 from service.experiments.refusals import no_such_experiment
 from service.store import log, rows, tables
-from service.store.bulk import Bulk, Statement, insert
-from service.store.database import Database
+from service.store.backends.bulk import Bulk, Statement, insert
+from service.store.backends.database import Database
 from service.store.lifecycle import delete_some
 from service.store.loading import Loaded, find, load, load_arms, load_settings
-from service.store.saving import Changes
+from service.store.writes.saving import Changes
 
 PRUNED_KINDS = ("decisions", "imported", "idempotency_keys", "subjects")
 

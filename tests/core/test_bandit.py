@@ -4,16 +4,16 @@ from collections import Counter
 
 import pytest
 
+from service.core.analysis.ranking import ranking
 from service.core.bandit import Bandit
 from service.core.errors import InvalidModel
 from service.core.families.iid import Bernoulli
 from service.core.model import Model
 from service.core.observation import NO_STATE, Observation
 from service.core.policies.klucb import KLUCB
-from service.core.policies.restless import Restless
+from service.core.policies.restless.policy import Restless
 from service.core.policies.round_robin import RoundRobinKLUCB
-from service.core.policies.thompson import Thompson
-from service.core.standing import standing
+from service.core.policies.thompson.policy import Thompson
 
 MODEL = Model(Bernoulli(), (0.0, 1.0))
 each_policy = pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_a_few_lucky_rewards_do_not_make_a_leader():
     remember(bandit, 1, [1] * 50)
     remember(bandit, 2, [1] * 20)
     assert [round(arm.evidence.lifetime.mean, 2) for arm in bandit.arms] == [0.91, 0.98, 0.95]
-    assert standing(bandit) == [1, 0, 2]  # An arm needs 1,000 / 30 plays to lead.
+    assert ranking(bandit) == [1, 0, 2]  # An arm needs 1,000 / 30 plays to lead.
 
 
 def test_a_reward_out_of_order_without_its_neighbours_is_refused():

@@ -4,15 +4,15 @@ import random
 
 import pytest
 
+from service.core.analysis.ranking import ranking
 from service.core.bandit import Bandit
 from service.core.families.iid import Bernoulli, Gaussian
 from service.core.model import Model
 from service.core.observation import NO_STATE, Observation, ObservationOrder
 from service.core.policies.klucb import KLUCB
-from service.core.policies.restless import Restless
+from service.core.policies.restless.policy import Restless
 from service.core.policies.round_robin import RoundRobinKLUCB
-from service.core.policies.thompson import Thompson
-from service.core.standing import standing
+from service.core.policies.thompson.policy import Thompson
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -63,7 +63,7 @@ def pasts(request):
 def test_a_leader_that_dies_loses_most_plays_within_a_half_life(pasts):
     for past in pasts:
         bandit, rng = restarted(past), random.Random(1)
-        assert standing(bandit)[0] == 0
+        assert ranking(bandit)[0] == 0
         arms = play(bandit, (0.0, 0.7, 0.3), HALF_LIFE, rng)
         assert arms[-40:].count(0) < 20
 
@@ -72,7 +72,7 @@ def test_a_poor_arm_that_becomes_the_best_leads_within_ten_half_lives(pasts):
     for past in pasts:
         bandit = restarted(past)
         arms = play(bandit, (0.9, 0.7, 0.99), 10 * HALF_LIFE, random.Random(1))
-        assert standing(bandit)[0] == 2
+        assert ranking(bandit)[0] == 2
         assert arms[-HALF_LIFE:].count(2) > HALF_LIFE / 2
 
 

@@ -15,7 +15,7 @@ from service.core.families.markov import MarkovFamily
 from service.core.model import Model
 from service.core.observation import NO_STATE, Observation
 from service.core.policies.klucb import KLUCB
-from service.core.policies.thompson import Thompson
+from service.core.policies.thompson.policy import Thompson
 from tests.support.evidence import having_seen
 
 pytestmark = pytest.mark.filterwarnings("error")

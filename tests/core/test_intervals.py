@@ -3,9 +3,9 @@ import pytest
 from scipy.special import betaln, xlogy
 
 from benchmarks.interval_coverage import cases, measure
+from service.core.analysis.intervals import correlation_times, intervals, threshold
 from service.core.families.iid import Bernoulli, Exponential, Gaussian, Poisson
 from service.core.families.markov import MarkovFamily
-from service.core.intervals import correlation_times, intervals, threshold
 from service.core.model import Model
 from tests.support import chains
 from tests.support.evidence import having_seen

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.lift_coverage import SCENARIOS, covers
-from service.core.lift import Group, lift
+from service.core.analysis.lift import Group, lift
 
 
 def group_of(units):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from benchmarks.interval_coverage import Runs, cases, looks, markov_case
+from service.core.analysis.model_check import contradicted_arms, expected_transitions
 from service.core.families.iid import Bernoulli, Gaussian
 from service.core.families.markov import MarkovFamily
 from service.core.model import Model
-from service.core.model_check import contradicted_arms, expected_transitions
 from tests.support import chains
 from tests.support.evidence import having_seen
 

@@ -5,7 +5,12 @@ import numpy as np
 import pytest
 
 from service.core.observation import NO_STATE, Observation, ObservationOrder
-from service.core.recency import empty_recency, pair_sums, recent_observations, record_recency
+from service.core.statistics.recency import (
+    empty_recency,
+    pair_sums,
+    recent_observations,
+    record_recency,
+)
 
 FIRST_GAP_OF_CLASS = [1, 2, 3, 5, 9, 17, 33, 65, 257, 1025]
 

@@ -10,8 +10,8 @@ from service.core.families.iid import Bernoulli, Exponential, Gaussian, Poisson
 from service.core.families.markov import MarkovFamily
 from service.core.model import Model
 from service.core.observation import NO_STATE, Observation, ObservationOrder
-from service.core.policies.restless import Restless, _whittle_premium
-from service.core.policies.restless_outlook import Outlook
+from service.core.policies.restless.outlook import Outlook
+from service.core.policies.restless.policy import Restless, _whittle_premium
 from tests.support.chains import two_states
 
 pytestmark = pytest.mark.filterwarnings("error")

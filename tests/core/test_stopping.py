@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from service.core.analysis.expected_loss import expected_loss
 from service.core.families.iid import Bernoulli, Exponential, Gaussian, Poisson
 from service.core.families.markov import MarkovFamily
 from service.core.model import Model
-from service.core.stopping import expected_loss
 from tests.support import chains
 from tests.support.evidence import having_seen
 

@@ -6,11 +6,11 @@ import pytest
 from service.core.errors import InvalidModel
 from service.core.families.iid import Bernoulli, Exponential, Gaussian, Poisson
 from service.core.model import Model
-from service.lab.contenders import OwnPolicy, contenders
-from service.lab.engine import compare, run_once
-from service.lab.feedback import Feedback
-from service.lab.sources import Chain, Independent, Recording
-from service.lab.world import Episode, World
+from service.lab.simulation.contenders import OwnPolicy, contenders
+from service.lab.simulation.engine import compare, run_once
+from service.lab.simulation.feedback import Feedback
+from service.lab.simulation.sources import Chain, Independent, Recording
+from service.lab.simulation.world import Episode, World
 
 REWARDS = (0.0, 1.0)
 COINS = Model(Bernoulli(), REWARDS)

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from service.experiments.models import MarkovModel
+from service.experiments.schemas.models import MarkovModel
 from service.lab.errors import BadInput
-from service.lab.fit import fit, transition_counts
-from service.lab.fit_report import findings
-from service.lab.log import Log
+from service.lab.fitting.fit import fit, transition_counts
+from service.lab.fitting.report import findings
+from service.lab.logs.log import Log
 from tests.support import chains
 
 TRACES = Path(__file__).parents[3] / "shared" / "traces"

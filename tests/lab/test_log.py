@@ -3,7 +3,7 @@ import json
 import pytest
 
 from service.lab.errors import BadInput
-from service.lab.log import Layout, read_log
+from service.lab.logs.log import Layout, read_log
 
 CLEAN = "arm,state\na,0.5\nb,2\na,2\na,0.5\n"
 EXPORT_HEADER = [

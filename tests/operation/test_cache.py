@@ -1,7 +1,7 @@
-from service.experiments.definition import Definition
 from service.experiments.experiment import Experiment, Settings
-from service.store.cache import ExperimentCache
+from service.experiments.schemas.definition import Definition
 from service.store.loading import Loaded
+from service.store.writes.cache import ExperimentCache
 from tests.support.experiments import STICKY, definition
 
 

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from service.experiments.deciding import Decide, DecideBatch
-from service.experiments.definition import Definition
+from service.experiments.commands.deciding import Decide, DecideBatch
 from service.experiments.refusals import Cause, Refusal
-from service.experiments.requests import BatchRequest, DecisionRequest
+from service.experiments.schemas.definition import Definition
+from service.experiments.schemas.requests import BatchRequest, DecisionRequest
 from service.store import connecting, upkeep
 from service.store.store import Store
 from tests.support.experiments import Trial, answer, definition, problem

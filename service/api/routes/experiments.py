@@ -4,7 +4,7 @@ from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
-from service.api import answers
+from service.api import responses
 from service.api.routes.shared import (
     EXPERIMENT,
     KEYED,
@@ -19,26 +19,31 @@ from service.api.routes.shared import (
     submit,
     submit_once,
 )
-from service.experiments.definition import Definition
-from service.experiments.history import ImportHistory
-from service.experiments.managing import AddArms, ChangeArms, ChangeExperiment
-from service.experiments.requests import ArmChanges, ExperimentChanges, HistoryRequest, NewArms
+from service.experiments.commands.history import ImportHistory
+from service.experiments.commands.managing import AddArms, ChangeArms, ChangeExperiment
+from service.experiments.schemas.definition import Definition
+from service.experiments.schemas.requests import (
+    ArmChanges,
+    ExperimentChanges,
+    HistoryRequest,
+    NewArms,
+)
 from service.store import lifecycle, queries
 
 router = APIRouter(tags=["Experiments"], responses=PROBLEMS)
 _change = partial(
     router.api_route,
-    response_model=answers.Experiment,
+    response_model=responses.Experiment,
     responses=WRITE_PROBLEMS,
     openapi_extra=KEYED,
 )
-_EXISTS = {"model": answers.Experiment, "description": "It exists, with this definition."}
+_EXISTS = {"model": responses.Experiment, "description": "It exists, with this definition."}
 
 
 @router.post(
     "/v1/experiments",
     status_code=201,
-    response_model=answers.Experiment,
+    response_model=responses.Experiment,
     responses=WRITE_PROBLEMS | {200: _EXISTS},
 )
 async def create_experiment(request: Request, body: Definition) -> Response:
@@ -49,14 +54,14 @@ async def create_experiment(request: Request, body: Definition) -> Response:
     return response
 
 
-@router.get("/v1/experiments", response_model=answers.ExperimentPage)
+@router.get("/v1/experiments", response_model=responses.ExperimentPage)
 async def list_experiments(request: Request, limit: Limit = 100, cursor: Cursor = None) -> Response:
     """Lists experiments, oldest first."""
     after = int(cursor or 0)
     return json_response(await store_of(request).read(queries.list_experiments, after, limit))
 
 
-@router.get(EXPERIMENT, response_model=answers.Experiment, openapi_extra=KEYED)
+@router.get(EXPERIMENT, response_model=responses.Experiment, openapi_extra=KEYED)
 async def get_experiment(request: Request) -> Response:
     """Reads an experiment's settings."""
     return json_response(await store_of(request).read(queries.get_experiment, key_of(request)))
@@ -88,7 +93,7 @@ async def change_arms(request: Request, body: ArmChanges) -> Response:
 
 @router.post(
     f"{EXPERIMENT}/history",
-    response_model=answers.HistoryReceipt,
+    response_model=responses.HistoryReceipt,
     responses=WRITE_PROBLEMS,
     openapi_extra=REPEATABLE,
 )

@@ -8,7 +8,7 @@ from typing import Literal
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
-from service.api import answers
+from service.api import responses
 from service.api.routes.shared import (
     EXPERIMENT,
     KEYED,
@@ -21,8 +21,8 @@ from service.api.routes.shared import (
     key_of,
     store_of,
 )
-from service.experiments import export
-from service.experiments.requests import PruneRequest
+from service.experiments.reporting import export
+from service.experiments.schemas.requests import PruneRequest
 from service.store import queries, upkeep
 
 router = APIRouter(prefix=EXPERIMENT, tags=["Log"], responses=PROBLEMS)
@@ -34,14 +34,14 @@ _FORMATS = {
 _PRUNING_SECONDS = 2
 
 
-@router.get("/decisions", response_model=answers.DecisionPage, openapi_extra=KEYED)
+@router.get("/decisions", response_model=responses.DecisionPage, openapi_extra=KEYED)
 async def list_decisions(request: Request, limit: Limit = 100, cursor: Cursor = None) -> Response:
     """Decisions in round order, with their rewards so far."""
     key, after = key_of(request), int(cursor or 0)
     return json_response(await store_of(request).read(queries.list_decisions, key, after, limit))
 
 
-@router.get("/decisions/{id}", response_model=answers.LoggedDecision, openapi_extra=KEYED)
+@router.get("/decisions/{id}", response_model=responses.LoggedDecision, openapi_extra=KEYED)
 async def get_decision(request: Request, decision_id: DecisionId) -> Response:
     """One decision, with its rewards so far."""
     key = key_of(request)
@@ -69,7 +69,7 @@ async def export_log(request: Request, format: Literal["csv", "jsonl"] = "csv") 
 
 
 @router.post(
-    "/prune", response_model=answers.PruneReceipt, responses=WRITE_PROBLEMS, openapi_extra=KEYED
+    "/prune", response_model=responses.PruneReceipt, responses=WRITE_PROBLEMS, openapi_extra=KEYED
 )
 async def prune_log(request: Request, body: PruneRequest) -> Response:
     """Drops old log rows for about two seconds. What was learned and open windows stay."""

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from service.api import answers
+from service.api import responses
 from service.api.problems import documented
 from service.api.routes.shared import store_of
 from service.experiments.refusals import Cause, Refusal
@@ -15,19 +15,19 @@ router = APIRouter(tags=["Operation"])
 
 
 @router.get("/healthz")
-async def check_health() -> answers.Health:
+async def check_health() -> responses.Health:
     """Whether the process answers. It does not touch the database."""
-    return answers.Health(status="ok")
+    return responses.Health(status="ok")
 
 
 @router.get("/readyz", responses=documented(503))
-async def check_readiness(request: Request) -> answers.Health:
+async def check_readiness(request: Request) -> responses.Health:
     """Whether the database answers, and has this release's schema."""
     try:
         await store_of(request).probe(check_schema)
     except StoreError as error:
         raise Refusal(Cause.DATABASE_UNAVAILABLE, str(error)) from None
-    return answers.Health(status="ok")
+    return responses.Health(status="ok")
 
 
 @router.get("/metrics", response_class=PlainTextResponse, responses=documented(403))
@@ -37,6 +37,6 @@ async def get_metrics(request: Request) -> Response:
 
 
 @router.get("/v1/access", responses=documented(401, 403))
-async def get_access(request: Request) -> answers.Caller:
+async def get_access(request: Request) -> responses.Caller:
     """The role of the caller's key. A client key gets 403 here, as on every read."""
-    return answers.Caller(role=request.scope["role"])
+    return responses.Caller(role=request.scope["role"])

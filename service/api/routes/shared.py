@@ -9,10 +9,10 @@ from fastapi import Path, Query, Request, Response
 from pydantic import BaseModel
 
 from service.api.problems import documented
-from service.experiments.fields import KEY_PATTERN
-from service.experiments.idempotency import Once
-from service.experiments.ledger import Answer, Command
+from service.experiments.commands.idempotency import Idempotent
+from service.experiments.commands.unit_of_work import Answer, Command
 from service.experiments.refusals import invalid, no_such_experiment
+from service.experiments.schemas.fields import KEY_PATTERN
 from service.store.store import Store
 
 EXPERIMENT = "/v1/experiments/{key}"
@@ -67,7 +67,7 @@ def submit_once(request: Request, command: Command[bytes], body: BaseModel) -> A
         match = _IDEMPOTENCY_KEY.fullmatch(header)
         if match is None:
             raise invalid("#/Idempotency-Key", "must be 1 to 255 printable ASCII characters")
-        command = Once((match[1] or match[2]).decode(), command, body)
+        command = Idempotent((match[1] or match[2]).decode(), command, body)
     return submit(request, command)
 
 

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Request, Response
 
-from service.api import answers
-from service.api.routes.lean import LeanRoute
+from service.api import responses
+from service.api.routes.fast_route import FastRoute
 from service.api.routes.shared import (
     EXPERIMENT,
     KEYED,
@@ -13,15 +13,15 @@ from service.api.routes.shared import (
     submit,
     submit_once,
 )
-from service.experiments.deciding import Decide, DecideBatch
-from service.experiments.requests import BatchRequest, DecisionRequest, RewardsRequest
-from service.experiments.rewarding import TakeRewards
+from service.experiments.commands.deciding import Decide, DecideBatch
+from service.experiments.commands.rewarding import TakeRewards
+from service.experiments.schemas.requests import BatchRequest, DecisionRequest, RewardsRequest
 
 router = APIRouter(
     prefix=EXPERIMENT,
     tags=["Decisions and rewards"],
     responses=WRITE_PROBLEMS,
-    route_class=LeanRoute,
+    route_class=FastRoute,
     generate_unique_id_function=lambda route: route.name,
 )
 
@@ -29,7 +29,7 @@ _NO_OPTIONS = DecisionRequest()
 
 
 @router.post(
-    "/decisions", status_code=201, response_model=answers.Decision, openapi_extra=REPEATABLE
+    "/decisions", status_code=201, response_model=responses.Decision, openapi_extra=REPEATABLE
 )
 async def decide(request: Request, body: DecisionRequest | None = None) -> Response:
     """Chooses the arms to play in the next round."""
@@ -37,7 +37,7 @@ async def decide(request: Request, body: DecisionRequest | None = None) -> Respo
     return json_response(await submit_once(request, Decide(body), body), 201)
 
 
-@router.post("/rewards", response_model=answers.RewardReceipt, openapi_extra=KEYED)
+@router.post("/rewards", response_model=responses.RewardReceipt, openapi_extra=KEYED)
 async def send_rewards(request: Request, body: RewardsRequest) -> Response:
     """Takes any plays of any decisions, in any order, all or nothing. Repeats are harmless."""
     return json_response(await submit(request, TakeRewards(body)))
@@ -46,7 +46,7 @@ async def send_rewards(request: Request, body: RewardsRequest) -> Response:
 @router.post(
     "/decisions/batch",
     status_code=201,
-    response_model=answers.DecisionBatch,
+    response_model=responses.DecisionBatch,
     openapi_extra=REPEATABLE,
 )
 async def decide_batch(request: Request, body: BatchRequest) -> Response:

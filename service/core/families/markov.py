@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from service.core.errors import InvalidModel
+from service.core.families.approximate_bounds import RoughBounds
 from service.core.families.base import Family, Floats
 from service.core.families.chains import advantages, stationary_law
 from service.core.families.generator import checked_rewards, checked_transitions, doeblin_warnings
 from service.core.families.rate_table import RateTable
-from service.core.families.rough import RoughBounds
 from service.core.families.tabulation import tabulate
 from service.core.families.tilting import Tilting
 

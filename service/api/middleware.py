@@ -1,0 +1,102 @@
+"""What every request passes through: access, limits on bodies, its id, its log line and metrics.
+
+It is one plain ASGI layer, since each further layer costs a noticeable share of a decision.
+"""
+
+import re
+import secrets
+from itertools import count
+from time import perf_counter
+
+import structlog
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from service.api.auth import Access
+from service.api.metrics import Metrics
+from service.api.problems import Interrupted, problem_response
+from service.experiments.refusals import Cause, Refusal
+
+MAX_BODY_BYTES = 4 << 20
+# Large bodies share a budget, so that many at once cannot exhaust memory. Small ones always pass.
+_LARGE_BODY_BYTES = 64 << 10
+_BYTES_IN_HAND = 8 * MAX_BODY_BYTES
+_CLIENT_LEFT = 499  # Only ever logged, as nginx does.
+_REQUEST_ID = re.compile(rb"[\w.:-]{1,128}")
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, access: Access, metrics: Metrics) -> None:
+        self._app = app
+        self._access = access
+        self._metrics = metrics
+        self._log = structlog.get_logger().bind()
+        self._ids = count(secrets.randbits(40) << 40)
+        self._bytes_in_hand = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started = perf_counter()
+        headers = scope["header_values"] = dict(scope["headers"])
+        request_id = headers.get(b"x-request-id")
+        if request_id is None or not _REQUEST_ID.fullmatch(request_id):
+            request_id = b"%020x" % next(self._ids)
+        status = received = 0
+
+        async def receive_within_limits() -> Message:
+            nonlocal received
+            message = await receive()
+            size = len(message.get("body", b""))
+            received += size
+            self._bytes_in_hand += size
+            if received > _LARGE_BODY_BYTES:
+                self._check_body(received)
+            return message
+
+        async def send_with_id(message: Message) -> None:
+            nonlocal status
+            if not status:
+                status = message["status"]
+                message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
+            await send(message)
+
+        try:
+            scope["role"] = self._access.admit(scope["method"], scope["path"], headers)
+            if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
+                raise _too_large()
+            await self._app(scope, receive_within_limits, send_with_id)
+        except ClientDisconnect:
+            status = _CLIENT_LEFT
+        except Exception as error:
+            if not isinstance(error, Refusal):
+                self._log.exception("request failed", request_id=request_id.decode())
+                error = Refusal(Cause.INTERNAL, "The log has the cause, under this X-Request-Id.")
+            if status:  # Returning in mid-answer drops the connection, so the client knows.
+                return None
+            await problem_response(error)(scope, receive, send_with_id)
+        finally:
+            self._bytes_in_hand -= received
+            self._record(scope, request_id, status, perf_counter() - started)
+
+    def _check_body(self, received: int) -> None:
+        if received > MAX_BODY_BYTES:
+            raise Interrupted(_too_large())
+        if self._bytes_in_hand > _BYTES_IN_HAND:
+            raise Interrupted(Refusal(Cause.OVERLOADED, "Too many large requests. Retry soon."))
+
+    def _record(self, scope: Scope, request_id: bytes, status: int, seconds: float) -> None:
+        route = getattr(scope.get("route"), "path", "other")
+        self._metrics.record(scope["method"], route, status, seconds)
+        self._log.info(
+            "request",
+            request_id=request_id.decode(),
+            method=scope["method"],
+            path=scope["path"],
+            status=status,
+            milliseconds=round(seconds * 1000, 2),
+        )
+
+
+def _too_large() -> Refusal:
+    return Refusal(Cause.BODY_TOO_LARGE, "A body is at most 4 MiB. Send it in several requests.")

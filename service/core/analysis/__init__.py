@@ -1,0 +1,1 @@
+"""What the statistics say: rankings, intervals, lift and checks of the model."""

@@ -1,0 +1,1 @@
+"""The policy for arms that move whether they are played or not."""

@@ -1,0 +1,1 @@
+"""Thompson sampling that allows for streaks."""

@@ -1,0 +1,1 @@
+"""What is counted about the arms, one statistic to a file."""

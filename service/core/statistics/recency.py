@@ -1,0 +1,117 @@
+"""What the restless policy needs to know about when an arm's rewards came.
+
+An arm's recency is a flat array that depends on its observations but not on their order of
+arrival. It holds:
+
+- the landmark: the round in which a weight is 1, when old evidence fades;
+- the rounds, and then the values, of a few recent observations;
+- for each class of gap, sums over the pairs (x, y) of consecutive observations that many rounds
+  apart: the four transition counts if there are two states, and else n, Σx, Σy, Σx², Σxy and Σy²;
+- with 3 to 8 states, the transition counts of the pairs that are more than one round apart.
+
+Pairs of states one round apart are left out. They are the rest of the arm's transitions, which
+also counts imported history among them.
+"""
+
+import math
+from array import array
+from bisect import bisect_left
+
+import numpy as np
+
+from service.core.observation import NO_STATE, Observation
+from service.core.statistics.reward_stats import zeros
+
+LONGEST_GAPS = (1, 2, 4, 8, 16, 32, 64, 256, 1024)
+"""The longest gap of each class but the last, which has no end."""
+GAP_CLASSES = len(LONGEST_GAPS) + 1
+MOMENTS = 6
+MOST_TRACED_STATES = 8
+
+_RECENT = 8
+_ROUNDS = 1
+_VALUES = _ROUNDS + _RECENT
+_SUMS = _VALUES + _RECENT
+_TWO_STATE_LENGTH = _SUMS + 4 * GAP_CLASSES
+_TRANSITIONS = _SUMS + MOMENTS * GAP_CLASSES
+_HALF_LIVES_PER_LANDMARK = 16
+
+
+def empty_recency(states: int) -> "array[float]":
+    if states == 2:
+        return zeros(_TWO_STATE_LENGTH)
+    return zeros(_TRANSITIONS + (states * states if states <= MOST_TRACED_STATES else 0))
+
+
+def record_recency(
+    recency: "array[float]",
+    observation: Observation,
+    before: Observation | None,
+    after: Observation | None,
+    half_life: float | None,
+) -> None:
+    """Adds an observation that falls between two others, with the same result in any order."""
+    round_, slot = observation.round, observation.play % _RECENT
+    if after is None or round_ > recency[_ROUNDS + slot]:
+        recency[_ROUNDS + slot] = round_
+        recency[_VALUES + slot] = observation.value
+    if half_life is not None:
+        _move_landmark(recency, round_, half_life)
+    if before is not None:
+        _count_pair(recency, before, observation, 1.0, half_life)
+    if after is not None:
+        _count_pair(recency, observation, after, 1.0, half_life)
+        if before is not None:
+            _count_pair(recency, before, after, -1.0, half_life)
+
+
+def recent_observations(recency: "array[float]") -> list[tuple[float, float]]:
+    """Rounds and values, oldest first. The newest observation is always among them."""
+    slots = sorted(zip(recency[_ROUNDS:_VALUES], recency[_VALUES:_SUMS], strict=True))
+    return slots if slots[0][0] else [slot for slot in slots if slot[0]]
+
+
+def pair_sums(recency: "array[float]", as_of: int, half_life: float | None) -> "array[float]":
+    """The sums over pairs and any transition counts after them, weighted as in round `as_of`."""
+    sums = recency[_SUMS:]
+    if half_life is not None:
+        np.frombuffer(sums)[:] *= math.exp2((recency[0] - as_of) / half_life)
+    return sums
+
+
+def _move_landmark(recency: "array[float]", round_: int, half_life: float) -> None:
+    """Weights grow from the landmark, so that most observations leave the other sums alone."""
+    spacing = _HALF_LIVES_PER_LANDMARK * half_life // 1
+    if round_ - recency[0] >= spacing:
+        landmark = round_ - round_ % spacing
+        np.frombuffer(recency)[_SUMS:] *= math.exp2((recency[0] - landmark) / half_life)
+        recency[0] = landmark
+
+
+def _count_pair(
+    recency: "array[float]",
+    earlier: Observation,
+    later: Observation,
+    weight: float,
+    half_life: float | None,
+) -> None:
+    gap = later.round - earlier.round
+    if gap == 1 and later.state != NO_STATE:
+        return
+    if half_life is not None:
+        weight *= math.exp2((later.round - recency[0]) / half_life)
+    gap_class = bisect_left(LONGEST_GAPS, gap)
+    length = len(recency)
+    if length == _TWO_STATE_LENGTH:
+        recency[_SUMS + 4 * gap_class + 2 * earlier.state + later.state] += weight
+        return
+    at, x, y = _SUMS + MOMENTS * gap_class, earlier.value, later.value
+    recency[at] += weight
+    recency[at + 1] += weight * x
+    recency[at + 2] += weight * y
+    recency[at + 3] += weight * x * x
+    recency[at + 4] += weight * x * y
+    recency[at + 5] += weight * y * y
+    if length > _TRANSITIONS:
+        states = math.isqrt(length - _TRANSITIONS)
+        recency[_TRANSITIONS + states * earlier.state + later.state] += weight

@@ -1,0 +1,1 @@
+"""The writes to an experiment, each applied in memory within a transaction."""

@@ -1,0 +1,1 @@
+"""What users read: reports, checks, views and exports."""

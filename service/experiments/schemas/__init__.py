@@ -1,0 +1,1 @@
+"""What users may send: definitions and requests, with their limits."""

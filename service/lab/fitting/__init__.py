@@ -1,0 +1,1 @@
+"""Estimating a Markov model from a log."""

@@ -1,0 +1,1 @@
+"""Reading logs as people and programs save them."""

@@ -1,0 +1,159 @@
+"""Turns what a user names as a policy into a contender: served, baseline or their own."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence, Set
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from service.core.bandit import Bandit
+from service.core.errors import InvalidModel
+from service.core.model import Model
+from service.core.policies.base import Choice, Policy
+from service.experiments.schemas.fields import Name, Schema
+from service.experiments.schemas.policies import PolicySpec
+from service.lab.errors import BadInput
+from service.lab.explain import explain
+from service.lab.simulation.baselines import UCB1, BetaThompson, Uniform
+from service.lab.simulation.engine import Contender
+from service.lab.simulation.keep_rule import KeepUntilDisappointed
+
+BASELINES: dict[str, Callable[[int], Policy]] = {
+    "beta_thompson": BetaThompson,
+    "keep_until_disappointed": lambda seed: KeepUntilDisappointed(),
+    "ucb1": lambda seed: UCB1(),
+    "uniform": Uniform,
+}
+_NEED_BOUNDED_REWARDS = ("beta_thompson", "ucb1")
+_SERVED: TypeAdapter[PolicySpec] = TypeAdapter(PolicySpec)
+_NAMES = [*_SERVED.json_schema()["discriminator"]["mapping"], *BASELINES]
+
+
+@dataclass(frozen=True)
+class OwnPolicy:
+    """A policy of your own. `build` makes a new one for each run, from that run's seed."""
+
+    name: str
+    build: Callable[[int], Policy]
+
+
+Entry = str | Mapping[str, Any] | OwnPolicy | Policy
+"""A policy's name, its `policy` object (also as JSON text), or a policy of your own."""
+
+
+class _LabOptions(Schema):
+    """What a `policy` object may hold here besides what the service takes."""
+
+    label: Name | None = None
+    learn_dynamics: bool = False
+    half_life_rounds: float | None = Field(default=None, ge=1)
+
+
+def contenders(
+    entries: Sequence[Entry], model: Model, arms: int, half_life: float | None = None
+) -> list[Contender]:
+    """One contender for each entry, with labels that differ."""
+    if not entries:
+        raise BadInput("name at least one policy")
+    if half_life is not None and not 1 <= half_life < math.inf:
+        raise BadInput("the half-life must be a number of rounds, at least 1")
+    found: dict[str, Contender] = {}
+    repeats = Counter[str]()
+    for entry in entries:
+        contender = _contender(entry, model, arms, half_life)
+        label = contender.label
+        while label in found:
+            repeats[contender.label] += 1
+            label = f"{contender.label} #{repeats[contender.label] + 1}"
+        found[label] = replace(contender, label=label)
+    return list(found.values())
+
+
+def _contender(entry: Entry, model: Model, arms: int, half_life: float | None) -> Contender:
+    if isinstance(entry, str):
+        entry = _parsed(entry)
+    if isinstance(entry, Mapping):
+        try:
+            return _named(dict(entry), model, arms, half_life)
+        except ValidationError as error:
+            raise BadInput(f"policy {entry['name']}: {explain(error, entry)}") from None
+        except InvalidModel as error:
+            raise BadInput(f"policy {entry['name']}: {error}") from None
+    own = entry if isinstance(entry, OwnPolicy) else _copied(entry)
+    return Contender(own.name, own.name, model, lambda seed: _Checked(own, seed), half_life)
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    if not text.lstrip().startswith("{"):
+        return {"name": text}
+    try:
+        return dict(json.loads(text))
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"the policy {text!r} is not valid JSON: {error}") from None
+
+
+def _named(fields: dict[str, Any], model: Model, arms: int, half_life: float | None) -> Contender:
+    name = fields.get("name")
+    if name not in _NAMES:
+        raise BadInput(f"no policy has the name {name!r}; choose from {', '.join(_NAMES)}")
+    settings = {key: value for key, value in fields.items() if key not in ("name", "label")}
+    options = _LabOptions.model_validate(
+        {key: fields.pop(key) for key in _LabOptions.model_fields if key in fields}
+    )
+    if not model.rewards and (options.learn_dynamics or name in _NEED_BOUNDED_REWARDS):
+        raise InvalidModel("needs rewards with states, from the markov or bernoulli family")
+    if options.learn_dynamics:
+        model = Model(None, model.rewards)
+    if name in BASELINES:
+        Schema.model_validate({key: fields[key] for key in fields.keys() - {"name"}})
+        build = BASELINES[name]
+    else:
+        spec = _SERVED.validate_python(fields)
+        if spec.needs_transitions and model.family is None:
+            raise InvalidModel("needs transitions; only thompson and restless learn the dynamics")
+        build = partial(spec.build, arms)
+        build(0)  # Refuses bad settings before any run starts.
+    label = options.label or _label(name, settings)
+    return Contender(name, label, model, build, options.half_life_rounds or half_life)
+
+
+def _label(name: str, settings: dict[str, Any]) -> str:
+    notes = ["learned"] if settings.pop("learn_dynamics", False) else []
+    notes += [f"{key}={value}" for key, value in settings.items() if value is not None]
+    return f"{name} ({', '.join(notes)})" if notes else name
+
+
+def _copied(policy: Policy) -> OwnPolicy:
+    if isinstance(policy, type) or not hasattr(policy, "choose"):
+        raise BadInput(
+            f"{policy!r} is no policy: give an object with a `choose` method, or "
+            "OwnPolicy(name, build) with a function that makes one from a seed"
+        )
+    return OwnPolicy(type(policy).__name__, lambda seed: deepcopy(policy))
+
+
+class _Checked:
+    """Stops a policy that breaks the protocol, which would otherwise show a false regret."""
+
+    def __init__(self, own: OwnPolicy, seed: int) -> None:
+        self._name = own.name
+        self._policy = own.build(seed)
+
+    def choose(self, bandit: Bandit, challenger: int, excluded: Set[int]) -> Choice:
+        choice = self._policy.choose(bandit, challenger, excluded)
+        try:
+            chosen, explored = choice
+            arms = [range(len(bandit.arms)).index(arm) for arm in chosen]
+        except (TypeError, ValueError):
+            arms, explored = [], None
+        if not len(arms) == len(set(arms)) == bandit.plays:
+            raise BadInput(
+                f"policy {self._name} returned {choice!r}; `choose` must return (arms, None), "
+                f"with {bandit.plays} different positions from 0 to {len(bandit.arms) - 1}"
+            )
+        return arms, explored

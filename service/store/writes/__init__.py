@@ -1,0 +1,1 @@
+"""The write path: queues, transactions and the cache."""
