@@ -1,0 +1,78 @@
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+from scipy.optimize import brentq
+
+from service.core.allocation import Allocation, inclusion_chances
+
+
+@pytest.mark.parametrize(
+    ("weights", "plays", "shares", "expected"),
+    [
+        ([3, 1], 1, None, [0.75, 0.25]),
+        ([8, 1, 1], 2, None, [1, 0.5, 0.5]),
+        ([1, 0, 0], 1, None, [1, 0, 0]),
+        ([1, 0, 0], 2, None, [1, 0.5, 0.5]),
+        ([0, 0], 1, None, [0.5, 0.5]),
+        ([1, 0], 1, (0.5, 1), [0.5, 0.5]),
+        ([1, 0, 0], 1, (0.1, 0.6), [0.6, 0.2, 0.2]),
+        ([5, 1, 0], 1, (0.5, 1), [1 / 3] * 3),
+        ([5, 1], 1, (0, 0.3), [0.5, 0.5]),
+        ([5, 0], 2, (0, 0.3), [1, 1]),
+        ([1, 1e-320, 5e-324], 3, None, [1, 1, 1]),
+    ],
+)
+def test_chances_worked_by_hand(weights, plays, shares, expected):
+    assert inclusion_chances(weights, plays, shares) == pytest.approx(expected)
+
+
+def test_too_few_arms_are_refused():
+    with pytest.raises(ValueError, match="2 plays"):
+        Allocation([1, 1, 1], 2, excluded={0, 1})
+
+
+def test_chances_are_the_weights_scaled_and_clipped():
+    generator = np.random.default_rng(0)
+    for _ in range(200):
+        count = int(generator.integers(2, 30))
+        plays = int(generator.integers(1, count))
+        weights = generator.lognormal(0, 3, count)
+        even = plays / count
+        shares = (generator.uniform(0, even), generator.uniform(even, 1))
+
+        def clipped(log_scale, weights=weights, shares=shares):
+            return np.clip(weights * np.exp(log_scale), *shares)
+
+        log_scale = brentq(lambda x, plays=plays: clipped(x).sum() - plays, -60, 60)
+        chances = inclusion_chances(weights.tolist(), plays, shares)
+        assert chances == pytest.approx(clipped(log_scale), abs=1e-9)
+
+
+@pytest.mark.parametrize(("plays", "mixing"), [(1, 0), (2, 0), (3, 0), (3, 0.3), (2, 1)])
+def test_propensities_are_how_often_each_arm_is_drawn_in_each_slot(plays, mixing):
+    weights = [0.05, 0.5, 0.0, 0.2, 0.15, 0.1]
+    allocation = Allocation(weights, plays, excluded={4}, shares=(0.02, 0.9), mixing=mixing)
+    grid = [((u + 0.5) / 500, (r + 0.5) / 30) for u in range(500) for r in range(30)]
+    counts = Counter(place for point in grid for place in enumerate(allocation.draw(*point)))
+    for arm in range(len(weights)):
+        for slot in range(plays):
+            frequency = counts[slot, arm] / len(grid)
+            assert allocation.propensity(arm, slot) == pytest.approx(frequency, abs=0.002)
+
+
+def test_slates_are_distinct_arms_best_first_even_at_the_ends_of_the_range():
+    generator = random.Random(1)
+    for _ in range(300):
+        weights = [generator.choice([0, 1, generator.random() ** 20]) for _ in range(9)]
+        plays = generator.randint(1, 8)
+        allocation = Allocation(weights, plays, excluded={3})
+        for uniform in (0.0, generator.random(), 1 - 2**-53):
+            slate = allocation.draw(uniform)
+            assert len(set(slate) - {3}) == plays
+            assert [weights[arm] for arm in slate] == sorted(weights[arm] for arm in slate)[::-1]
+
+
+def test_an_order_names_the_arms_and_their_slots():
+    assert Allocation([1, 1, 1, 9], 3, order=[2, 0, 1]).draw(0.5) == [2, 0, 1]
