@@ -18,11 +18,10 @@ from itertools import cycle, islice
 import numpy as np
 
 from benchmarks.in_process_peers import PEERS, Round
-from service.core.bandit import Bandit
+from service.core.bandit import Bandit, Policy
 from service.core.families.markov import MarkovFamily
 from service.core.model import Model
 from service.core.observation import Observation
-from service.core.policies.base import Policy
 from service.core.policies.klucb import KLUCB
 from service.core.policies.restless.policy import Restless
 from service.core.policies.round_robin import RoundRobinKLUCB

@@ -1,18 +1,20 @@
 """The public Python API: the families, the policies and their protocol, and the lab."""
 
-from service.core.bandit import Bandit, Decision
+from service.core.bandit import Bandit, Decision, Policy
 from service.core.errors import InvalidModel
 from service.core.families.base import Family
 from service.core.families.iid import Bernoulli, Exponential, Gaussian, Poisson
 from service.core.families.lower_bound import lower_bound_constant
 from service.core.families.markov import MarkovFamily
 from service.core.model import Model
-from service.core.observation import NO_STATE, Observation, ObservationOrder
-from service.core.policies.base import Choice, Policy
+from service.core.observation import NO_STATE, Arrival, Neighbours, Observation, ObservationOrder
+from service.core.policies.base import Choice, Request, Slate, SlatePolicy
 from service.core.policies.klucb import KLUCB
 from service.core.policies.restless.policy import Restless
 from service.core.policies.round_robin import RoundRobinKLUCB
 from service.core.policies.thompson.policy import Thompson
+from service.core.state import BanditState, Changes
+from service.core.statistics.base import Statistic
 from service.lab.errors import BadInput
 from service.lab.fitting.fit import Fit, fit
 from service.lab.logs.log import Layout
@@ -28,10 +30,13 @@ __all__ = [
     "NO_STATE",
     "SCENARIOS",
     "UCB1",
+    "Arrival",
     "BadInput",
     "Bandit",
+    "BanditState",
     "Bernoulli",
     "BetaThompson",
+    "Changes",
     "Choice",
     "Decision",
     "Exponential",
@@ -42,16 +47,21 @@ __all__ = [
     "Layout",
     "MarkovFamily",
     "Model",
+    "Neighbours",
     "Observation",
     "ObservationOrder",
     "OwnPolicy",
     "Poisson",
     "Policy",
     "Replay",
+    "Request",
     "Restless",
     "Result",
     "RoundRobinKLUCB",
     "Simulation",
+    "Slate",
+    "SlatePolicy",
+    "Statistic",
     "Thompson",
     "Uniform",
     "fit",

@@ -1,11 +1,10 @@
-"""Everything that is known about one arm."""
+"""What every policy knows about an arm. Anything more is a statistic of its own."""
 
 from array import array
 from dataclasses import dataclass
 from typing import Self
 
 from service.core.observation import Observation
-from service.core.statistics.recency import empty_recency
 from service.core.statistics.reward_stats import RewardStats, zeros
 
 
@@ -38,7 +37,6 @@ class Evidence:
     lifetime: RewardStats
     weighted: RewardStats
     adjacent: "array[float]"
-    recency: "array[float]"
     skipped: int = 0
     latest: Observation | None = None
 
@@ -46,7 +44,7 @@ class Evidence:
     def empty(cls, states: int, forgetting: bool) -> Self:
         lifetime = RewardStats.empty(states)
         weighted = RewardStats.empty(states) if forgetting else lifetime
-        return cls(lifetime, weighted, zeros(states * states), empty_recency(states))
+        return cls(lifetime, weighted, zeros(states * states))
 
 
 @dataclass(slots=True)

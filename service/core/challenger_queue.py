@@ -31,6 +31,16 @@ class ChallengerQueue:
         self.next_ticket += 1
         return challenger
 
+    def requeue(self, moved: Set[int]) -> None:
+        """Sends active arms whose tickets were renewed from outside to the back."""
+        waiting, left = self._waiting, set(moved)
+        while left and waiting[0] in left:  # Without exclusions, they all stand at the front.
+            left.remove(waiting.popleft())
+        for position in left:
+            waiting.remove(position)
+        waiting.extend(sorted(moved, key=lambda position: self._usage[position].ticket))
+        self.next_ticket = max(self.next_ticket, self._usage[waiting[-1]].ticket + 1)
+
     def least_played(self, count: int, excluded: Set[int]) -> list[int]:
         """The available arms with the fewest plays, ties going by position."""
         heap, usage = self._by_plays, self._usage
@@ -43,8 +53,6 @@ class ChallengerQueue:
             else:
                 heappop(heap)
                 (passed_over if position in excluded else chosen).append(position)
-        for position in chosen:  # About to be played.
-            heappush(heap, (usage[position].plays + 1, position))
-        for position in passed_over:
+        for position in chosen + passed_over:
             heappush(heap, (usage[position].plays, position))
         return chosen

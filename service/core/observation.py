@@ -3,18 +3,41 @@
 from bisect import bisect_left
 from dataclasses import dataclass, field
 from operator import attrgetter
+from typing import Literal
 
 NO_STATE = -1
 
 
 @dataclass(slots=True)
 class Observation:
-    """What one play earned. `play` counts the arm's own plays, from 1."""
+    """What one play earned, as a score. `play` counts the arm's own plays, from 1.
+
+    If the play had a subject, `earlier` is how many of that subject's plays of this arm were
+    learned before, and their summed score.
+    """
 
     round: int
     play: int
     state: int
     value: float
+    slot: int = 0
+    earlier: tuple[int, float] | None = None
+
+
+@dataclass(slots=True)
+class Arrival:
+    """An answer for one play, at the moment that it comes. A window may delay its learning.
+
+    A play is `reported`, `skipped` or `defaulted` once. A `late` answer follows its default.
+    Times are microseconds, and `value` is a score.
+    """
+
+    round: int
+    play: int
+    kind: Literal["reported", "skipped", "defaulted", "late"]
+    decided_at: int
+    at: int
+    value: float | None
 
 
 Neighbours = tuple[Observation | None, Observation | None]
@@ -38,4 +61,29 @@ class ObservationOrder:
             known.insert(index, observation)
         before = known[index - 1] if index else None
         after = known[index + 1] if index + 1 < len(known) else None
+        return before, after
+
+
+@dataclass(slots=True)
+class ObservedRuns:
+    """One arm's runs of consecutive observed plays, each as its first and last observation.
+
+    It places rewards as `ObservationOrder` does, in memory that grows only with the gaps.
+    """
+
+    _runs: list[tuple[Observation, Observation]] = field(default_factory=list)
+
+    def insert(self, observation: Observation) -> Neighbours:
+        runs, play = self._runs, observation.play
+        start = stop = bisect_left(runs, play, key=lambda run: run[1].play)
+        before = runs[start - 1][1] if start else None
+        after = runs[stop][0] if stop < len(runs) else None
+        if after is not None and after.play <= play:
+            raise ValueError("this play has been rewarded already")
+        first = last = observation
+        if before is not None and before.play == play - 1:
+            start, first = start - 1, runs[start - 1][0]
+        if after is not None and after.play == play + 1:
+            stop, last = stop + 1, runs[stop][1]
+        runs[start:stop] = [(first, last)]
         return before, after

@@ -7,8 +7,8 @@ from hashlib import blake2b
 from typing import Self
 
 from service.core.analysis.lift import Group
-from service.core.bandit import Bandit
-from service.core.policies.base import Policy
+from service.core.bandit import Bandit, Policy
+from service.core.statistics.recency import Recency
 from service.experiments.outcomes import Outcomes
 from service.experiments.records import DecisionRecord
 from service.experiments.refusals import refuse_faults
@@ -125,6 +125,7 @@ class Experiment(Catalogue):
             definition.plays,
             definition.half_life_rounds,
         )
+        self.bandit.statistic(Recency)
         self.bandit.warm_up_rounds = len(definition.arms)
         self.reporting = [Reporting() for _ in settings.arm_names]
 

@@ -101,7 +101,6 @@ def _figures(bandit: Bandit, arm: Arm) -> _Figures:
         "transition counts": list(map(int, lifetime.transitions)),
         "adjacent transition counts": list(map(int, evidence.adjacent)),
         "latest round and state": [latest.round, latest.state] if latest else [0, 0],
-        "recency": list(evidence.recency),
     }
     if bandit.half_life is not None:
         figures["faded plays"] = [usage.faded_plays * bandit.weight(usage.faded_as_of)]

@@ -12,6 +12,7 @@ from service.core.analysis.lift import Group
 from service.core.arm import Evidence, Usage
 from service.core.bandit import Bandit
 from service.core.observation import Observation
+from service.core.statistics.recency import Recency
 from service.core.statistics.reward_stats import RewardStats
 from service.experiments.experiment import Experiment, Progress, Reporting, Settings
 from service.experiments.records import DecisionRecord, Snapshot, Subject
@@ -101,7 +102,7 @@ def evidence_row(id_: int, pruned: bool, arm: int, version: int, experiment: Exp
         *(id_, pruned, arm, version, int(lifetime.count), evidence.skipped),
         to_json((lifetime.total, lifetime.mean)),
         *map(to_json, (lifetime.state_counts, lifetime.transitions, evidence.adjacent)),
-        *map(to_json, (evidence.recency, experiment.reporting[arm])),
+        *map(to_json, (experiment.bandit.statistic(Recency).arms[arm], experiment.reporting[arm])),
         None if weighted is lifetime else to_json(weighted),
         evidence.latest and to_json(evidence.latest),
     )
@@ -116,7 +117,8 @@ def read_evidence(experiment: Experiment, row: Row) -> None:
         weighted.state_counts = array("d", weighted.state_counts)
         weighted.transitions = array("d", weighted.transitions)
     newest = Observation(**orjson.loads(latest)) if latest else None
-    evidence = Evidence(lifetime, weighted, adjacent, recency, skipped, newest)
+    evidence = Evidence(lifetime, weighted, adjacent, skipped, newest)
+    experiment.bandit.statistic(Recency).arms[arm] = recency
     experiment.bandit.arms[arm].evidence = evidence
     experiment.reporting[arm] = Reporting(**orjson.loads(reporting))
 

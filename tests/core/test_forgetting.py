@@ -1,4 +1,3 @@
-import copy
 import math
 import random
 
@@ -13,6 +12,7 @@ from service.core.policies.klucb import KLUCB
 from service.core.policies.restless.policy import Restless
 from service.core.policies.round_robin import RoundRobinKLUCB
 from service.core.policies.thompson.policy import Thompson
+from tests.support.evidence import restarted
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -43,13 +43,6 @@ def play(bandit, means, rounds, rng):
     return arms
 
 
-def restarted(bandit):
-    twin = copy.copy(bandit)
-    twin.arms, twin.policy = copy.deepcopy(bandit.arms), type(bandit.policy)()
-    twin.reindex()
-    return twin
-
-
 @pytest.fixture(scope="module", params=CONTENDERS)
 def pasts(request):
     """One bandit after 5 and after 50 steady half-lives."""
@@ -62,7 +55,7 @@ def pasts(request):
 
 def test_a_leader_that_dies_loses_most_plays_within_a_half_life(pasts):
     for past in pasts:
-        bandit, rng = restarted(past), random.Random(1)
+        bandit, rng = restarted(past, type(past.policy)()), random.Random(1)
         assert ranking(bandit)[0] == 0
         arms = play(bandit, (0.0, 0.7, 0.3), HALF_LIFE, rng)
         assert arms[-40:].count(0) < 20
@@ -70,7 +63,7 @@ def test_a_leader_that_dies_loses_most_plays_within_a_half_life(pasts):
 
 def test_a_poor_arm_that_becomes_the_best_leads_within_ten_half_lives(pasts):
     for past in pasts:
-        bandit = restarted(past)
+        bandit = restarted(past, type(past.policy)())
         arms = play(bandit, (0.9, 0.7, 0.99), 10 * HALF_LIFE, random.Random(1))
         assert ranking(bandit)[0] == 2
         assert arms[-HALF_LIFE:].count(2) > HALF_LIFE / 2
@@ -94,9 +87,8 @@ def test_weights_survive_a_billion_rounds(name, half_life):
     expected = math.fsum(0.5 ** ((bandit.round - round_) / half_life) for round_ in rounds)
     assert sum(map(bandit.effective_observations, bandit.arms)) == pytest.approx(expected)
     assert arms.count(2) > 100
-    for arm in bandit.arms:
-        tally = arm.evidence.weighted
-        assert all(map(math.isfinite, [tally.mean, *tally.transitions, *arm.evidence.recency]))
+    for statistic in bandit.statistics.values():
+        assert all(math.isfinite(x) for numbers in statistic.figures().values() for x in numbers)
 
 
 @pytest.mark.parametrize("model", [LEARNED, Model(None, (0.0, 2.0, 7.0)), Model(Gaussian(1.0))])

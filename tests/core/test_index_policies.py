@@ -1,6 +1,5 @@
 """What klucb and thompson owe to any bandit, whatever happened to it before."""
 
-import copy
 from collections import Counter
 
 import numpy as np
@@ -16,7 +15,7 @@ from service.core.model import Model
 from service.core.observation import NO_STATE, Observation
 from service.core.policies.klucb import KLUCB
 from service.core.policies.thompson.policy import Thompson
-from tests.support.evidence import having_seen
+from tests.support.evidence import having_seen, restarted
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -81,11 +80,9 @@ def test_a_fresh_policy_object_decides_as_the_old_one_would(build, model, half_l
         play(bandit, qualities, 40, random)
         change()
         play(bandit, qualities, 10, random, {0})
-        restarted = copy.copy(bandit)
-        restarted.arms, restarted.policy = copy.deepcopy(bandit.arms), build()
-        restarted.reindex()
+        twin = restarted(bandit, build())
         expected = play(bandit, qualities, 40, np.random.default_rng(2))
-        assert play(restarted, qualities, 40, np.random.default_rng(2)) == expected
+        assert play(twin, qualities, 40, np.random.default_rng(2)) == expected
 
 
 @pytest.mark.parametrize("build", [KLUCB, Thompson])

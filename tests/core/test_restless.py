@@ -1,4 +1,3 @@
-import copy
 import random
 from types import SimpleNamespace
 
@@ -13,6 +12,7 @@ from service.core.observation import NO_STATE, Observation, ObservationOrder
 from service.core.policies.restless.outlook import Outlook
 from service.core.policies.restless.policy import Restless, _whittle_premium
 from tests.support.chains import two_states
+from tests.support.evidence import restarted
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -186,14 +186,9 @@ def test_a_choice_follows_from_the_stored_state_alone(name, half_life):
         if step in (0, 80):
             bandit.remember(1, *outcome(1), NO_STATE)
         excluded = {2} if step % 7 == 0 else set()
-        restarted = None
-        if step % 4 == 0:
-            restarted = copy.copy(bandit)
-            restarted.arms = copy.deepcopy(bandit.arms)
-            restarted.policy = Restless(7)
-            restarted.reindex()
+        twin = None if step % 4 else restarted(bandit, Restless(7))
         decision = bandit.decide(excluded)
-        assert restarted is None or restarted.decide(excluded) == decision
+        assert twin is None or twin.decide(excluded) == decision
         assert not excluded & set(decision.arms)
         assert all(bandit.arms[arm].usage.active for arm in decision.arms)
         for arm, play in zip(decision.arms, decision.play_numbers, strict=True):

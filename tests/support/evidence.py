@@ -1,5 +1,7 @@
 """Bandits that have seen given rewards."""
 
+import copy
+
 from service.core.bandit import Bandit
 from service.core.observation import NO_STATE, Observation
 from service.core.policies.round_robin import RoundRobinKLUCB
@@ -15,3 +17,12 @@ def having_seen(model, paths, half_life=None):
                 state, value = (seen, model.rewards[seen]) if model.rewards else (NO_STATE, seen)
                 bandit.observe(position, Observation(play, play, int(state), value))
     return bandit
+
+
+def restarted(bandit, policy):
+    """A copy of what would be stored, under a new policy object."""
+    kept = [bandit.model, bandit.policy]
+    twin = copy.deepcopy(bandit, {id(shared): shared for shared in kept})
+    twin.set_policy(policy)
+    twin.reindex()
+    return twin

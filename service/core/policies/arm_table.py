@@ -4,8 +4,8 @@ from collections.abc import Set
 
 import numpy as np
 
-from service.core.bandit import Bandit
 from service.core.families.base import Floats
+from service.core.state import BanditState, Changes
 
 # Evidence that has faded to nothing still leaves something to divide by.
 _LEAST_WEIGHT = 1e-100
@@ -21,6 +21,7 @@ class ArmTable:
     """
 
     def __init__(self) -> None:
+        self._changes = Changes()
         self._resize(0)
 
     def _resize(self, arms: int) -> None:
@@ -33,11 +34,11 @@ class ArmTable:
         self.observations = self._counts
         self.weights: Floats | None = None
 
-    def refresh(self, bandit: Bandit) -> None:
-        arms, half_life = bandit.arms, bandit.half_life
+    def refresh(self, state: BanditState) -> None:
+        arms, half_life = state.arms, state.half_life
         if len(arms) != len(self.means):
             self._resize(len(arms))
-        for position in bandit.changed:
+        for position in self._changes.take(state):
             arm = arms[position]
             tally = arm.evidence.weighted
             self._plays[position] = arm.usage.plays
@@ -46,13 +47,13 @@ class ArmTable:
                 self._counts[position] = tally.count
                 self._closed.discard(position)
             else:
-                self.means[position] = (bandit.model.rewards or (1.0,))[0]
+                self.means[position] = (state.model.rewards or (1.0,))[0]
                 self._counts[position] = _LEAST_WEIGHT
                 self._closed.add(position)
             if half_life is not None:
                 self._as_of[position] = tally.as_of
         if half_life is not None:
-            weights = np.exp2((self._as_of - bandit.round) / half_life)
+            weights = np.exp2((self._as_of - state.round) / half_life)
             self.weights = np.maximum(weights, _LEAST_WEIGHT)
             self.observations = self._counts * self.weights
 

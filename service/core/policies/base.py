@@ -1,30 +1,92 @@
-"""The protocol that a policy follows."""
+"""What a policy is: it takes a request and returns a slate."""
 
 import math
-from collections.abc import Set
-from typing import TYPE_CHECKING, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
+from hashlib import blake2b
+from struct import Struct
 
-if TYPE_CHECKING:
-    from service.core.bandit import Bandit
+from service.core.decision import Context, Slate
+from service.core.state import BanditState
+from service.core.statistics.base import Statistic
+
+__all__ = ["Choice", "Request", "Slate", "SlatePolicy", "exploration_budget"]
 
 Choice = tuple[list[int], int | None]
 """Arm positions, best first, and the challenger if it displaced a leader."""
 
+_DRAW_KEY = Struct("<3Q")
 
-class Policy(Protocol):
-    """Chooses arms once warm-up is over. One policy object serves one bandit.
 
-    A choice must follow from the bandit's state and the policy's settings alone, so that a
-    restart or another replica would make the same one. A policy may cache what it derives:
-    `bandit.changed` holds the arms that changed since it last chose, and all of them at first.
+@dataclass(slots=True)
+class Request:
+    """One round's question.
+
+    `challenger` is the available arm whose turn it is. `excluded` holds active arms only, and
+    leaves enough. `now` is in microseconds, or 0, and `subject` is a hash.
     """
 
-    def choose(self, bandit: "Bandit", challenger: int, excluded: Set[int]) -> Choice:
-        """Picks `bandit.plays` arms that are active, observed and not excluded.
+    state: BanditState
+    challenger: int
+    excluded: Set[int]
+    context: Context | None = None
+    now: int = 0
+    subject: str | None = None
 
-        There are always enough. `challenger` is the arm whose turn it is; if it has no
-        observation yet, the bandit puts it in the last slot afterwards.
-        """
+    @property
+    def round(self) -> int:
+        """The rounds so far."""
+        return self.state.round
+
+    @property
+    def plays(self) -> int:
+        return self.state.plays
+
+    def available(self) -> list[int]:
+        """The arms that are active and not excluded."""
+        excluded, arms = self.excluded, enumerate(self.state.arms)
+        return [position for position, arm in arms if arm.usage.active and position not in excluded]
+
+    def uniform(self, stream: int = 0) -> float:
+        """A draw from [0, 1) that follows from the bandit's seed, the round and `stream`."""
+        key = _DRAW_KEY.pack(self.state.seed, self.state.round, stream)
+        return (int.from_bytes(blake2b(key, digest_size=8).digest()) >> 11) / 2**53
+
+
+class SlatePolicy(ABC):
+    """Chooses arms. One policy object serves one bandit.
+
+    A choice must follow from the request, the statistics and the policy's settings alone, so that
+    a restart or another replica would make the same one. A policy may cache what it derives, and
+    learn from `Changes` which arms to derive again.
+    """
+
+    statistics: tuple[type[Statistic], ...] = ()
+    """What it reads beyond each arm's usage and evidence."""
+
+    needs_warm_up = True
+    """If so, it picks only among observed arms, and wrappers see that new arms get played."""
+
+    keeps_shares = False
+    """Whether it keeps to `state.shares` itself. If not, a wrapper does."""
+
+    @abstractmethod
+    def select(self, request: Request) -> Slate:
+        """Picks `request.plays` available arms."""
+
+    def propensities(self, request: Request, arms: Sequence[int]) -> list[float] | None:
+        """The probability with which `select` would put each arm in that slot, if it is known."""
+        return None
+
+    def current_means(self, state: BanditState, now: int) -> list[float | None] | None:
+        """The score that each arm is expected to give now, if this policy follows moving arms."""
+        return None
+
+    def choose(self, bandit: BanditState, challenger: int, excluded: Set[int]) -> Choice:
+        """`select`, in the form of the `Policy` protocol."""
+        slate = self.select(Request(bandit, challenger, excluded))
+        return slate.arms, slate.explored
 
 
 def exploration_budget(t: float, loglog_weight: float) -> float:

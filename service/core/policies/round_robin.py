@@ -1,29 +1,42 @@
-"""Round-robin KL-UCB: Algorithm 1 of Moulos, NeurIPS 2020 (arXiv 2001.11201)."""
+"""Round-robin KL-UCB: Algorithm 1 of Moulos, NeurIPS 2020 (arXiv 2001.11201).
 
-from bisect import bisect_left, insort
+After t rounds, arm a has N_a plays and the sample mean Ȳ_a. The next round goes so:
+
+1. Warm-up: the first K rounds play each arm M times. Every policy shares this step (`WarmUp`).
+2. The eligible arms are those with N_a ≥ δ·t.
+3. The leaders are the M eligible arms with the highest means.
+4. The challenger b is arm t mod K. It comes with the request.
+5. If its upper bound U_b is above the weakest leader's mean, b takes that leader's slot.
+"""
+
 from collections.abc import Set
 
-from service.core.bandit import Bandit
 from service.core.errors import InvalidModel
-from service.core.policies.base import Choice, exploration_budget
+from service.core.policies.base import Request, Slate, SlatePolicy, exploration_budget
+from service.core.policies.sorted_means import SortedMeans
+from service.core.state import BanditState
 
 DEFAULT_LOGLOG_WEIGHT = 3.0
-
-_Rank = tuple[float, int, int]
 
 
 def default_delta(arms: int) -> float:
     return 1 / (10 * arms)
 
 
-class RoundRobinKLUCB:
+class RoundRobinKLUCB(SlatePolicy):
     """Plays the best means among well-played arms, and lets one challenger a round contest them.
 
     An arm may lead once it was played in a share `delta` (δ, below 1/K) of its rounds. `delta`
     is meant for `delta_arms` active arms, by default as many as it first meets, and δ·K stays
-    fixed when arms come and go. `loglog_weight` is the c of g(t).
+    fixed when arms come and go. `loglog_weight` is the c of g(t) = ln t + c·ln ln t.
 
-    Arms are kept sorted and only those that changed move, so a round hardly depends on K.
+    >>> from markov_bandit import Bandit, Bernoulli, Model
+    >>> bandit = Bandit(Model(Bernoulli(), (0, 1)), RoundRobinKLUCB(), arms=3)
+    >>> for _ in range(100):
+    ...     decision = bandit.decide()
+    ...     bandit.reward(decision, value=decision.arms == [2])
+    >>> [arm.usage.plays for arm in bandit.arms]
+    [1, 1, 98]
     """
 
     def __init__(
@@ -35,8 +48,51 @@ class RoundRobinKLUCB:
         self._delta = delta
         self._delta_arms = delta_arms
         self._loglog_weight = loglog_weight
-        self._ranking: list[_Rank] = []  # Best last, where moving an entry is cheapest.
-        self._ranks: dict[int, _Rank] = {}
+        self._by_mean = SortedMeans()
+
+    def select(self, request: Request) -> Slate:
+        state, challenger = request.state, request.challenger
+        family = state.model.family
+        if family is None:
+            raise InvalidModel("round_robin_klucb needs the model's transitions or spread")
+        leaders = self._leaders(state, request.excluded)
+        arm = state.arms[challenger]
+        if challenger in leaders or not arm.evidence.lifetime.count:
+            return Slate(leaders)
+
+        # Step 5. U_b = sup{y : N_b·D(Ȳ_b‖y) ≤ g(t)} is above the weakest mean m exactly when
+        # Ȳ_b > m, or when m is below the top of the range and N_b·D(Ȳ_b‖m) < g(t).
+        mean, weakest = arm.evidence.weighted.mean, self._by_mean.ranks[leaders[-1]][0]
+        if mean <= weakest:
+            if weakest >= family.highest:
+                return Slate(leaders)
+            observations = state.effective_observations(arm)
+            budget = exploration_budget(state.clock(), self._loglog_weight)
+            if observations and not family.within(mean, weakest, budget / observations):
+                return Slate(leaders)
+        leaders[-1] = challenger
+        return Slate(leaders, challenger)
+
+    def _leaders(self, state: BanditState, excluded: Set[int]) -> list[int]:
+        """Steps 2 and 3, best first."""
+        by_mean, arms, delta = self._by_mean, state.arms, self.delta(state.active_arms)
+        by_mean.refresh(state)
+        leaders: list[int] = []
+        ineligible: list[int] = []
+        for rank in reversed(by_mean.ascending):
+            position = -rank[2]
+            if position in excluded:
+                continue
+            if not state.has_share(arms[position].usage, delta):
+                ineligible.append(position)
+                continue
+            leaders.append(position)
+            if len(leaders) == state.plays:
+                return leaders
+        # In the paper M arms are always eligible (Proposition 1). Exclusions can leave fewer.
+        ineligible.sort(key=lambda position: -state.effective_observations(arms[position]))
+        leaders += ineligible[: state.plays - len(leaders)]
+        return sorted(leaders, key=by_mean.ranks.__getitem__, reverse=True)
 
     def delta(self, active_arms: int) -> float:
         """δ for that many active arms."""
@@ -47,58 +103,3 @@ class RoundRobinKLUCB:
         if not 0 < self._delta < 1 / self._delta_arms:
             raise InvalidModel(f"delta must be above 0 and below 1/K = {1 / self._delta_arms:g}")
         return self._delta * (self._delta_arms / active_arms)
-
-    def choose(self, bandit: Bandit, challenger: int, excluded: Set[int]) -> Choice:
-        family = bandit.model.family
-        if family is None:
-            raise InvalidModel("round_robin_klucb needs the model's transitions")
-        self._rerank(bandit)
-        leaders = self._leaders(bandit, excluded)
-        arm = bandit.arms[challenger]
-        if challenger in leaders or not arm.evidence.lifetime.count:
-            return leaders, None
-        # U > m without finding U: either the mean is above m, or m lies inside the bound.
-        mean, weakest = arm.evidence.weighted.mean, self._ranks[leaders[-1]][0]
-        if mean <= weakest:
-            if weakest >= family.highest:
-                return leaders, None
-            observations = bandit.effective_observations(arm)
-            budget = exploration_budget(bandit.clock(), self._loglog_weight)
-            if observations and not family.within(mean, weakest, budget / observations):
-                return leaders, None
-        leaders[-1] = challenger
-        return leaders, challenger
-
-    def _rerank(self, bandit: Bandit) -> None:
-        ranking, ranks = self._ranking, self._ranks
-        for position in bandit.changed:
-            old = ranks.pop(position, None)
-            if old is not None:
-                # Most changes are to the leader, which mostly stays on top: that needs no search.
-                del ranking[-1 if old is ranking[-1] else bisect_left(ranking, old)]
-            arm = bandit.arms[position]
-            usage, tally = arm.usage, arm.evidence.weighted
-            if usage.active and tally.count:
-                ranks[position] = rank = (tally.mean, -usage.plays, -position)
-                if ranking and rank < ranking[-1]:
-                    insort(ranking, rank)
-                else:
-                    ranking.append(rank)
-
-    def _leaders(self, bandit: Bandit, excluded: Set[int]) -> list[int]:
-        arms, delta = bandit.arms, self.delta(bandit.active_arms)
-        leaders: list[int] = []
-        rest: list[int] = []
-        for rank in reversed(self._ranking):
-            position = -rank[2]
-            if position in excluded:
-                continue
-            if not bandit.has_share(arms[position].usage, delta):
-                rest.append(position)
-                continue
-            leaders.append(position)
-            if len(leaders) == bandit.plays:
-                return leaders
-        rest.sort(key=lambda position: -bandit.effective_observations(arms[position]))
-        leaders += rest[: bandit.plays - len(leaders)]
-        return sorted(leaders, key=self._ranks.__getitem__, reverse=True)

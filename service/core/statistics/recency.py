@@ -16,10 +16,13 @@ also counts imported history among them.
 import math
 from array import array
 from bisect import bisect_left
+from typing import Any
 
 import numpy as np
 
-from service.core.observation import NO_STATE, Observation
+from service.core.observation import NO_STATE, Neighbours, Observation
+from service.core.state import BanditState
+from service.core.statistics.base import Figures, Statistic
 from service.core.statistics.reward_stats import zeros
 
 LONGEST_GAPS = (1, 2, 4, 8, 16, 32, 64, 256, 1024)
@@ -35,6 +38,39 @@ _SUMS = _VALUES + _RECENT
 _TWO_STATE_LENGTH = _SUMS + 4 * GAP_CLASSES
 _TRANSITIONS = _SUMS + MOMENTS * GAP_CLASSES
 _HALF_LIVES_PER_LANDMARK = 16
+
+
+class Recency(Statistic):
+    name = "recency"
+
+    def __init__(self, state: BanditState) -> None:
+        super().__init__(state)
+        self.arms: list[array[float]] = []
+        self.arms_added()
+
+    def arms_added(self) -> None:
+        states = len(self.state.model.rewards)
+        self.arms += [empty_recency(states) for _ in self.state.arms[len(self.arms) :]]
+
+    def learn(self, arm: int, observation: Observation, neighbours: Neighbours) -> None:
+        record_recency(self.arms[arm], observation, *neighbours, self.state.half_life)
+        self.changed.add(arm)
+
+    def dump(self, part: int) -> Any:
+        return self.arms[part].tolist()
+
+    def load(self, part: int, data: Any) -> None:
+        self.arms[part] = array("d", data)
+
+    def figures(self) -> Figures:
+        # Sums are weighted as of now: from the landmark they are up to 2¹⁶ times as large, and
+        # so is the rounding error that a pair leaves behind when it is taken back.
+        state, figures = self.state, {}
+        for position, recency in enumerate(self.arms):
+            figures[f"arm {position}: recent rewards"] = recency[_ROUNDS:_SUMS].tolist()
+            sums = pair_sums(recency, state.round, state.half_life)
+            figures[f"arm {position}: recency"] = sums.tolist()
+        return figures
 
 
 def empty_recency(states: int) -> "array[float]":

@@ -3,7 +3,7 @@
 from array import array
 from dataclasses import dataclass
 from operator import mul
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -33,6 +33,15 @@ class RewardStats:
     @classmethod
     def empty(cls, states: int) -> Self:
         return cls(zeros(states), zeros(states * states))
+
+    @classmethod
+    def load(cls, data: list[Any]) -> Self:
+        states, transitions, *sums = data
+        return cls(array("d", states), array("d", transitions), *sums)
+
+    def dump(self) -> list[Any]:
+        counts = self.state_counts.tolist(), self.transitions.tolist()
+        return [*counts, self.count, self.total, self.mean, self.as_of]
 
     def add(self, state: int, value: float, weight: float, rewards: tuple[float, ...]) -> None:
         self.count = count = self.count + weight

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from service.core.policies.base import Policy
+from service.core.bandit import Policy
 from service.core.policies.klucb import KLUCB
 from service.core.policies.restless.policy import Restless
 from service.core.policies.round_robin import DEFAULT_LOGLOG_WEIGHT, RoundRobinKLUCB

@@ -59,7 +59,7 @@ class ServedBandit(Bandit):
         self._decision_ids: list[str] = []
         self._unsent: list[dict[str, Any]] = []
 
-    def decide(self, excluded: Set[int] = NOBODY) -> Decision:
+    def decide(self, excluded: Set[int] = NOBODY, *_: Any, **__: Any) -> Decision:
         body = {"exclude": [self._names[position] for position in excluded]}
         decision = self._server.call("POST", f"{self._path}/decisions", body, once=True)
         self._decision_ids.append(decision["id"])

@@ -11,10 +11,10 @@ from typing import Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from service.core.bandit import Bandit
+from service.core.bandit import Bandit, Policy
 from service.core.errors import InvalidModel
 from service.core.model import Model
-from service.core.policies.base import Choice, Policy
+from service.core.policies.base import Choice
 from service.experiments.schemas.fields import Name, Schema
 from service.experiments.schemas.policies import PolicySpec
 from service.lab.errors import BadInput

@@ -8,10 +8,9 @@ from joblib import Parallel, cpu_count, delayed
 from rich.console import Console
 from rich.progress import Progress
 
-from service.core.bandit import Bandit
+from service.core.bandit import Bandit, Policy
 from service.core.model import Model
 from service.core.observation import Observation
-from service.core.policies.base import Policy
 from service.lab.errors import BadInput
 from service.lab.simulation.feedback import IMMEDIATE, DelayedRewards, Feedback
 from service.lab.simulation.results import Outcome, Result, summarise

@@ -4,6 +4,8 @@ With three states or more, a middling state may lead to the best one, or states 
 cycle. Where an arm's transitions show that, powers of its matrix correct the forecast.
 """
 
+from array import array
+
 import numpy as np
 
 from service.core.arm import Evidence
@@ -47,10 +49,10 @@ class GivenChains:
         return 0 if level < 0 else level if level < _MEAN_LEVELS else _MEAN_LEVELS - 1
 
 
-def single_steps(evidence: Evidence, half_life: float | None) -> Floats:
+def single_steps(evidence: Evidence, recency: "array[float]", half_life: float | None) -> Floats:
     """The counts of an arm's transitions from one round to the next."""
     tally = evidence.weighted
-    longer = pair_sums(evidence.recency, tally.as_of, half_life)[-len(tally.transitions) :]
+    longer = pair_sums(recency, tally.as_of, half_life)[-len(tally.transitions) :]
     steps: Floats = np.maximum(np.subtract(tally.transitions, longer), 0.0)
     return steps.reshape(len(tally.state_counts), -1)
 

@@ -5,6 +5,7 @@ Under a memory with correlation ρ at a pair's gap, the later reward y has the e
 weighted least squares on that equation is not misled.
 """
 
+from array import array
 from dataclasses import dataclass
 
 import numpy as np
@@ -109,9 +110,9 @@ class TwoStateFitter:
         counts[-1, :2] += states - transitions[:2] - transitions[2:]
         return counts.reshape(len(stored), -1)
 
-    def __call__(self, evidence: Evidence, half_life: float | None) -> Fit:
+    def __call__(self, evidence: Evidence, recency: "array[float]", half_life: float | None) -> Fit:
         tally, size = evidence.weighted, len(MEMORIES)
-        pairs = pair_sums(evidence.recency, tally.as_of, half_life)
+        pairs = pair_sums(recency, tally.as_of, half_life)
         sums = self._table.dot(np.frombuffer(pairs + tally.transitions + tally.state_counts))
         weights, totals = sums[:size], sums[size : 2 * size]
         observations, counts = sums[2 * size : 3 * size], sums[3 * size :]
@@ -133,13 +134,13 @@ class MomentFitter:
         self._lowest, self._width = reward_scale(model)
         self._of_transitions = _transition_moments(rewards)
 
-    def __call__(self, evidence: Evidence, half_life: float | None) -> Fit:
+    def __call__(self, evidence: Evidence, recency: "array[float]", half_life: float | None) -> Fit:
         tally, width = evidence.weighted, self._width
         if self._family is None:
             usual_variance = width**2 / (4 * (len(self._rewards) - 1))
         else:
             usual_variance = float(self._family.variances(np.array([tally.mean]))[0])
-        moments = self._all_moments(evidence, half_life, usual_variance)
+        moments = self._all_moments(evidence, recency, half_life, usual_variance)
         weights, totals, observations, squares, sharpness = _LEAST_SQUARES.dot(
             moments.ravel()
         ).reshape(5, -1)
@@ -158,10 +159,12 @@ class MomentFitter:
         scaled = (totals - self._lowest * weights) / width
         return Fit(log_likelihoods, scaled, weights, observations, variances / width**2)
 
-    def _all_moments(self, evidence: Evidence, half_life: float | None, variance: float) -> Floats:
+    def _all_moments(
+        self, evidence: Evidence, recency: "array[float]", half_life: float | None, variance: float
+    ) -> Floats:
         """The moments by class of gap, with the observations that recency leaves to the tally."""
         tally = evidence.weighted
-        sums = np.frombuffer(pair_sums(evidence.recency, tally.as_of, half_life))
+        sums = np.frombuffer(pair_sums(recency, tally.as_of, half_life))
         moments = sums[: GAP_CLASSES * MOMENTS].reshape(GAP_CLASSES, MOMENTS)
         paired = moments.sum(axis=0)
         if self._family is None:

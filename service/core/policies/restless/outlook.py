@@ -1,16 +1,17 @@
 """What the restless policy believes about each arm, kept up to date as arms change."""
 
 import math
+from array import array
 
 import numpy as np
 
 from service.core.arm import Evidence
-from service.core.bandit import Bandit
 from service.core.families.markov import MarkovFamily
 from service.core.policies.restless.chain import HORIZON, GivenChains, chain_forecast, single_steps
 from service.core.policies.restless.fit import Fit, MomentFitter, TwoStateFitter, reward_scale
 from service.core.policies.restless.memory import MEMORIES, Memories
-from service.core.statistics.recency import MOST_TRACED_STATES, recent_observations
+from service.core.state import BanditState, Changes
+from service.core.statistics.recency import MOST_TRACED_STATES, Recency, recent_observations
 
 # A level is taken to swing between two values, this many standard deviations either side.
 _SWING = 1.7
@@ -28,14 +29,16 @@ class Outlook:
     μ + `persistence`^age·(`reading` − `confidence`·μ), plus `corrections` at that age if any.
     """
 
-    def __init__(self, bandit: Bandit) -> None:
-        model, arms = bandit.model, len(bandit.arms)
+    def __init__(self, state: BanditState) -> None:
+        model, arms = state.model, len(state.arms)
         rewards, family = model.rewards, model.family
         self._fitter = TwoStateFitter(rewards) if len(rewards) == 2 else MomentFitter(model)
         self._given = GivenChains(family) if isinstance(family, MarkovFamily) else None
         self._lowest, self._width = reward_scale(model)
         self._rewards = (np.array(rewards) - self._lowest) / self._width
         self._memories = Memories(arms)
+        self._changes = Changes()
+        self._recency = state.statistic(Recency).arms
         self._fits: dict[int, Fit] = {}
         self._fitted_counts = [0.0] * arms
         self._beliefs = np.zeros((10, arms))
@@ -60,10 +63,10 @@ class Outlook:
         traced = 2 < len(rewards) <= MOST_TRACED_STATES
         self.corrections = np.zeros((arms, HORIZON + 2)) if traced else None
 
-    def refresh(self, bandit: Bandit) -> None:
+    def refresh(self, state: BanditState) -> None:
         weighed = []
-        for position in bandit.changed:
-            arm = bandit.arms[position]
+        for position in self._changes.take(state):
+            arm = state.arms[position]
             evidence = arm.evidence
             count, latest = evidence.lifetime.count, evidence.latest
             if not count:
@@ -75,13 +78,15 @@ class Outlook:
                 self.newest_round = latest.round
             if count != self._fitted_counts[position]:
                 self._fitted_counts[position] = count
-                self._fits[position] = fit = self._fitter(evidence, bandit.half_life)
+                self._fits[position] = fit = self._fitter(
+                    evidence, self._recency[position], state.half_life
+                )
                 given = self._given.belief(evidence.weighted.mean) if self._given else None
                 self._memories.weigh(position, fit.log_likelihoods, given)
                 weighed.append(position)
         for position in self._memories.pick(weighed):
             if position in self._fits:
-                self._describe(position, bandit.arms[position].evidence, bandit.half_life)
+                self._describe(position, state.arms[position].evidence, state.half_life)
 
     def hope(self, active_arms: int) -> float:
         """A mean to expect of an unknown arm: near the best, so that a bad start is forgiven."""
@@ -114,7 +119,7 @@ class Outlook:
         elif clarity == 1:
             reading, confidence = latest.value, 1.0
         else:
-            reading, confidence = _filtered(evidence, clarity, persistence)
+            reading, confidence = _filtered(self._recency[position], clarity, persistence)
         reading = (reading - confidence * self._lowest) / self._width
         self._beliefs[:, position] = (
             mean,
@@ -129,7 +134,7 @@ class Outlook:
             swing * clarity**1.5 if persistence > 0 else 0.0,
         )
         if self.corrections is not None and latest is not None:
-            steps = single_steps(evidence, half_life)
+            steps = single_steps(evidence, self._recency[position], half_life)
             if self._given:
                 steps += self._given.steps(evidence.weighted.mean)
             chain = chain_forecast(
@@ -142,11 +147,11 @@ class Outlook:
                 self.corrections[position, 1:] = trust * (forecasts - mean)
 
 
-def _filtered(evidence: Evidence, clarity: float, persistence: float) -> tuple[float, float]:
+def _filtered(recency: "array[float]", clarity: float, persistence: float) -> tuple[float, float]:
     """A Kalman filter over the recent rewards: their weighted sum, and the sum of the weights."""
     reading = confidence = previous = 0.0
     doubt, noise = clarity, 1.0 - clarity
-    for round_, value in recent_observations(evidence.recency):
+    for round_, value in recent_observations(recency):
         kept = persistence ** (round_ - previous)
         doubt = clarity + kept * kept * (doubt - clarity)
         gain = doubt / (doubt + noise)

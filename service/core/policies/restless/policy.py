@@ -1,18 +1,18 @@
 """A policy for arms that move whether they are played or not."""
 
 import math
-from collections.abc import Set
 
 import numpy as np
 
-from service.core.bandit import Bandit
 from service.core.families.base import Floats
 from service.core.families.iid import Bernoulli
 from service.core.policies.arm_table import ArmTable
-from service.core.policies.base import Choice
+from service.core.policies.base import Request, Slate, SlatePolicy
 from service.core.policies.draws import Draws
 from service.core.policies.restless.chain import HORIZON
 from service.core.policies.restless.outlook import Outlook
+from service.core.state import BanditState
+from service.core.statistics.recency import Recency
 
 _STREAM = 10
 _PRIOR_OBSERVATIONS = 1.5
@@ -31,7 +31,7 @@ def _divergences(generator: np.random.Generator, shape: tuple[int, int]) -> Floa
     return np.abs(normal) * np.maximum(0.5 * normal, 0.5 * _DOWNWARD_SHARE * normal)
 
 
-class Restless:
+class Restless(SlatePolicy):
     """Plays the arms that promise most now, given their last rewards and how old these are.
 
     An arm's score is its expected reward in this round, around a stationary mean drawn as in
@@ -40,27 +40,29 @@ class Restless:
     The draws follow from `seed` and the round alone.
     """
 
+    statistics = (Recency,)
+
     def __init__(self, seed: int = 0) -> None:
         self._draws = Draws(seed, _divergences, _STREAM)
         self._table = ArmTable()
         self._outlook: Outlook | None = None
 
-    def choose(self, bandit: Bandit, challenger: int, excluded: Set[int]) -> Choice:
-        outlook = self._outlook
-        if outlook is None or len(outlook.means) != len(bandit.arms):
-            outlook = self._outlook = Outlook(bandit)
-        outlook.refresh(bandit)
-        self._table.refresh(bandit)
-        means = self._drawn_means(bandit, outlook)
-        ages = (bandit.round + 1.0) - outlook.seen_in
+    def select(self, request: Request) -> Slate:
+        state, outlook = request.state, self._outlook
+        if outlook is None or len(outlook.means) != len(state.arms):
+            outlook = self._outlook = Outlook(state)
+        outlook.refresh(state)
+        self._table.refresh(state)
+        means = self._drawn_means(state, outlook)
+        ages = (state.round + 1.0) - outlook.seen_in
         kept = outlook.persistence**ages
         leads = kept * (outlook.reading - outlook.confidence * means)
-        news = _whittle_premium(outlook, means if bandit.model.rewards else 0.5, leads, ages)
+        news = _whittle_premium(outlook, means if state.model.rewards else 0.5, leads, ages)
         news *= outlook.stakes * outlook.curiosity
-        if len(bandit.model.rewards) != 2:
+        if len(state.model.rewards) != 2:
             # Just after a middling reward little is in doubt, unlike at even odds of two states.
             news *= _ONE - kept * kept
-        delay = bandit.round - outlook.newest_round
+        delay = state.round - outlook.newest_round
         if delay:
             news *= outlook.persistence**delay
         scores = means + leads
@@ -68,13 +70,13 @@ class Restless:
         if outlook.corrections is not None:
             columns = np.minimum(ages, HORIZON + 1).astype(np.intp)
             scores += outlook.corrections[np.arange(len(ages)), columns]
-        return self._table.best(scores, bandit.plays, excluded), None
+        return Slate(self._table.best(scores, state.plays, request.excluded))
 
-    def _drawn_means(self, bandit: Bandit, outlook: Outlook) -> Floats:
+    def _drawn_means(self, state: BanditState, outlook: Outlook) -> Floats:
         """For each arm, the y with n·D(mean‖y) equal to its draw, after a hopeful prior."""
-        hope = outlook.hope(bandit.active_arms)
-        family, prior = bandit.model.family, _PRIOR_OBSERVATIONS
-        if bandit.model.rewards or family is None:
+        hope = outlook.hope(state.active_arms)
+        family, prior = state.model.family, _PRIOR_OBSERVATIONS
+        if state.model.rewards or family is None:
             family, prior = _COIN, prior + _PRIOR_RARE_EVENTS / (hope * (1 - hope))
         observations = outlook.observations
         if self._table.weights is not None:
@@ -84,9 +86,9 @@ class Restless:
         means += prior * hope
         means /= total
         # Draws widen over time, or an arm that started badly might never recover.
-        boldness = max(_LEAST_BOLDNESS, 1 - _BOLDNESS_LAG / math.log(bandit.clock() + 2))
-        radii = self._draws.at(bandit.round, len(means)) * (boldness / total)
-        if len(bandit.model.rewards) > 2:
+        boldness = max(_LEAST_BOLDNESS, 1 - _BOLDNESS_LAG / math.log(state.clock() + 2))
+        radii = self._draws.at(state.round, len(means)) * (boldness / total)
+        if len(state.model.rewards) > 2:
             radii *= outlook.dispersion
         return family.rough_bounds(means, radii)
 

@@ -9,9 +9,9 @@ for independent rewards and falls as streaks lengthen. The variance of its mean 
 
 import numpy as np
 
-from service.core.bandit import Bandit
 from service.core.families.base import Floats
 from service.core.policies.arm_table import ArmTable
+from service.core.state import BanditState, Changes
 from service.core.statistics.reward_stats import RewardStats
 
 # Arrays without dimensions: numpy would convert plain floats on every call.
@@ -34,6 +34,7 @@ class Streaks:
         self._scatter: Floats = np.zeros(arms)
         self._movement: Floats = np.zeros(arms)
         self._measured_at = [0.0] * arms
+        self._changes = Changes()
         self.arms = arms
 
     def scaled(self, rewards: Floats) -> Floats:
@@ -41,9 +42,11 @@ class Streaks:
             return rewards
         return (rewards - self._lowest) / self._width
 
-    def independent_observations(self, bandit: Bandit, table: ArmTable, means: Floats) -> Floats:
+    def independent_observations(
+        self, state: BanditState, table: ArmTable, means: Floats
+    ) -> Floats:
         """For each arm, the number of coin tosses that would tell as much about its scaled mean."""
-        self._refresh(bandit)
+        self._refresh(state)
         scatter, movement = self._scatter, self._movement
         if table.weights is not None:
             scatter, movement = scatter * table.weights, movement * table.weights
@@ -62,9 +65,9 @@ class Streaks:
             observations *= (coin_scatter + _ONE) / (scatter * worth + _ONE)
         return observations
 
-    def _refresh(self, bandit: Bandit) -> None:
-        for position in bandit.changed:
-            arm = bandit.arms[position]
+    def _refresh(self, state: BanditState) -> None:
+        for position in self._changes.take(state):
+            arm = state.arms[position]
             count = arm.evidence.lifetime.count * arm.usage.active
             if count != self._measured_at[position]:
                 self._measured_at[position] = count

@@ -1,14 +1,11 @@
 """Thompson sampling that allows for streaks."""
 
-from collections.abc import Set
-
-from service.core.bandit import Bandit
 from service.core.policies.arm_table import ArmTable
-from service.core.policies.base import Choice
+from service.core.policies.base import Request, Slate, SlatePolicy
 from service.core.policies.thompson.posterior import Posterior
 
 
-class Thompson:
+class Thompson(SlatePolicy):
     """Draws a plausible mean for every arm, and plays the highest.
 
     The draws follow from `seed` and the round alone. The model's dynamics may be given or learned.
@@ -18,7 +15,7 @@ class Thompson:
         self._table = ArmTable()
         self._posterior = Posterior(seed)
 
-    def choose(self, bandit: Bandit, challenger: int, excluded: Set[int]) -> Choice:
-        table = self._table
-        table.refresh(bandit)
-        return table.best(self._posterior.draw(bandit, table), bandit.plays, excluded), None
+    def select(self, request: Request) -> Slate:
+        state, table = request.state, self._table
+        table.refresh(state)
+        return Slate(table.best(self._posterior.draw(state, table), state.plays, request.excluded))

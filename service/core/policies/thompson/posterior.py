@@ -9,12 +9,12 @@ The constants were tuned for mean regret on random instances of many kinds, and 
 
 import numpy as np
 
-from service.core.bandit import Bandit
 from service.core.families.base import Floats
 from service.core.families.iid import Bernoulli
 from service.core.policies.arm_table import ArmTable
 from service.core.policies.draws import Draws
 from service.core.policies.thompson.pace import Streaks
+from service.core.state import BanditState
 
 # Made-up observations of every bounded arm: some at the mean of all rewards so far, which is
 # close to the leaders', so that a bad start is forgiven, and some at the middle of the range.
@@ -48,19 +48,19 @@ class Posterior:
         self._draws = Draws(seed, _signed_divergences)
         self._streaks: Streaks | None = None
 
-    def draw(self, bandit: Bandit, table: ArmTable) -> Floats:
+    def draw(self, state: BanditState, table: ArmTable) -> Floats:
         """One mean for each arm. With learned dynamics, rewards are scaled to run from 0 to 1.
 
         Call it once in every choice, after refreshing `table`.
         """
-        family, rewards = bandit.model.family, bandit.model.rewards
+        family, rewards = state.model.family, state.model.rewards
         means, observations = table.means, table.observations
-        divergences = self._draws.at(bandit.round, len(means))
+        divergences = self._draws.at(state.round, len(means))
         if family is None:
             if self._streaks is None or self._streaks.arms != len(means):
                 self._streaks = Streaks(rewards, len(means))
             family, means = _COIN, self._streaks.scaled(means)
-            observations = self._streaks.independent_observations(bandit, table, means)
+            observations = self._streaks.independent_observations(state, table, means)
         elif not rewards:
             return family.rough_bounds(means, divergences / observations)
         middle = (family.lowest + family.highest) / 2

@@ -1,0 +1,121 @@
+"""The statistic behind `arm.evidence`: counts of observations, states and transitions."""
+
+from array import array
+from typing import Any
+
+from service.core.arm import Evidence
+from service.core.observation import NO_STATE, Arrival, Neighbours, Observation
+from service.core.statistics.base import Figures, Statistic
+from service.core.statistics.reward_stats import RewardStats
+
+
+class Evidences(Statistic):
+    """Every bandit keeps this one. It also keeps the bandit's totals over the arms."""
+
+    name = "evidence"
+
+    def arrived(self, arm: int, arrival: Arrival) -> None:
+        if arrival.kind == "skipped":
+            self.state.arms[arm].evidence.skipped += 1
+            self.changed.add(arm)
+
+    def learn(self, arm: int, observation: Observation, neighbours: Neighbours) -> None:
+        evidence = self._count(arm, observation)
+        before, after = neighbours
+        if after is None:
+            evidence.latest = observation
+        if observation.state == NO_STATE:
+            return
+        if before is not None:
+            self._link(evidence, before, observation, 1.0)
+        if after is not None:
+            self._link(evidence, observation, after, 1.0)
+            if before is not None:
+                self._link(evidence, before, after, -1.0)
+
+    def remember(self, arm: int, observation: Observation, previous_state: int) -> None:
+        evidence = self._count(arm, observation)
+        if previous_state != NO_STATE:
+            earlier = Observation(observation.round, observation.play - 1, previous_state, 0.0)
+            self._link(evidence, earlier, observation, 1.0)
+
+    def dump(self, part: int) -> Any:
+        evidence = self.state.arms[part].evidence
+        lifetime, weighted, last = evidence.lifetime, evidence.weighted, evidence.latest
+        return [
+            lifetime.dump(),
+            None if weighted is lifetime else weighted.dump(),
+            evidence.adjacent.tolist(),
+            evidence.skipped,
+            last and [last.round, last.play, last.state, last.value],
+        ]
+
+    def load(self, part: int, data: Any) -> None:
+        stored, faded, adjacent, skipped, last = data
+        lifetime = RewardStats.load(stored)
+        weighted = RewardStats.load(faded) if faded else lifetime
+        self._add_to_totals(part, -1)
+        self.state.arms[part].evidence = Evidence(
+            lifetime, weighted, array("d", adjacent), skipped, last and Observation(*last)
+        )
+        self._add_to_totals(part, 1)
+
+    def figures(self) -> Figures:
+        figures: dict[str, list[float]] = {}
+        for position, arm in enumerate(self.state.arms):
+            evidence, lifetime = arm.evidence, arm.evidence.lifetime
+            last, weighted = evidence.latest, evidence.weighted
+            own: dict[str, list[float]] = {
+                "observations": [int(lifetime.count)],
+                "skipped": [evidence.skipped],
+                "total reward and mean": [lifetime.total, lifetime.mean],
+                "state counts": list(map(int, lifetime.state_counts)),
+                "transition counts": list(map(int, lifetime.transitions)),
+                "adjacent transition counts": list(map(int, evidence.adjacent)),
+                "latest round and state": [last.round, last.state] if last else [0, 0],
+            }
+            if weighted is not lifetime:
+                counts = [*weighted.state_counts, *weighted.transitions]
+                own["faded evidence"] = [weighted.count, weighted.mean, weighted.as_of, *counts]
+            figures |= {f"arm {position}: {name}": numbers for name, numbers in own.items()}
+        return figures
+
+    def _add_to_totals(self, position: int, sign: int) -> None:
+        state = self.state
+        arm = state.arms[position]
+        count = arm.evidence.lifetime.count
+        state.observed_arms += sign * (arm.usage.active and count > 0)
+        state.observations += sign * count
+        state.faded_observations += sign * state.effective_observations(arm)
+
+    def _count(self, position: int, observation: Observation) -> Evidence:
+        state = self.state
+        arm, rewards = state.arms[position], state.model.rewards
+        evidence = arm.evidence
+        lifetime, weighted = evidence.lifetime, evidence.weighted
+        if not lifetime.count:
+            state.observed_arms += arm.usage.active
+        lifetime.add(observation.state, observation.value, 1.0, rewards)
+        state.observations += 1.0
+        self.changed.add(position)
+        if weighted is not lifetime:
+            round_, weight = observation.round, state.decay.weight
+            if round_ > weighted.as_of:
+                weighted.fade(weight(weighted.as_of, round_), round_)
+            now = weight(round_, weighted.as_of)
+            weighted.add(observation.state, observation.value, now, rewards)
+            state.faded_observations += weight(round_, state.round)
+        return evidence
+
+    def _link(
+        self, evidence: Evidence, earlier: Observation, later: Observation, sign: float
+    ) -> None:
+        lifetime, weighted = evidence.lifetime, evidence.weighted
+        cell = earlier.state * len(lifetime.state_counts) + later.state
+        lifetime.transitions[cell] += sign
+        if later.play == earlier.play + 1:
+            evidence.adjacent[cell] += sign
+        if weighted is not lifetime:
+            change = sign * self.state.decay.weight(later.round, weighted.as_of)
+            # Taking a weight back can round to just below zero.
+            weighted.transitions[cell] = max(0.0, weighted.transitions[cell] + change)
