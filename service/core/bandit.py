@@ -89,8 +89,7 @@ class Bandit(Counts):
             self.slate_policy: SlatePolicy = policy
         else:
             self.slate_policy = _Adapter(policy, self._changes)
-        for kind in self.slate_policy.statistics:
-            self.statistic(kind)
+        self.slate_policy.attach(self)
         self._wrap()
 
     def set_shares(self, shares: ShareBounds | None) -> None:

@@ -15,6 +15,8 @@ class Cause(StrEnum):
     PAUSED = "paused"
     REWARD_CONFLICT = "reward-conflict"
     TOO_FEW_ARMS = "too-few-arms"
+    ARMS_BUSY = "arms-busy"
+    NOT_LOCAL = "no-local-decisions"
     OVERLOADED = "overloaded"
     DATABASE_UNAVAILABLE = "database-unavailable"
     UNAUTHORIZED = "unauthorized"

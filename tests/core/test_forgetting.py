@@ -48,7 +48,7 @@ def pasts(request):
     """One bandit after 5 and after 50 steady half-lives."""
     bandit, rng = new_bandit(request.param), random.Random(0)
     play(bandit, (0.9, 0.7, 0.3), 5 * HALF_LIFE, rng)
-    young = restarted(bandit)
+    young = restarted(bandit, type(bandit.policy)())
     play(bandit, (0.9, 0.7, 0.3), 45 * HALF_LIFE, rng)
     return young, bandit
 

@@ -71,6 +71,11 @@ class SlatePolicy(ABC):
     keeps_shares = False
     """Whether it keeps to `state.shares` itself. If not, a wrapper does."""
 
+    def attach(self, state: BanditState) -> None:
+        """Called when the policy is set. Override it to pass settings to a statistic."""
+        for kind in self.statistics:
+            state.statistic(kind)
+
     @abstractmethod
     def select(self, request: Request) -> Slate:
         """Picks `request.plays` available arms."""
