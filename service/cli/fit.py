@@ -3,15 +3,18 @@
 import json
 from typing import Any
 
-from service.cli.log_options import ArmColumn, LogFile, Rewards, StateColumn, TimeColumn, layout
+from service.cli import log_options
 
 
 def fit(
-    log: LogFile,
-    arm_column: ArmColumn = "arm",
-    state_column: StateColumn = "state",
-    time_column: TimeColumn = None,
-    reward: Rewards = None,
+    log: log_options.LogFile,
+    arm_column: log_options.ArmColumn = "arm",
+    state_column: log_options.StateColumn = "state",
+    time_column: log_options.TimeColumn = None,
+    reward: log_options.Rewards = None,
+    wide: log_options.Wide = False,
+    levels: log_options.Levels = None,
+    minimize: log_options.Minimize = False,
 ) -> None:
     """Estimate a Markov model from a log: the `model` on stdout, how well it fits on stderr."""
     from rich.console import Console
@@ -19,8 +22,12 @@ def fit(
     from service.lab.fitting.fit import fit as fit_log
     from service.lab.fitting.report import fit_report
 
-    fitted = fit_log(log, layout(arm_column, state_column, time_column, reward))
-    Console(stderr=True).print(fit_report(fitted))
+    layout = log_options.layout(
+        arm_column, state_column, time_column, reward, wide, levels, minimize
+    )
+    fitted = fit_log(log, layout)
+    log_options.warn(fitted.warnings)
+    Console(stderr=True).print(fit_report(fitted, minimize))
     print(_row_by_row(fitted.model))
 
 

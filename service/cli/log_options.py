@@ -14,7 +14,7 @@ LogFile = Annotated[
     Path,
     typer.Argument(
         metavar="LOG.csv",
-        help="A CSV file with one play a row, or an experiment's export.",
+        help="A CSV, JSON Lines or Parquet file with one play a row, or an experiment's export.",
         show_default=False,
     ),
 ]
@@ -34,10 +34,27 @@ Rewards = Annotated[
         help="A state's reward; repeat for each state. A numeric state is its own by default.",
     ),
 ]
+Wide = Annotated[bool, typer.Option("--wide", help="Each column is an arm, and each row a step.")]
+Levels = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Group numbers, such as latencies, into this many states."),
+]
+Minimize = Annotated[bool, typer.Option("--minimize", help="Lower values are better.")]
+
+
+def warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        typer.echo(f"Warning: {warning}", err=True)
 
 
 def layout(
-    arm_column: str, state_column: str, time_column: str | None, rewards: list[str] | None
+    arm_column: str,
+    state_column: str,
+    time_column: str | None,
+    rewards: list[str] | None,
+    wide: bool,
+    levels: int | None,
+    minimize: bool,
 ) -> "Layout":
     from service.lab.logs.log import Layout
     from service.lab.logs.numbers import readings
@@ -53,4 +70,4 @@ def layout(
         number = next(iter(numbers.values()))
         if given.setdefault(state, number) != number:
             raise BadInput(f"--reward gives the state {state!r} two rewards")
-    return Layout(arm_column, state_column, time_column, given)
+    return Layout(arm_column, state_column, time_column, given, wide, levels, minimize)

@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from service.cli import log_options
 from service.cli import run_options as options
-from service.cli.log_options import ArmColumn, LogFile, Rewards, StateColumn, TimeColumn, layout
 from service.cli.remote_options import AccessKey
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def replay(
-    log: LogFile,
+    log: log_options.LogFile,
     plays: Annotated[int, typer.Option(help="Arms to play in each round.")] = 1,
     rounds: Annotated[int, typer.Option(help="Rounds in each run.")] = 10_000,
     policies: options.Policies = None,
@@ -40,10 +40,13 @@ def replay(
         str | None, typer.Option(help="Play through this server, in a new experiment each run.")
     ] = None,
     key: AccessKey = None,
-    arm_column: ArmColumn = "arm",
-    state_column: StateColumn = "state",
-    time_column: TimeColumn = None,
-    reward: Rewards = None,
+    arm_column: log_options.ArmColumn = "arm",
+    state_column: log_options.StateColumn = "state",
+    time_column: log_options.TimeColumn = None,
+    reward: log_options.Rewards = None,
+    wide: log_options.Wide = False,
+    levels: log_options.Levels = None,
+    minimize: log_options.Minimize = False,
     jobs: options.Jobs = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -56,7 +59,9 @@ def replay(
         policies or None,
         plays=plays,
         rounds=rounds,
-        layout=layout(arm_column, state_column, time_column, reward),
+        layout=log_options.layout(
+            arm_column, state_column, time_column, reward, wide, levels, minimize
+        ),
         model=model,
         learn_dynamics=learn_dynamics,
         restless=restless,

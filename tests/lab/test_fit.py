@@ -128,3 +128,16 @@ def test_real_radio_channels_are_streaky_and_have_long_memory():
     assert len(quality.arms) == 11
     assert quality.streaky
     assert quality.longer_memory
+
+
+@pytest.mark.parametrize(("arms", "steps"), [(300, 60), (100, 300), (50, 600), (8, 8000)])
+@pytest.mark.parametrize("generator", [chains.two_states(0.05, 0.05), THREE_STATES])
+def test_divergences_are_right_or_come_with_a_warning(generator, arms, steps):
+    rewards = range(len(generator))
+    paths = chains.walks([generator] * arms, steps, np.random.default_rng(1))
+    fitted = fit(log_of(paths, rewards))
+    one, other = (chains.member(generator, rewards, theta) for theta in (-0.02, 0.02))
+    found = fitted.family.divergence(*(chains.law(member) @ rewards for member in (one, other)))
+    warned = "overstates divergences" in said(fitted)
+    assert warned or found == pytest.approx(chains.kl_rate(one, other), rel=0.07)
+    assert not (warned and steps == 8000)

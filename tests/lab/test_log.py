@@ -3,7 +3,8 @@ import json
 import pytest
 
 from service.lab.errors import BadInput
-from service.lab.logs.log import Layout, read_log
+from service.lab.logs.log import Layout
+from service.lab.logs.reading import read_log
 
 CLEAN = "arm,state\na,0.5\nb,2\na,2\na,0.5\n"
 EXPORT_HEADER = [
@@ -107,6 +108,32 @@ def test_other_cells_settle_what_a_separator_means(read, cells, rewards):
         ["1 Feb 2025", "Jan 31, 2025", "2025/03/01"],
         ["2025-01-01 09:00 UTC", "2025-01-01 14:00 +05:30", "2025-01-01 9:00:01 UTC"],
         ["10:00:00", "9:59:59,5", "10:00:01"],
+        ["2024.03.09_17.45.02", "2024.03.09_09.45.03", "2024.03.10_00.00.00"],
+        ["2024-03-09_17-45-02", "2024-03-09_17-44-03", "2024-03-09_17-45-03"],
+        ["2024-03-09_17-01", "2024-03-09_16-20", "2024-03-09_17-02"],
+        ["2024_03_09_17_45_02", "2024_02_10_17_45_02", "2024_03_09_17_45_03"],
+        ["20240309-174502", "20240309-174501", "20240401-000000"],
+        ["2024-03-09T17.45.02.5", "2024-03-09T17.45.02.25", "2024-03-09T17.45.03"],
+        ["13.03.2024 17.45", "29.02.2024 18.45", "01.04.2024 00.00"],
+        ["2024-03-09 17h45m02s", "2024-03-09 17h45m01s", "2024-03-09 18h00m00s"],
+        [
+            "[09/Mar/2024:17:45:02 +0000]",
+            "[09/Mar/2024:18:45:01 +0100]",
+            "[01/Apr/2024:00:00:00 +0000]",
+        ],
+        [
+            "Sat Mar  9 17:45:02 CET 2024",
+            "Sun Dec 31 17:45:02 CET 2023",
+            "Sun Mar 10 01:00:00 CET 2024",
+        ],
+        [
+            "Sat, 09 Mar 2024 17:45:02 GMT",
+            "Sat, 09 Mar 2024 19:00:00 GMT+2",
+            "10 Mar 2024 1:00 GMT",
+        ],
+        ["Mar  9 17:45:02", "Feb 29 17:45:02", "Apr  1 00:00:00"],
+        ["9th March 2024 at 5:00 pm", "9th March 2024 at 6:00 am", "1st April 2024"],
+        ["2024/03/09 17:45:02:500", "2024/03/09 17:45:02:250", "2024/03/09 17:45:03:000"],
     ],
 )
 def test_rows_are_ordered_by_time_and_ties_by_line(read, times):
@@ -121,6 +148,12 @@ def test_rows_are_ordered_by_time_and_ties_by_line(read, times):
         (["2025-01-01 10:00Z", "2025-01-01 11:00"], "line 3: only some times have a time zone"),
         (["2025-01-01 10:00", "11:00"], "line 3: only some times have a date"),
         (["2025-01-01", "2025-02-30"], "line 3: cannot read the time '2025-02-30'"),
+        (["01.02.2025_10.00.00", "02.01.2025_10.00.00"], "line 2: .* day or month first"),
+        (["24/03/31 10:00", "24/04/01 10:00"], "line 2: .* or the year"),
+        (["13/01/2025", "01/14/2025"], "line 3: cannot read the time '01/14/2025'"),
+        (["Dec 31 23:59:59", "Jan 1 00:00:01"], "line 3: the times have no year"),
+        (["2025-10-26 2:30 CEST", "2025-10-26 2:10 CET"], "line 3: the time zone changes"),
+        (["Monday", "Tuesday"], "line 2: cannot read the time 'Monday'"),
         (["2025-01-01", ""], "line 3: cannot read the time ''"),
         (["1", "soon"], "line 3: the time 'soon' is not a number"),
     ],
@@ -137,11 +170,12 @@ def test_unclear_times_are_refused(read, times, message):
         ("arm,state\n", ": there are no rows"),
         ("Title\nhost;up\na;1\n", ", line 2: no column is named 'arm' among 'host', 'up'"),
         ("arm,state,State\na,1,1\n", ", line 1: 2 columns are named 'state'"),
-        ("Title\n\narm,state\na,1\n\na\n", ", line 6: the state is empty"),
+        ("Title\n\narm,state\na,1\n\na,x\n", ", line 6: the state 'x' is not a number"),
+        ("arm,state\na,NA\n", ": no row has a state"),
         ("arm,state\n,1\n", ", line 2: the arm is empty"),
         ("arm,state\na,0,5\n", ", line 2: 3 cells under a header of 2"),
         ("arm,state\na,1\na,good\n", ", line 3: the state 'good' is not a number; .*--reward"),
-        ("arm,state\na,NaN\n", ", line 2: the state 'NaN' is not a number"),
+        ("arm,state\na,inf\n", ", line 2: the state 'inf' is not a number"),
         ("arm,state\na,1e13\n", ", line 2: the state '1e13' earns more than"),
         ("arm;state\na;1,250\n", ", line 2: the state '1,250' could be 1250 or 1.25"),
         ("arm;state\na;1.250\n", ", line 2: the state '1.250' could be 1.25 or 1250"),

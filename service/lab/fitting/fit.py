@@ -10,9 +10,11 @@ from service.core.families.base import Floats
 from service.core.families.markov import MarkovFamily
 from service.experiments.schemas.fields import MAX_STATES, MAX_TRANSITION_CELLS
 from service.lab.errors import BadInput
+from service.lab.fitting.level_choices import LevelChoices, compare_levels
 from service.lab.fitting.likelihood import fit_generator, tilted
 from service.lab.fitting.quality import Quality, assess
-from service.lab.logs.log import DEFAULT_LAYOUT, Layout, Log, read_log
+from service.lab.logs.log import DEFAULT_LAYOUT, Layout, Log
+from service.lab.logs.reading import read_log
 
 _DIGITS = 6
 
@@ -21,7 +23,8 @@ _DIGITS = 6
 class Fit:
     """`model` is ready for `POST /v1/experiments`; its transitions are a typical arm's.
 
-    `thetas` and `means` place each of `log.arms` in `family`.
+    `thetas` and `means` place each of `log.arms` in `family`. `level_choices` compares numbers
+    of levels, if the log was grouped into levels. `warnings` are about the log itself.
     """
 
     log: Log
@@ -30,6 +33,11 @@ class Fit:
     thetas: list[float]
     means: list[float]
     quality: Quality
+    level_choices: LevelChoices | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.log.warnings
 
 
 def fit(log: Log | Path | str, layout: Layout = DEFAULT_LAYOUT) -> Fit:
@@ -39,6 +47,8 @@ def fit(log: Log | Path | str, layout: Layout = DEFAULT_LAYOUT) -> Fit:
     """
     if not isinstance(log, Log):
         log = read_log(log, layout)
+    elif layout.levels is not None:
+        log = (log.measured or log).grouped(layout.levels)
     _check_size(log)
     counts = transition_counts(log)
     if not counts.any():
@@ -51,22 +61,28 @@ def fit(log: Log | Path | str, layout: Layout = DEFAULT_LAYOUT) -> Fit:
     fitted = MarkovFamily(generator, unit_rewards)
     typical = fitted.theta(_typical_mean(log, unit_rewards))
     transitions = _rounded(fitted.member(typical))
-    model = {
-        "family": "markov",
-        "states": [
-            {"name": name, "reward": int(reward) if reward.is_integer() else reward}
-            for name, reward in zip(log.states, log.rewards, strict=True)
-        ],
-        "transitions": transitions,
-    }
     return Fit(
         log,
-        model,
+        {"family": "markov", "states": _states(log), "transitions": transitions},
         MarkovFamily(transitions, rewards),
         ((thetas - typical) / width).tolist(),
         (lowest + width * (laws @ unit_rewards)).tolist(),
         assess(log, counts, chains),
+        compare_levels(log.measured, len(log.states), layout.minimize) if log.measured else None,
     )
+
+
+def _states(log: Log) -> list[dict[str, Any]]:
+    def plain(number: float) -> float:
+        return int(number) if number.is_integer() else number
+
+    states: list[dict[str, Any]] = [
+        {"name": name, "reward": plain(reward)}
+        for name, reward in zip(log.states, log.rewards, strict=True)
+    ]
+    for state, bound in zip(states, log.up_to, strict=False):
+        state["up_to"] = plain(bound)
+    return states
 
 
 def transition_counts(log: Log) -> Floats:
@@ -81,15 +97,17 @@ def transition_counts(log: Log) -> Floats:
 
 def _check_size(log: Log) -> None:
     arms, states = len(log.arms), len(log.states)
-    if states > MAX_STATES:
-        raise BadInput(
-            f"{log.path}: {states:,} different states, and a Markov model has at most "
-            f"{MAX_STATES}; group the values into a few levels"
-        )
     if log.rewards[0] == log.rewards[-1]:
         raise BadInput(
             f"{log.path}: every play has the reward {log.rewards[0]:g}, so no arm can be better; "
             "a model needs two different rewards"
+        )
+    if states > MAX_STATES:
+        levels = compare_levels(log, 2, minimize=False).suggested
+        raise BadInput(
+            f"{log.path}: {states:,} different states, and a Markov model has at most "
+            f"{MAX_STATES}; group the values with --levels {levels}, "
+            "and add --minimize if lower is better"
         )
     if arms * states**2 > MAX_TRANSITION_CELLS:
         raise BadInput(
@@ -100,7 +118,7 @@ def _check_size(log: Log) -> None:
 
 def _typical_mean(log: Log, unit_rewards: Floats) -> float:
     """The mean of all plays, which is strictly between 0 and 1 because both were seen."""
-    return float(unit_rewards[np.concatenate(list(map(log.chain, range(len(log.arms)))))].mean())
+    return float(np.average(unit_rewards, weights=log.visits()))
 
 
 def _rounded(chain: Floats) -> list[list[float]]:

@@ -9,13 +9,13 @@ from service.core.families.contradiction import log_likelihoods
 from service.core.families.markov import MarkovFamily
 from service.core.families.perron import perron_chains
 
-# Made-up transitions, far too few to move what a log does show. Those of each row keep unseen
-# transitions possible, and those of each arm keep θ finite for an arm that never left a state.
+# Pseudo-counts, too small to outweigh data. Those added to each row keep unseen transitions
+# possible. Those added to each arm keep θ finite for an arm that never left a state.
 _IMAGINED_IN_A_ROW = 0.2
 _IMAGINED_FOR_AN_ARM = 0.01
 _RESTARTS = 12
 _ITERATIONS = 40
-_SETTLED = 1e-3  # A gain in log-likelihood that no test could tell from none.
+_SETTLED = 1e-3  # A smaller gain in log-likelihood ends the search.
 
 
 def fit_generator(counts: Floats, rewards: Floats) -> tuple[Floats, Floats]:
@@ -63,9 +63,8 @@ def _climb(
     def unpack(steps: Floats) -> tuple[Floats, Floats]:
         moves = cell_errors * steps[: states**2].reshape(states, states)
         weights = np.maximum(generator * np.exp(np.clip(moves, -30, 30)), 1e-30)
-        return weights / weights.sum(axis=1, keepdims=True), thetas + theta_errors * steps[
-            states**2 :
-        ]
+        moved_thetas = thetas + theta_errors * steps[states**2 :]
+        return weights / weights.sum(axis=1, keepdims=True), moved_thetas
 
     def loss(steps: Floats) -> tuple[float, Floats]:
         trial, trial_thetas = unpack(steps)
@@ -86,11 +85,10 @@ def _climb(
 
 def _log_likelihood(counts: Floats, chains: Floats, laws: Floats) -> tuple[float, Floats]:
     """Its value, and its gradient in each arm's ln A_θ."""
-    # Only a sequence's two ends feel the Perron vector; this solves for their pull on it.
+    # The Perron vector cancels along a sequence except at its two ends. `pull` is their term.
     ends = counts.sum(axis=1) - counts.sum(axis=2)
     system = (1 + 1e-14) * np.eye(counts.shape[-1]) - chains + laws[:, None, :]
     pull = np.linalg.solve(system.transpose(0, 2, 1), ends[..., None])[..., 0]
     expected_visits = counts.sum(axis=(1, 2))[:, None] * laws - pull
-    return float(log_likelihoods(counts, chains).sum()), counts - expected_visits[
-        ..., None
-    ] * chains
+    gradient = counts - expected_visits[..., None] * chains
+    return float(log_likelihoods(counts, chains).sum()), gradient

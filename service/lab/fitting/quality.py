@@ -15,6 +15,7 @@ _WORTH_SAYING = 0.01  # The share of the model's log-loss that a rival must save
 _BLOCKS = 20
 _STREAKS_IN_A_BLOCK = 5
 _FEW_SWITCHES = 10
+_NOTABLE_BIAS = 0.03
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +40,7 @@ class Quality:
     """`bits` is the log-loss a play of each rival description, by name; lower is better.
 
     `excess_variance` is how many times more block means vary than first-order chains predict.
+    `short_arms` says that the arms are so short that the model overstates divergences.
     """
 
     arms: list[ArmQuality]
@@ -50,6 +52,7 @@ class Quality:
     too_short: bool
     never_left: list[str]
     unseen_transitions: int
+    short_arms: bool = False
 
 
 def assess(log: Log, counts: Floats, chains: Floats) -> Quality:
@@ -91,7 +94,19 @@ def assess(log: Log, counts: Floats, chains: Floats) -> Quality:
             if pooled[state].sum() == pooled[state, state]
         ],
         unseen_transitions=int((pooled == 0).sum()),
+        short_arms=_short_arm_bias(arms) > _NOTABLE_BIAS,
     )
+
+
+def _short_arm_bias(arms: list[ArmQuality]) -> float:
+    """Roughly the share by which divergences come out too large.
+
+    Each arm's θ is fitted to its own plays, so it absorbs part of their streaks: about one
+    independent play's worth for each arm (Nickell's bias). More arms do not reduce it.
+    """
+    # An arm that seldom switches says little, even where its fitted chain is not sticky.
+    worth = (min(arm.plays / max(arm.model_streak_factor, 1.0), 2 * arm.switches) for arm in arms)
+    return len(arms) / max(sum(worth), 1.0)
 
 
 def _normalised(counts: Floats) -> Floats:

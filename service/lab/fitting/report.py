@@ -1,26 +1,32 @@
 """Tells a reader how well a fitted model describes their log, and what to do about it."""
 
 from collections.abc import Iterator
+from operator import itemgetter
 
 from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
 from service.lab.fitting.fit import Fit
+from service.lab.fitting.level_choices import LevelChoices
 from service.lab.fitting.quality import Quality
 
 _ARMS_SHOWN = 20
 
 
-def fit_report(fitted: Fit) -> Group:
-    quality = fitted.quality
+def fit_report(fitted: Fit, minimize: bool = False) -> Group:
+    quality, log = fitted.quality, fitted.log
     plays = sum(arm.plays for arm in quality.arms)
-    return Group(
-        Text(f"{plays:,} plays of {len(quality.arms):,} arms, in {len(fitted.log.states)} states."),
-        _arm_table(quality),
-        _loss_table(quality),
-        *(Text(f"\n{finding}") for finding in findings(quality)),
-    )
+    size = f"{plays:,} plays of {len(quality.arms):,} arms, in {len(log.states)} states"
+    gaps = f", and {log.gaps:,} gap{'s' * (log.gaps > 1)}" * bool(log.gaps)
+    tables = [_arm_table(quality, (log.measured or log).means(), minimize), _loss_table(quality)]
+    remarks = list(findings(quality))
+    if fitted.level_choices:
+        tables.append(_levels_table(fitted.level_choices))
+        remarks += level_findings(fitted.level_choices)
+    if minimize:
+        remarks.append('Lower is better, so give the experiment "goal": "minimize".')
+    return Group(Text(f"{size}{gaps}."), *tables, *(Text(f"\n{remark}") for remark in remarks))
 
 
 def findings(quality: Quality) -> Iterator[str]:
@@ -28,6 +34,11 @@ def findings(quality: Quality) -> Iterator[str]:
         yield (
             "Most arms changed state fewer than 10 times, so the fit is rough and may understate "
             "streaks. Use a longer log, or leave `transitions` out and let the service learn them."
+        )
+    if quality.short_arms:
+        yield (
+            "Warning: the arms are short for their streaks, so the model overstates divergences "
+            "and Algorithm 1 may explore too little. Longer arms would help; more arms would not."
         )
     if quality.arms_differ:
         yield (
@@ -41,9 +52,10 @@ def findings(quality: Quality) -> Iterator[str]:
             f"The data has longer memory than a first-order chain{size}. Bounds and intervals may "
             "be too narrow. If the arms drift, set `half_life_rounds`."
         )
-    if not (quality.too_short or quality.arms_differ or quality.longer_memory):
+    short = quality.too_short or quality.short_arms
+    if not (short or quality.arms_differ or quality.longer_memory):
         yield "The model fits: neither a chain for each arm nor more memory does notably better."
-    if not (quality.streaky or quality.too_short or quality.longer_memory):
+    if not (quality.streaky or short or quality.longer_memory):
         yield "Rewards look independent, so allowing for streaks will change little."
     if quality.never_left:
         names = ", ".join(map(repr, quality.never_left))
@@ -55,7 +67,42 @@ def findings(quality: Quality) -> Iterator[str]:
         )
 
 
-def _arm_table(quality: Quality) -> Table:
+def level_findings(choices: LevelChoices) -> Iterator[str]:
+    if not choices.used.keeps_best_arm:
+        yield (
+            "Warning: with these levels another arm looks best than by the values themselves. "
+            "Use more levels, or the `amount` or `gaussian` family, which keep every value."
+        )
+    if choices.suggested != choices.used.levels:
+        yield (
+            f"Consider --levels {choices.suggested}. The best number is the lowest that keeps the "
+            "arms' means, while the log still shows each transition often enough."
+        )
+
+
+def _levels_table(choices: LevelChoices) -> Table:
+    table = Table(
+        caption="The error is a share of the distance between the best and the worst arm.",
+        caption_justify="left",
+    )
+    for heading in ("Levels", "Largest error in\nan arm's mean", "Same\nbest arm"):
+        table.add_column(heading, justify="right")
+    table.add_column("Plays for each\ntransition", justify="right")
+    table.add_column()
+    for choice in choices.tried:
+        notes = ["used"] * (choice == choices.used)
+        notes += ["suggested"] * (choice.levels == choices.suggested)
+        table.add_row(
+            str(choice.levels),
+            f"{choice.mean_error:.0%}",
+            "yes" if choice.keeps_best_arm else "no",
+            f"{choice.plays_per_transition:,.0f}",
+            ", ".join(notes),
+        )
+    return table
+
+
+def _arm_table(quality: Quality, means: list[float], minimize: bool) -> Table:
     hidden = len(quality.arms) - _ARMS_SHOWN
     note = "A streak factor is the number of plays that tell as much as one independent play."
     table = Table(
@@ -65,13 +112,13 @@ def _arm_table(quality: Quality) -> Table:
     )
     for heading in ("Plays", "Mean", "Switches", "Streak factor\nin the model", "Observed"):
         table.add_column(heading, justify="right")
-    most_played = sorted(quality.arms, key=lambda arm: -arm.plays)[:_ARMS_SHOWN]
-    for arm in sorted(most_played, key=lambda arm: -arm.mean):
+    most_played = sorted(zip(quality.arms, means, strict=True), key=lambda row: -row[0].plays)
+    for arm, mean in sorted(most_played[:_ARMS_SHOWN], key=itemgetter(1), reverse=not minimize):
         observed = arm.observed_streak_factor
         table.add_row(
             Text(arm.name),
             f"{arm.plays:,}",
-            f"{arm.mean:.6g}",
+            f"{mean:.6g}",
             f"{arm.switches:,}",
             f"{arm.model_streak_factor:,.1f}",
             "–" if observed is None else f"{observed:,.1f}",

@@ -1,115 +1,106 @@
-"""Reads chosen columns out of a CSV or JSON Lines file, as people and programs save them."""
+"""Reads columns out of a CSV, JSON Lines or Parquet file, as people and programs save them."""
 
-import csv
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, islice
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from io import TextIOWrapper
+from itertools import chain, compress, islice
 from operator import itemgetter
 from pathlib import Path
 
-import orjson
-
 from service.lab.errors import BadInput
+from service.lab.logs.header import (
+    ChooseColumns,
+    column_key,
+    find_header,
+    is_export,
+    positions,
+    quoted,
+)
+from service.lab.logs.parquet import MAGIC, read_parquet
+from service.lab.logs.rows import Rows, csv_rows, json_rows
 
-_DELIMITERS = ",;\t|"
+__all__ = ["Table", "column_key", "is_export", "quoted", "read_table"]
+
 _LINES_ABOVE_HEADER = 100
-
-_Rows = Iterator[tuple[int, list[str]]]
-ChooseColumns = Callable[[Sequence[str]], Sequence[str]]
-"""Given the names in a header, the names of the columns to read."""
+_ESCAPED_COLUMNS = ("arm", "state", "late state", "decision id", "context")
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """Columns of text, and the line that each row starts on. JSON Lines has no delimiter."""
+    """Columns of text, and the line that each row starts on. Only CSV has a delimiter.
+
+    `exported` marks an experiment's export. Its cells are exact, so no space may be trimmed.
+    """
 
     path: Path
     delimiter: str
     lines: list[int]
     columns: dict[str, list[str]]
+    exported: bool = False
+    line_word: str = "line"
+
+    def line(self, row: int) -> str:
+        return f"{self.line_word} {self.lines[row]}"
+
+    def at(self, row: int, remark: str) -> str:
+        return f"{self.path}, {self.line(row)}: {remark}"
 
     def fault(self, row: int, cause: str) -> BadInput:
-        return BadInput(f"{self.path}, line {self.lines[row]}: {cause}")
+        return BadInput(self.at(row, cause))
+
+    def keep(self, flags: Sequence[bool]) -> "Table":
+        """The table with only the rows whose flag is true."""
+        columns = {name: list(compress(cells, flags)) for name, cells in self.columns.items()}
+        return replace(self, lines=list(compress(self.lines, flags)), columns=columns)
 
 
-def column_key(name: str) -> str:
-    """Column names match whatever their case, spaces and underscores."""
-    return " ".join(name.replace("_", " ").casefold().split())
+def read_table(path: Path, choose: ChooseColumns, advice: str = "", others: bool = False) -> Table:
+    """Reads the chosen columns, and with `others` the rest too, under their own names.
 
-
-def quoted(text: str) -> str:
-    """A cell as a message shows it: on one line, and short."""
-    return repr(text if len(text) <= 60 else text[:60] + "…")
-
-
-def read_table(path: Path, choose: ChooseColumns) -> Table:
+    `advice` ends the error for a chosen column that the file lacks.
+    """
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            top = list(islice(file, _LINES_ABOVE_HEADER))
-            first = next((line.strip() for line in top if line.strip()), None)
-            if first is None:
-                raise BadInput(f"{path}: the file is empty")
-            if first.startswith("{"):
-                return _collect(path, "", _json_rows(path, chain(top, file)), choose)
-            above, delimiter = _find_header(path, top, choose)
-            rows = _csv_rows(path, chain(top[above:], file), above, delimiter)
-            return _collect(path, delimiter, rows, choose)
+        with path.open("rb") as file:
+            if file.peek().startswith(MAGIC):
+                header, columns = read_parquet(
+                    path, lambda header: positions(str(path), header, choose, advice, others)
+                )
+                numbers = range(1, 1 + max(map(len, columns.values())))
+                table = Table(path, "", list(numbers), columns, line_word="row")
+            else:
+                text = TextIOWrapper(file, encoding="utf-8-sig", newline="")
+                delimiter, rows = _text_rows(path, text, choose)
+                line, header = next(rows, (1, []))
+                wanted = positions(f"{path}, line {line}", header, choose, advice, others)
+                table = _collect(path, delimiter, header, rows, wanted)
     except UnicodeDecodeError:
         raise BadInput(f"{path}: the file is not UTF-8 text; save it as CSV UTF-8") from None
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
+    if not table.lines:
+        raise BadInput(f"{path}: there are no rows under the header")
+    keys = list(map(column_key, header))
+    return _as_export(table, keys) if is_export(keys) else table
 
 
-def _find_header(path: Path, top: list[str], choose: ChooseColumns) -> tuple[int, str]:
-    """The first line that names every column, or else the likeliest, for the message."""
-    closest, best = (0, ","), (-1, 0)
-    for above, line in enumerate(top):
-        for delimiter in _DELIMITERS:
-            try:
-                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            except csv.Error as error:
-                raise BadInput(f"{path}, line {above + 1}: {error}") from None
-            keys = [column_key(cell) for cell in cells if cell.strip()]
-            found = [column_key(name) in keys for name in choose(keys)]
-            if all(found):
-                return above, delimiter
-            if (sum(found), len(keys)) > best:
-                closest, best = (above, delimiter), (sum(found), len(keys))
-    return closest
+def _text_rows(path: Path, file: TextIOWrapper, choose: ChooseColumns) -> tuple[str, Rows]:
+    top = list(islice(file, _LINES_ABOVE_HEADER))
+    first = next((line.strip() for line in top if line.strip()), None)
+    if first is None:
+        raise BadInput(f"{path}: the file is empty")
+    if first.startswith("{"):
+        return "", json_rows(path, chain(top, file))
+    above, delimiter = find_header(path, top, choose)
+    names = [name.strip('"') for name in top[above].strip().split(delimiter)]
+    padded = not is_export(list(map(column_key, names))) or f"{delimiter} " in top[above]
+    return delimiter, csv_rows(path, chain(top[above:], file), above, delimiter, padded)
 
 
-def _csv_rows(path: Path, lines: Iterable[str], above: int, delimiter: str) -> _Rows:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = above + 1
-    try:
-        for cells in reader:
-            yield line, cells
-            line = above + reader.line_num + 1
-    except csv.Error as error:
-        raise BadInput(f"{path}, line {line}: {error}; is a quote left open?") from None
-
-
-def _json_rows(path: Path, lines: Iterable[str]) -> _Rows:
-    keys: list[str] = []
-    for number, line in enumerate(lines, start=1):
-        if line.isspace():
-            continue
-        try:
-            record = orjson.loads(line)
-        except orjson.JSONDecodeError:
-            record = None
-        if not isinstance(record, dict):
-            raise BadInput(f"{path}, line {number}: JSON Lines has one whole object on each line")
-        if not keys:
-            keys = list(record)
-            yield number, keys
-        yield number, ["" if value is None else str(value) for value in map(record.get, keys)]
-
-
-def _collect(path: Path, delimiter: str, rows: _Rows, choose: ChooseColumns) -> Table:
-    line, header = next(rows)
-    names = choose([column_key(cell) for cell in header])
-    pick = itemgetter(*(_position(f"{path}, line {line}", header, name) for name in names))
+def _collect(
+    path: Path, delimiter: str, header: list[str], rows: Rows, wanted: dict[str, int]
+) -> Table:
+    # The extra 0 makes `pick` return a tuple even for one column.
+    pick = itemgetter(*wanted.values(), 0)
     width, lines, picked = len(header), [], []
     for line, cells in rows:
         if not "".join(cells).strip() or cells == header:
@@ -123,19 +114,15 @@ def _collect(path: Path, delimiter: str, rows: _Rows, choose: ChooseColumns) -> 
             cells += [""] * (width - len(cells))
         lines.append(line)
         picked += pick(cells)
-    if not lines:
-        raise BadInput(f"{path}: there are no rows under the header")
-    columns = {name: picked[index :: len(names)] for index, name in enumerate(names)}
+    columns = {name: picked[index :: len(wanted) + 1] for index, name in enumerate(wanted)}
     return Table(path, delimiter, lines, columns)
 
 
-def _position(place: str, header: list[str], name: str) -> int:
-    found = [index for index, cell in enumerate(header) if column_key(cell) == column_key(name)]
-    if len(found) > 1:
-        raise BadInput(f"{place}: {len(found)} columns are named {name!r}; rename all but one")
-    if not found:
-        raise BadInput(
-            f"{place}: no column is named {name!r} among {', '.join(map(quoted, header[:20]))}; "
-            "name the columns with --arm-column, --state-column and --time-column"
-        )
-    return found[0]
+def _as_export(table: Table, keys: list[str]) -> Table:
+    """Undoes what a CSV export adds to keep a spreadsheet from running text as a formula."""
+    columns = dict(table.columns)
+    for name, cells in table.columns.items():
+        if table.delimiter and column_key(name) in _ESCAPED_COLUMNS:
+            plain = {cell: cell.removeprefix("'") for cell in set(cells)}
+            columns[name] = list(map(plain.__getitem__, cells))
+    return replace(table, columns=columns, exported=True)

@@ -9,22 +9,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from service.lab.errors import BadInput
+from service.lab.logs.dates import ORDERS, Moment, read_moment
 from service.lab.logs.numbers import read_numbers, readings
 from service.lab.logs.table import Table, quoted
 
 Order = NDArray[np.intp]
 
-_EPOCH = datetime(1970, 1, 1)
 _ADVICE = "write times as numbers, or like 2025-03-31 14:05:00"
-# Dates are matched with their punctuation turned into spaces.
-_PLAIN_DATES = ["%Y %m %d", *(f"{d} %Y" for d in ("%d %b", "%d %B", "%b %d", "%B %d")), "%d %b %y"]
-_DAY_FIRST = [*_PLAIN_DATES, "%d %m %Y", "%d %m %y"]
-_MONTH_FIRST = [*_PLAIN_DATES, "%m %d %Y", "%m %d %y"]
+# `fromisoformat` would read the end of 2024-03-09_17-45 as a time zone.
+_ISO = re.compile(r"[\dW-]+(.\d\d([:\d][\d:.,Z+-]*)?)?")
 _CLOCK = re.compile(
-    r"(?:^|[\sT])(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?"
-    r"\s*(?P<half>[AP]M)?\s*(?P<zone>(?:Z|UTC|GMT)?(?:(?P<hours>[+-]\d\d):?(?P<minutes>\d\d)?)?)$",
-    re.IGNORECASE,
+    r"(?P<date>|.*?(?:\d{4}:|[^\d:]))(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-6]\d(?:[.,:]\d+)?))?(?P<rest>.*)"
 )
+# As in file names, where a colon cannot stand: 2024.03.09_17.45.02 or 20240309-174502.
+_CLOCK_WITHOUT_COLONS = re.compile(
+    r"(?P<date>\d{8}|\d+[-/._ ]\w+?[-/._ ]\d+)[-_ T.,]+(?:at )?(?P<hour>\d\d?)[-._h]?"
+    r"(?P<minute>[0-5]\d)(?:[-._m]?(?P<second>[0-6]\d(?:[.,_]\d+)?)s?)?(?!\d)(?P<rest>.*)"
+)
+# dateutil reads GMT+2 as POSIX does, as two hours behind. In a log it means two ahead.
+_ZONE_BEFORE_OFFSET = re.compile(r"(UTC|GMT)(?=[+-])", re.IGNORECASE)
 
 
 def time_order(table: Table, column: str) -> Order:
@@ -32,9 +36,10 @@ def time_order(table: Table, column: str) -> Order:
     texts = [text.strip() for text in table.columns[column]]
     if readings(texts[0]):
         return _order(_numbers(table, texts))
-    with suppress(ValueError, TypeError):  # Not ISO 8601, or only some have a time zone.
-        moments = list(map(datetime.fromisoformat, texts))
-        return _order([moment - moments[0] for moment in moments])
+    if _ISO.fullmatch(texts[0]):
+        with suppress(ValueError, TypeError):  # Not all ISO 8601, or only some have a time zone.
+            moments = list(map(datetime.fromisoformat, texts))
+            return _order([moment - moments[0] for moment in moments])
     return _spelled_order(table, texts)
 
 
@@ -54,50 +59,60 @@ def _numbers(table: Table, texts: list[str]) -> Sequence[float]:
 
 
 def _spelled_order(table: Table, texts: list[str]) -> Order:
-    """Tries the day and the month first, and refuses if both fit but order the rows differently."""
-    dates, seconds, zoned = zip(*map(_split, texts), strict=True)
-    days = [
-        np.array([known[date] for date in dates])
-        for formats in (_DAY_FIRST, _MONTH_FIRST)
-        for known in [{date: _day(date, formats) for date in set(dates)}]
+    """Tries each order of day, month and year, and refuses if two fit but sort rows differently."""
+    hours, seconds = zip(*map(_split, texts), strict=True)
+    tried = [{hour: read_moment(hour, first) for hour in set(hours)} for first in ORDERS]
+    fitting = [
+        {hour: moment for hour, moment in known.items() if moment}
+        for known in tried
+        if all(known.values())
     ]
-    readable = [np.isfinite(day) for day in days]
-    if "" in texts or not any(flags.all() for flags in readable):
-        row = texts.index("") if "" in texts else max(int(flags.argmin()) for flags in readable)
+    if not fitting:
+        row = max([known[hour] for hour in hours].index(None) for known in tried)
         raise table.fault(row, f"cannot read the time {quoted(texts[row])}; {_ADVICE}")
-    for what, has in (("a time zone", zoned), ("a date", tuple(map(bool, dates)))):
+    _check_alike(table, [fitting[0][hour] for hour in hours])
+    times = [np.array([known[hour].seconds for hour in hours]) for known in fitting]
+    # Many dates can also be read with the year first, as a log that jumps over decades.
+    if all(tried[-1].values()) and len(times) > 1 and np.ptp(times[-1]) >= np.ptp(times[0]):
+        times.pop()
+    first, *others = (np.argsort(time + seconds, kind="stable") for time in times)
+    for time, order in zip(times[1:], others, strict=True):
+        if not np.array_equal(first, order):
+            row = int((times[0] != time).argmax())
+            cause = f"{quoted(texts[row])} may have the day or month first, or the year"
+            raise table.fault(row, f"{cause}; {_ADVICE}")
+    return first
+
+
+def _split(text: str) -> tuple[str, float]:
+    """The text at its full hour, and the seconds since then.
+
+    dateutil takes minutes over a million times, but a log has few different hours.
+    """
+    clock = _CLOCK.fullmatch(text) or _CLOCK_WITHOUT_COLONS.fullmatch(text)
+    if clock is None:
+        return text.replace("_", " "), 0.0
+    date = clock["date"].strip("[(-_:,. ").replace("_", " ").removesuffix("T")
+    rest = _ZONE_BEFORE_OFFSET.sub("", clock["rest"].rstrip("]"))
+    second = clock["second"] or "00"
+    seconds = 60 * int(clock["minute"]) + float(f"{second[:2]}.{second[3:]}")
+    return f"{date} {clock['hour']}:00 {rest}", seconds
+
+
+def _check_alike(table: Table, moments: list[Moment]) -> None:
+    """Refuses times that cannot be compared with each other."""
+    for what, has in (
+        ("a time zone", [moment.zone is not None for moment in moments]),
+        ("a date", [moment.has_date for moment in moments]),
+        ("a year", [moment.has_year for moment in moments]),
+    ):
         if len(set(has)) > 1:
             raise table.fault(has.index(not has[0]), f"only some times have {what}; {_ADVICE}")
-    orders = [np.argsort(day + seconds, kind="stable") for day in days if np.isfinite(day).all()]
-    if not np.array_equal(orders[0], orders[-1]):
-        row = int((days[0] != days[1]).argmax())
-        raise table.fault(row, f"{quoted(texts[row])} may have the day or month first; {_ADVICE}")
-    return orders[0]
-
-
-def _split(text: str) -> tuple[str, float, bool]:
-    """The date's text, the seconds since its midnight, and whether a time zone is given."""
-    clock = _CLOCK.search(text)
-    if clock is None:
-        return text, 0.0, False
-    hour = int(clock["hour"])
-    if clock["half"]:
-        hour = hour % 12 + 12 * (clock["half"].upper() == "PM")
-    minutes = 60 * hour + int(clock["minute"]) - _offset(clock["hours"], clock["minutes"])
-    second = float((clock["second"] or "0").replace(",", "."))
-    return text[: clock.start()], 60 * minutes + second, bool(clock["zone"])
-
-
-def _offset(hours: str | None, minutes: str | None) -> int:
-    return 60 * int(hours) + int(hours[0] + (minutes or "0")) if hours else 0
-
-
-def _day(date: str, formats: list[str]) -> float:
-    """The date's midnight in seconds, 0 for no date, and NaN if no format fits."""
-    if not date:
-        return 0.0
-    words = " ".join(re.sub(r"[-/.,]", " ", date).split())
-    for format_ in formats:
-        with suppress(ValueError):
-            return (datetime.strptime(words, format_) - _EPOCH).total_seconds()
-    return np.nan
+    for row, moment in enumerate(moments):
+        if moment.zone != moments[0].zone:
+            cause = f"the time zone changes from {moments[0].zone} to {moment.zone}"
+            raise table.fault(row, f"{cause}; write offsets such as +02:00")
+    months = [moment.month for moment in moments]
+    if not moments[0].has_year and max(months) - min(months) > 6:
+        cause = "the times have no year, and may run over a new year"
+        raise table.fault(months.index(min(months)), f"{cause}; {_ADVICE}")

@@ -15,8 +15,9 @@ from service.experiments.schemas.models import ModelSpec
 from service.lab.errors import BadInput
 from service.lab.explain import explain
 from service.lab.fitting.fit import fit
-from service.lab.logs.log import Layout, Log, read_log
-from service.lab.logs.modelled_log import read_modelled_log, steps_of
+from service.lab.logs.log import Layout, Log
+from service.lab.logs.modelled_log import read_modelled_log
+from service.lab.logs.reading import read_log
 from service.lab.simulation.sources import Recording, Source, Step
 
 GivenModel = Path | str | Mapping[str, Any]
@@ -46,7 +47,7 @@ def recorded_arms(
     if given is None:
         log = read_log(path, layout)
         spec = _MODEL.validate_python(fit(log).model)
-        steps = steps_of(log, layout, spec)
+        steps = list(enumerate(log.rewards))
     else:
         spec = _checked_model(given)
         log, steps = read_modelled_log(path, layout, spec)
