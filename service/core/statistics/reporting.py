@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from service.core.observation import Arrival
+from service.core.observation import Arrival, Observation
 from service.core.state import BanditState
 from service.core.statistics.base import Statistic
 
@@ -15,6 +15,14 @@ class ArmReporting:
     reports: int = 0
     newest_play: int = 0
     usual_delay: float = 0.0  # In the arm's own plays: the longest of late.
+    imported: int = 0  # Plays that were never issued, so that no answer is due.
+    imported_before_newest: int = 0
+    last_import: int = 0  # The play number of the newest imported one.
+
+    @property
+    def issued_until_newest(self) -> int:
+        """The plays issued up to the newest one that was answered."""
+        return self.newest_play - self.imported_before_newest
 
 
 class Reporting(Statistic):
@@ -33,13 +41,25 @@ class Reporting(Statistic):
         if arrival.kind in ("reported", "skipped"):
             known, delay = self.arms[arm], self.state.arms[arm].usage.plays - arrival.play
             known.reports += 1
-            known.newest_play = max(known.newest_play, arrival.play)
+            if arrival.play > known.newest_play:
+                known.newest_play = arrival.play
+                # An import since that play was issued has also raised the arm's count of plays.
+                if arrival.play > known.last_import:
+                    known.imported_before_newest = known.imported
+            if arrival.play < known.last_import:
+                delay = max(delay - (known.imported - known.imported_before_newest), 0)
             known.usual_delay = max(known.usual_delay * _DELAY_MEMORY, delay)
             self.changed.add(arm)
 
+    def remember(self, arm: int, observation: Observation, previous_state: int) -> None:
+        self.arms[arm].imported += 1
+        self.arms[arm].last_import = observation.play
+        self.changed.add(arm)
+
     def dump(self, part: int) -> Any:
         known = self.arms[part]
-        return [known.reports, known.newest_play, known.usual_delay]
+        answers = [known.reports, known.newest_play, known.usual_delay]
+        return [*answers, known.imported, known.imported_before_newest, known.last_import]
 
     def load(self, part: int, data: Any) -> None:
         self.arms[part] = ArmReporting(*data)
