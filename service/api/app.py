@@ -7,14 +7,18 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.routing import iter_route_contexts
 from fastapi_offline import FastAPIOffline
 
 from service.api.auth import Access
 from service.api.config import Config
 from service.api.metrics import Metrics
-from service.api.middleware import Gate
+from service.api.middleware import Middleware
 from service.api.problems import Problem, handle_problems
 from service.api.routes import experiments, log, operation, results, traffic
+from service.api.routes.fast_route import add_fast_routes
+from service.api.routes.json_route import JsonRoute
 from service.dashboard.routes import add_dashboard
 from service.store.backends.database import Database
 from service.store.store import Store
@@ -48,19 +52,45 @@ def create_app(database: Database, config: Config, *, any_host: bool) -> FastAPI
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"validatorUrl": None},
     )
-    # Routes are tried in order, so the busy ones go ahead even of the documentation's.
-    app.router.routes[:0] = traffic.router.routes
-    for module in (experiments, results, log, operation):
+    for module in (traffic, experiments, results, log, operation):
         app.include_router(module.router)
+    _check_body_routes(app)
+    add_fast_routes(app, traffic.router)
     add_dashboard(app)
     handle_problems(app)
-    app.add_middleware(Gate, access=Access(config, any_host=any_host), metrics=metrics)
+    app.add_middleware(Middleware, access=Access(config, any_host=any_host), metrics=metrics)
+    if config.cors_origins:
+        _allow_origins(app, config.cors_origins)
     _complete_openapi(app)
     return app
 
 
+def _check_body_routes(app: FastAPI) -> None:
+    for route in iter_route_contexts(app.routes):
+        if getattr(route, "body_field", None) and not isinstance(route.original_route, JsonRoute):
+            raise TypeError(f"{route.name} takes a body, so its router needs route_class=JsonRoute")
+
+
+def _allow_origins(app: FastAPI, origins: list[str]) -> None:
+    """The outermost layer: a preflight has no key, and a page must be able to read a refusal."""
+    app.add_middleware(
+        CORSMiddleware,
+        allow_origins=origins,
+        allow_methods=["GET", "POST", "PATCH", "DELETE"],
+        allow_headers=[
+            "Authorization",
+            "Idempotency-Key",
+            "If-None-Match",
+            "X-API-Key",
+            "X-Request-Id",
+        ],
+        expose_headers=["Content-Disposition", "ETag", "Location", "Retry-After", "X-Request-Id"],
+        max_age=7200,
+    )
+
+
 def _complete_openapi(app: FastAPI) -> None:
-    """Adds what FastAPI cannot see: the problem schema and the keys that the gate checks."""
+    """Adds what FastAPI cannot see: the problem schema and the keys that `Access` checks."""
     generate = app.openapi
 
     @cache
@@ -71,7 +101,7 @@ def _complete_openapi(app: FastAPI) -> None:
         components["schemas"] |= {**problem.pop("$defs"), "Problem": problem}
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         for path, operations in document["paths"].items():
-            for each in operations.values() if path.startswith("/v1") else ():
+            for each in operations.values() if path.startswith(("/v1", "/ofrep")) else ():
                 each["security"] = [{"key": []}, {}]
         return document
 

@@ -1,20 +1,44 @@
 """The `BANDIT_` settings."""
 
+import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from service.store.writes.cache import DEFAULT_MEGABYTES
 
+_ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d+)?")
+_ROOT_PATH = re.compile(r"(/[\w~-][\w.~-]*)*", re.ASCII)
 
-def _split(keys: Any) -> Any:
-    if isinstance(keys, str):
-        return [key.strip() for key in keys.split(",") if key.strip()]
-    return keys
+
+def _split(items: Any) -> Any:
+    if isinstance(items, str):
+        return [item.strip() for item in items.split(",") if item.strip()]
+    return items
+
+
+def _origin(text: str) -> str:
+    origin = text.lower().removesuffix("/")
+    if not _ORIGIN.fullmatch(origin):
+        raise ValueError(f"{text!r} is not an origin. Write it like https://shop.example, or *.")
+    return origin
+
+
+def checked_root_path(text: str) -> str:
+    """Its few characters are safe in a URL, a header and a page."""
+    path = text.removesuffix("/")
+    if not _ROOT_PATH.fullmatch(path):
+        raise ValueError(
+            f"{text!r} is not a root path. Write it like /bandit, with letters, digits and . _ ~ -"
+        )
+    return path
 
 
 _Keys = Annotated[list[str], NoDecode, BeforeValidator(_split), Field(repr=False)]
+_Origins = Annotated[
+    list[Annotated[str, AfterValidator(_origin)]], NoDecode, BeforeValidator(_split)
+]
 
 
 class Config(BaseSettings):
@@ -24,6 +48,8 @@ class Config(BaseSettings):
     admin_keys: _Keys = []
     client_keys: _Keys = []
     read_keys: _Keys = []
+    cors_origins: _Origins = []
+    root_path: Annotated[str, AfterValidator(checked_root_path)] = ""
     cache_mb: int = Field(default=DEFAULT_MEGABYTES, ge=0)
     log_level: Annotated[Literal["info", "warning", "error"], BeforeValidator(str.lower)] = "info"
 

@@ -2,10 +2,13 @@
 
 import logging
 import os
+import traceback
 from contextlib import suppress
 
 import orjson
 import structlog
+
+_MOST_CAUSES = 10
 
 
 class _Stderr:
@@ -16,11 +19,23 @@ class _Stderr:
     info = warning = error = write
 
 
+def _without_messages(exc_info: structlog.typing.ExcInfo) -> str:
+    """A traceback and its causes. An exception's message may quote a context, so it is left out."""
+    parts: list[str] = []
+    error: BaseException | None = exc_info[1]
+    while error is not None and len(parts) < _MOST_CAUSES:
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        kind = f"{type(error).__module__}.{type(error).__qualname__}"
+        parts.append(frames + (f"{kind}: {error}" if isinstance(error, OSError) else kind))
+        error = error.__cause__ or error.__context__
+    return "\nwas caused by\n".join(parts)
+
+
 def configure_logs(level: str) -> None:
     shared: list[structlog.typing.Processor] = [
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
-        structlog.processors.format_exc_info,
+        structlog.processors.ExceptionRenderer(_without_messages),
     ]
     structlog.configure(
         processors=[*shared, structlog.processors.JSONRenderer(orjson.dumps)],

@@ -14,25 +14,22 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service.api.auth import Access
 from service.api.metrics import Metrics
-from service.api.problems import Interrupted, problem_response
+from service.api.problems import problem_response
+from service.api.uploads import Budget, Upload
 from service.experiments.refusals import Cause, Refusal
 
-MAX_BODY_BYTES = 4 << 20
-# Large bodies share a budget, so that many at once cannot exhaust memory. Small ones always pass.
-_LARGE_BODY_BYTES = 64 << 10
-_BYTES_IN_HAND = 8 * MAX_BODY_BYTES
 _CLIENT_LEFT = 499  # Only ever logged, as nginx does.
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,128}")
 
 
-class Gate:
+class Middleware:
     def __init__(self, app: ASGIApp, access: Access, metrics: Metrics) -> None:
         self._app = app
         self._access = access
         self._metrics = metrics
         self._log = structlog.get_logger().bind()
         self._ids = count(secrets.randbits(40) << 40)
-        self._bytes_in_hand = 0
+        self._budget = Budget()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -42,30 +39,21 @@ class Gate:
         request_id = headers.get(b"x-request-id")
         if request_id is None or not _REQUEST_ID.fullmatch(request_id):
             request_id = b"%020x" % next(self._ids)
-        status = received = 0
-
-        async def receive_within_limits() -> Message:
-            nonlocal received
-            message = await receive()
-            size = len(message.get("body", b""))
-            received += size
-            self._bytes_in_hand += size
-            if received > _LARGE_BODY_BYTES:
-                self._check_body(received)
-            return message
+        status = 0
+        upload = Upload(self._budget, receive)
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
             if not status:
+                upload.release()  # A client that reads slowly must not hold up other uploads.
                 status = message["status"]
                 message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
             await send(message)
 
         try:
-            scope["role"] = self._access.admit(scope["method"], scope["path"], headers)
-            if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
-                raise _too_large()
-            await self._app(scope, receive_within_limits, send_with_id)
+            scope["role"] = self._access.admit(scope["method"], route_path(scope), headers)
+            await upload.read(headers)
+            await self._app(scope, upload.receive, send_with_id)
         except ClientDisconnect:
             status = _CLIENT_LEFT
         except Exception as error:
@@ -76,14 +64,8 @@ class Gate:
                 return None
             await problem_response(error)(scope, receive, send_with_id)
         finally:
-            self._bytes_in_hand -= received
+            upload.release()
             self._record(scope, request_id, status, perf_counter() - started)
-
-    def _check_body(self, received: int) -> None:
-        if received > MAX_BODY_BYTES:
-            raise Interrupted(_too_large())
-        if self._bytes_in_hand > _BYTES_IN_HAND:
-            raise Interrupted(Refusal(Cause.OVERLOADED, "Too many large requests. Retry soon."))
 
     def _record(self, scope: Scope, request_id: bytes, status: int, seconds: float) -> None:
         route = getattr(scope.get("route"), "path", "other")
@@ -98,5 +80,7 @@ class Gate:
         )
 
 
-def _too_large() -> Refusal:
-    return Refusal(Cause.BODY_TOO_LARGE, "A body is at most 4 MiB. Send it in several requests.")
+def route_path(scope: Scope) -> str:
+    """The path as the routes spell it. Uvicorn puts the root path in front."""
+    path: str = scope["path"]
+    return path.removeprefix(scope["root_path"])

@@ -1,17 +1,18 @@
 """Errors as RFC 9457 problem details."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
-from urllib.parse import quote
 
 import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import iter_route_contexts
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 
-from service.experiments.refusals import Cause, Fault, Refusal, refuse_faults
-from service.experiments.schemas.fields import KEY_PATTERN, NAME_PATTERN, TEXT_PATTERN
+from service.experiments.refusals import Cause, Refusal, refuse_faults
+from service.experiments.schemas.faults import cause_of
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -23,34 +24,30 @@ _KINDS = {
     Cause.EXPERIMENT_NOT_FOUND: (404, "No such experiment"),
     Cause.DECISION_NOT_FOUND: (404, "No such decision"),
     Cause.METHOD_NOT_ALLOWED: (405, "Method not allowed"),
+    Cause.REQUEST_TIMEOUT: (408, "The body did not arrive in time"),
     Cause.EXPERIMENT_EXISTS: (409, "The key is taken"),
     Cause.PAUSED: (409, "The experiment is paused"),
     Cause.REWARD_CONFLICT: (409, "The play has another reward"),
     Cause.TOO_FEW_ARMS: (409, "Too few active arms"),
+    Cause.NOT_LOCAL: (409, "The experiment has no local decisions"),
     Cause.BODY_TOO_LARGE: (413, "The body is too large"),
     Cause.NOT_JSON: (415, "The body is not marked as JSON"),
     Cause.INVALID_REQUEST: (422, "The request is invalid"),
     Cause.INVALID_REWARD: (422, "A reward is invalid"),
     Cause.TOO_MANY_EXCLUDED: (422, "Too many arms are excluded"),
     Cause.IDEMPOTENCY_KEY_REUSED: (422, "The idempotency key was used for another request"),
+    Cause.ARMS_BUSY: (429, "Too many arms are at their limit of pending plays"),
     Cause.INTERNAL: (500, "The service failed"),
     Cause.OVERLOADED: (503, "The service is overloaded"),
     Cause.DATABASE_UNAVAILABLE: (503, "The database is unavailable"),
 }
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "1"},
+}
 _MOST_FAULTS = 10_000
-_PLAINER = {
-    "extra_forbidden": "unknown field; check its spelling",
-    "missing": "this field is required",
-    "model_attributes_type": "must be a JSON object",
-    "finite_number": "must be a finite number",
-}
-_PATTERNS = {
-    KEY_PATTERN: "use up to 64 letters, digits, dots, dashes and underscores, "
-    "starting with a letter or digit",
-    NAME_PATTERN: "must not contain control characters",
-    TEXT_PATTERN: "must not contain NUL",
-}
 
 
 class FieldProblem(BaseModel):
@@ -64,14 +61,6 @@ class Problem(BaseModel):
     status: int
     detail: str
     errors: list[FieldProblem] = []
-
-
-class Interrupted(HTTPException):
-    """Carries a refusal out of FastAPI's reading of a body, which lets only this type pass."""
-
-    def __init__(self, refusal: Refusal) -> None:
-        super().__init__(_KINDS[refusal.cause][0])
-        self.refusal = refusal
 
 
 def problem_response(refusal: Refusal, headers: Mapping[str, str] | None = None) -> Response:
@@ -109,55 +98,25 @@ def handle_problems(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
-        if isinstance(error.body, bytes):  # What plain `curl -d` leads to.
-            advice = "Send the body with the header Content-Type: application/json."
-            return problem_response(Refusal(Cause.NOT_JSON, advice))
-        faults: dict[str, str] = {}
-        for each in error.errors()[:_MOST_FAULTS]:
-            pointer, detail = _fault(each, error.body)
-            faults[pointer] = detail
-        return problem_response(refuse_faults(list(faults.items())))
+        """For parameters. `BodyParser` refuses bodies."""
+        faults = [
+            ("#/" + "/".join(map(str, each["loc"][1:])), cause_of(each)) for each in error.errors()
+        ]
+        return problem_response(refuse_faults(faults))
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
-        if isinstance(error, Interrupted):
-            return problem_response(error.refusal)
-        if error.status_code == 400:
-            detail = "the body cannot be read as JSON: it is not UTF-8, or is nested too deeply"
-            return problem_response(refuse_faults([("#", detail)]))
-        cause = Cause.METHOD_NOT_ALLOWED if error.status_code == 405 else Cause.NOT_FOUND
-        return problem_response(Refusal(cause, "See /docs for the routes."), error.headers)
+        advice = "See /docs for the routes."
+        if error.status_code != 405:
+            return problem_response(Refusal(Cause.NOT_FOUND, advice))
+        allowed = {"Allow": ", ".join(_methods_of_path(request))}
+        return problem_response(Refusal(Cause.METHOD_NOT_ALLOWED, advice), allowed)
 
 
-def _fault(error: Mapping[str, Any], body: Any) -> Fault:
-    """Never echoes the input, which may be huge or have no JSON spelling."""
-    kind, (source, *path) = error["type"], error["loc"]
-    if kind == "json_invalid":
-        return "#", f"the body is not JSON: {error['ctx']['error']} at character {path[0]}"
-    if source == "body":
-        path = _without_union_labels(path, body, keep_last=kind == "missing")
-    message = error["msg"].removeprefix("Value error, ").replace(" after validation", "")
-    detail = _PLAINER.get(kind, message)
-    if kind.startswith("union_tag"):
-        path.append(error["ctx"]["discriminator"].strip("'"))
-        tags = error["ctx"].get("expected_tags")
-        detail = f"must be one of {tags}" if tags else _PLAINER["missing"]
-    elif kind == "string_pattern_mismatch":
-        detail = _PATTERNS.get(error["ctx"]["pattern"], detail)
-    elif kind == "missing" and not path:
-        detail = "send a JSON body"
-    steps = (str(step)[:200].replace("~", "~0").replace("/", "~1") for step in path)
-    return "#" + "".join(f"/{quote(step, errors='replace')}" for step in steps), detail
-
-
-def _without_union_labels(path: Sequence[Any], body: Any, *, keep_last: bool) -> list[Any]:
-    """Pydantic names the member of a union in a path, though the body has no such step."""
-    steps = []
-    for index, step in enumerate(path):
-        in_object = isinstance(body, dict) and step in body
-        if in_object or (isinstance(body, list) and isinstance(step, int)):
-            steps.append(step)
-            body = body[step]
-        elif keep_last and index == len(path) - 1:
-            steps.append(step)
-    return steps
+def _methods_of_path(request: Request) -> list[str]:
+    """Starlette would name the methods of the first matching route only."""
+    if "app_root_path" in request.scope:
+        return ["GET", "HEAD"]  # A mounted folder of files.
+    routes = iter_route_contexts(request.app.routes)
+    matching = (route for route in routes if route.matches(request.scope)[0] != Match.NONE)
+    return sorted({method for route in matching for method in route.methods or ()})

@@ -1,11 +1,27 @@
 """Running an application as a process."""
 
 import gc
+import os
 import socket
 import sys
+from threading import Timer
+from types import FrameType
 
 import uvicorn
 from starlette.types import ASGIApp
+
+_DRAINING_SECONDS = 20
+_STOPPING_SECONDS = 25  # Kubernetes kills after 30.
+
+
+class _Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        # A thread that waits for a stalled database cannot be interrupted. Leaving without it is
+        # safe, since its transaction was never acknowledged.
+        last_resort = Timer(_STOPPING_SECONDS, os._exit, [1])
+        last_resort.daemon = True
+        last_resort.start()
+        super().handle_exit(sig, frame)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -19,21 +35,22 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def run(app: ASGIApp, listener: socket.socket) -> None:
+def run(app: ASGIApp, listener: socket.socket, root_path: str = "") -> None:
     """Serves until SIGTERM or SIGINT, and then finishes the requests in hand."""
     config = uvicorn.Config(
         app,
+        root_path=root_path,
         log_config=None,
         access_log=False,
         server_header=False,
         proxy_headers=False,
         ws="none",
         timeout_keep_alive=75,  # Longer than a proxy's usual 60 s, so the proxy hangs up first.
-        timeout_graceful_shutdown=20,
+        timeout_graceful_shutdown=_DRAINING_SECONDS,
     )
     config.load()
     # A thread back from the database waits this long for the GIL, at every statement.
     sys.setswitchinterval(0.001)
     gc.freeze()  # Full collections need not walk the imported libraries.
     gc.set_threshold(20_000)
-    uvicorn.Server(config).run([listener])
+    _Server(config).run([listener])

@@ -61,15 +61,17 @@ def prune(
             if not error.server_url:
                 raise
             admin_key = key or next(iter(config.admin_keys), None)
-            return _prune_through(error.server_url, admin_key, keys, seconds)
+            return _prune_through(error.server_url, admin_key, keys, seconds, direct=True)
         prune_some = partial(upkeep.prune_some, database, older_than_seconds=seconds)
         return _prune_each(keys or queries.keys(database), prune_some)
 
 
-def _prune_through(url: str, key: str | None, keys: list[str] | None, seconds: float) -> None:
+def _prune_through(
+    url: str, key: str | None, keys: list[str] | None, seconds: float, *, direct: bool = False
+) -> None:
     from service.lab.remote import Remote, experiment_path
 
-    with Remote(url, key) as server:
+    with Remote(url, key, direct=direct) as server:
 
         def prune_some(experiment: str) -> Counter[str]:
             path = f"{experiment_path(experiment)}/prune"
@@ -100,7 +102,12 @@ def _prune_each(keys: Iterable[str], prune_some: Callable[[str], Counter[str]]) 
 
 
 def _seconds(age: str) -> float:
-    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhd])", age)
+    from service.experiments.schemas.fields import MAX_SECONDS
+
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)([smhd])", age)
     if match is None:
         raise BadInput(f"--older-than {age!r} is not an age. Write it like 90s, 12h or 30d.")
-    return float(match[1]) * _UNIT_SECONDS[match[2]]
+    seconds = float(match[1]) * _UNIT_SECONDS[match[2]]
+    if seconds > MAX_SECONDS:
+        raise BadInput(f"--older-than {age} is too long. The most is {MAX_SECONDS // 86_400}d.")
+    return seconds

@@ -15,6 +15,10 @@ def serve(
     no_auth: Annotated[
         bool, typer.Option("--no-auth", help="Allow another host without any keys.")
     ] = False,
+    root_path: Annotated[
+        str | None,
+        typer.Option(metavar="/PREFIX", help="Serve behind a proxy that strips this prefix."),
+    ] = None,
 ) -> None:
     """Migrate the database, then serve the API and the dashboard."""
     import structlog
@@ -22,6 +26,7 @@ def serve(
     from service.api import server
     from service.api.app import create_app
     from service.api.auth import is_loopback
+    from service.api.config import checked_root_path
     from service.api.logs import configure_logs
     from service.cli.configured import configured
     from service.store import connecting
@@ -32,6 +37,15 @@ def serve(
                 f"Without keys, anyone who reaches {host} could change or delete experiments. "
                 "Set BANDIT_ADMIN_KEYS, or pass --no-auth if something else guards the port."
             )
+        if "*" in config.cors_origins and not (config.has_keys or no_auth):
+            raise BadInput(
+                "Without keys, BANDIT_CORS_ORIGINS=* would let any web page change or delete "
+                "experiments. Name the origins, or set BANDIT_ADMIN_KEYS."
+            )
+        try:
+            root_path = config.root_path if root_path is None else checked_root_path(root_path)
+        except ValueError as error:
+            raise BadInput(f"--root-path: {error}") from None
         database.claim()
         try:
             listener = server.listen(host, port)
@@ -47,7 +61,7 @@ def serve(
         structlog.get_logger().info("serving", url=url, docs=f"{url}/docs")
         # Uvicorn raises the signal again once it has drained; leave by closing the database.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-        server.run(app, listener)
+        server.run(app, listener, root_path)
 
 
 def migrate() -> None:

@@ -2,6 +2,8 @@
 
 import base64
 import hashlib
+from collections.abc import Awaitable, Callable
+from html import escape
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -9,7 +11,7 @@ from fastapi import FastAPI
 from starlette.datastructures import MutableHeaders
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
-from starlette.responses import FileResponse
+from starlette.responses import HTMLResponse
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -40,18 +42,21 @@ def add_dashboard(app: FastAPI) -> None:
     """Adds `/`, `/ui/{key}` and `/assets/`, none of which appears in the OpenAPI document."""
     # Found through its metadata, as importing plotly would only cost memory.
     plotly = Path(str(distribution("plotly").locate_file("plotly/package_data")))
-    app.add_route("/", _experiments_page, include_in_schema=False)
-    app.add_route("/ui/{key}", _experiment_page, include_in_schema=False)
+    app.add_route("/", _page("experiments.html"), include_in_schema=False)
+    app.add_route("/ui/{key}", _page("experiment.html"), include_in_schema=False)
     app.mount("/assets/plotly", _assets(plotly))
     app.mount("/assets", _assets(_HERE / "assets"))
 
 
-async def _experiments_page(request: Request) -> FileResponse:
-    return FileResponse(_HERE / "pages/experiments.html", headers=_HEADERS)
+def _page(name: str) -> Callable[[Request], Awaitable[HTMLResponse]]:
+    """A page starts each link to this server with `{{root}}`, and scripts use `ROOT` of api.js."""
+    template = (_HERE / "pages" / name).read_text(encoding="utf-8")
 
+    async def page(request: Request) -> HTMLResponse:
+        html = template.replace("{{root}}", escape(request.scope["root_path"]))
+        return HTMLResponse(html, headers=_HEADERS)
 
-async def _experiment_page(request: Request) -> FileResponse:
-    return FileResponse(_HERE / "pages/experiment.html", headers=_HEADERS)
+    return page
 
 
 def _assets(directory: Path) -> ASGIApp:

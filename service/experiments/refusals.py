@@ -25,6 +25,7 @@ class Cause(StrEnum):
     NOT_FOUND = "not-found"
     METHOD_NOT_ALLOWED = "method-not-allowed"
     BODY_TOO_LARGE = "body-too-large"
+    REQUEST_TIMEOUT = "request-timeout"
     NOT_JSON = "not-json"
     INTERNAL = "internal"
 

@@ -1,5 +1,6 @@
 """Calls a running server, for the commands that take `--url`."""
 
+from ipaddress import ip_address
 from typing import Any, Self
 from urllib.parse import quote
 from uuid import uuid4
@@ -27,11 +28,17 @@ class Remote:
     """A server's JSON API. Whatever goes wrong becomes a `BadInput` that names the cause.
 
     An outage is waited out for `patience` seconds. A server that has never answered is not
-    waited for, because then the likely cause is a wrong address.
+    waited for, because then the likely cause is a wrong address. HTTP_PROXY and its like are
+    obeyed, unless the server is on loopback or `direct` says that it is on this machine.
     """
 
     def __init__(
-        self, url: str, key: str | None = None, patience: float = _PATIENCE_SECONDS
+        self,
+        url: str,
+        key: str | None = None,
+        patience: float = _PATIENCE_SECONDS,
+        *,
+        direct: bool = False,
     ) -> None:
         if not url.lower().startswith(("http://", "https://")):
             raise BadInput(f"--url must start with http:// or https://, and {url!r} does not")
@@ -41,7 +48,11 @@ class Remote:
         if key:
             headers["Authorization"] = f"Bearer {key.strip()}"
         try:
-            self._http = httpx.Client(base_url=url, headers=headers, timeout=_TIMEOUT)
+            # With a transport of its own, httpx uses no proxy, and still reads SSL_CERT_FILE.
+            transport = httpx.HTTPTransport() if direct or _is_local(httpx.URL(url).host) else None
+            self._http = httpx.Client(
+                base_url=url, headers=headers, timeout=_TIMEOUT, transport=transport
+            )
         except httpx.InvalidURL as error:
             raise BadInput(f"--url {url!r} is not an address: {error}") from error
         self._url = url
@@ -96,6 +107,14 @@ class Remote:
 
     def _is_outage(self, error: BaseException) -> bool:
         return self._has_answered and isinstance(error, _OUTAGES)
+
+
+def _is_local(host: str) -> bool:
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return f".{host.removesuffix('.')}".endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
 
 
 def _pause(state: tenacity.RetryCallState) -> float:

@@ -5,6 +5,7 @@ from functools import partial
 from fastapi import APIRouter, Request, Response
 
 from service.api import responses
+from service.api.routes.json_route import JsonRoute
 from service.api.routes.shared import (
     EXPERIMENT,
     KEYED,
@@ -30,7 +31,7 @@ from service.experiments.schemas.requests import (
 )
 from service.store import lifecycle, queries
 
-router = APIRouter(tags=["Experiments"], responses=PROBLEMS)
+router = APIRouter(tags=["Experiments"], responses=PROBLEMS, route_class=JsonRoute)
 _change = partial(
     router.api_route,
     response_model=responses.Experiment,
@@ -50,7 +51,7 @@ async def create_experiment(request: Request, body: Definition) -> Response:
     """Creates an experiment. Sending the same definition again is harmless."""
     experiment, is_new = await store_of(request).create(body)
     response = json_response(experiment, 201 if is_new else 200)
-    response.headers["Location"] = EXPERIMENT.format(key=body.key)
+    response.headers["Location"] = request.scope["root_path"] + EXPERIMENT.format(key=body.key)
     return response
 
 

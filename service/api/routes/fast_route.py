@@ -1,38 +1,35 @@
-"""A shortcut through FastAPI for the routes in a client's request path."""
+"""A shortcut past FastAPI's general handler, which costs more than a decision does."""
 
-from collections.abc import Callable, Coroutine
-from typing import Any, get_type_hints
+from inspect import signature
 
-from fastapi import Request, Response
-from fastapi.routing import APIRoute
-from pydantic import TypeAdapter, ValidationError
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.routing import RouteContext, iter_route_contexts
+from starlette.routing import Route
+
+from service.api.routes.json_route import JsonRoute
 
 
-class FastRoute(APIRoute):
-    """For an endpoint that takes `request` and `body`, and returns a Response.
+def add_fast_routes(app: FastAPI, router: APIRouter) -> None:
+    """Puts a direct call to each endpoint of an included router ahead of all other routes."""
+    included = iter_route_contexts(app.routes)
+    app.router.routes[:0] = [
+        _fast(each) for each in included if each.original_route in router.routes
+    ]
 
-    A well-formed request goes from bytes to the endpoint in one call to pydantic, because
-    FastAPI's general handler costs more than a decision does. That handler gets all the rest, so
-    errors read the same on every route.
-    """
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        general = super().get_route_handler()
-        endpoint = self.endpoint
-        schema: TypeAdapter[Any] = TypeAdapter(get_type_hints(endpoint)["body"])
+def _fast(included: RouteContext) -> Route:
+    route = included.original_route
+    assert isinstance(route, JsonRoute)
+    endpoint, read_body = route.endpoint, route.read_body
+    if included.dependencies or list(signature(endpoint).parameters) != ["request", "body"]:
+        raise TypeError(
+            f"{route.name} has dependencies or parameters, which a fast route would skip. "
+            "It may take `request` and `body` only."
+        )
 
-        async def handle(request: Request) -> Response:
-            content = await request.body()
-            if (
-                content
-                and request.scope["header_values"].get(b"content-type") != b"application/json"
-            ):
-                return await general(request)
-            try:
-                body = schema.validate_json(content or b"null")
-            except ValidationError:
-                return await general(request)
-            response: Response = await endpoint(request, body)
-            return response
+    async def handle(request: Request) -> Response:
+        request.scope["route"] = route  # Metrics are labelled with its path.
+        response: Response = await endpoint(request, await read_body(request))
+        return response
 
-        return handle
+    return Route(included.path or "", handle, methods=route.methods, include_in_schema=False)

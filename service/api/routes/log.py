@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
 from service.api import responses
+from service.api.routes.json_route import JsonRoute
 from service.api.routes.shared import (
     EXPERIMENT,
     KEYED,
@@ -25,7 +26,7 @@ from service.experiments.reporting import export
 from service.experiments.schemas.requests import PruneRequest
 from service.store import queries, upkeep
 
-router = APIRouter(prefix=EXPERIMENT, tags=["Log"], responses=PROBLEMS)
+router = APIRouter(prefix=EXPERIMENT, tags=["Log"], responses=PROBLEMS, route_class=JsonRoute)
 
 _FORMATS = {
     "csv": (export.as_csv, "text/csv"),

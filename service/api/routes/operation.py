@@ -14,12 +14,14 @@ from service.store.errors import StoreError
 router = APIRouter(tags=["Operation"])
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 async def check_health() -> responses.Health:
     """Whether the process answers. It does not touch the database."""
     return responses.Health(status="ok")
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", responses=documented(503))
 async def check_readiness(request: Request) -> responses.Health:
     """Whether the database answers, and has this release's schema."""

@@ -17,7 +17,7 @@ from service.store.store import Store
 
 EXPERIMENT = "/v1/experiments/{key}"
 PROBLEMS = documented(401, 403, 404, 422, 503)
-WRITE_PROBLEMS = PROBLEMS | documented(409, 413, 415)
+WRITE_PROBLEMS = PROBLEMS | documented(408, 409, 413, 415, 429)
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Cursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,18}$", description="A `next_cursor`.")]

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from service.api import responses
-from service.api.routes.fast_route import FastRoute
+from service.api.routes.json_route import JsonRoute
 from service.api.routes.shared import (
     EXPERIMENT,
     KEYED,
@@ -21,8 +21,7 @@ router = APIRouter(
     prefix=EXPERIMENT,
     tags=["Decisions and rewards"],
     responses=WRITE_PROBLEMS,
-    route_class=FastRoute,
-    generate_unique_id_function=lambda route: route.name,
+    route_class=JsonRoute,
 )
 
 _NO_OPTIONS = DecisionRequest()

@@ -1,5 +1,8 @@
 // Calls /v1 with the key, which is kept for this tab only and never put in a URL.
 
+/** The prefix that a proxy serves us under, such as "/bandit", or "". */
+export const ROOT = new URL("..", import.meta.url).pathname.slice(0, -1);
+
 const KEY_ITEM = "markov-bandit-key";
 const TIMEOUT_MS = 30_000;
 
@@ -24,7 +27,8 @@ export async function call(method, path, body) {
   let response, answer;
   try {
     const signal = AbortSignal.timeout(TIMEOUT_MS);
-    response = await fetch(`/v1${path}`, { method, headers, signal, body: JSON.stringify(body) });
+    const url = `${ROOT}/v1${path}`;
+    response = await fetch(url, { method, headers, signal, body: JSON.stringify(body) });
     answer = await response.json();
   } catch {
     const detail = response

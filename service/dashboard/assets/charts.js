@@ -1,5 +1,6 @@
 // Share of plays and means over time, drawn by Plotly.
 
+import { ROOT } from "./api.js";
 import { byId, element, showEach } from "./dom.js";
 import { OTHERS_COLOUR } from "./palette.js";
 
@@ -39,7 +40,7 @@ export class Charts {
   /** Plotly is large, so the figures do not wait for it. */
   #load() {
     this.#plotly ??= new Promise((resolve) => {
-      const script = element("script", { src: "/assets/plotly/plotly.min.js" });
+      const script = element("script", { src: `${ROOT}/assets/plotly/plotly.min.js` });
       script.onload = () => resolve(window.Plotly);
       script.onerror = () => (this.#plotly = null); // The next refresh tries again.
       document.head.append(script);

@@ -1,6 +1,6 @@
 // Turns the form into a definition. The server does the judging, so its rules exist once.
 
-import { call } from "./api.js";
+import { call, ROOT } from "./api.js";
 import { badField, lines, onSubmit, wireDialog } from "./forms.js";
 
 // The server's answer here is a regular expression.
@@ -16,7 +16,7 @@ export function wireCreateForm(dialog, openers) {
   onSubmit(form, async (fields) => {
     try {
       const { key } = await call("POST", "/experiments", definition(fields));
-      location.assign(`/ui/${key}`);
+      location.assign(`${ROOT}/ui/${key}`);
     } catch (error) {
       if (error.status === 409) throw badField("#/key", "Another experiment has this key.");
       for (const fault of error.errors ?? []) fault.detail = PLAINER[fault.pointer] ?? fault.detail;

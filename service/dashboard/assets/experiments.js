@@ -1,6 +1,6 @@
 // The first page: every experiment, a page at a time.
 
-import { get } from "./api.js";
+import { get, ROOT } from "./api.js";
 import { wireCreateForm } from "./create-form.js";
 import { byId, fill, fromTemplate, setText, showEach, showStatus } from "./dom.js";
 import { count, day, modelName, policyName } from "./format.js";
@@ -37,7 +37,7 @@ async function refresh() {
 
 function showExperiment(row, experiment) {
   const link = row.querySelector("a");
-  link.href = `/ui/${experiment.key}`;
+  link.href = `${ROOT}/ui/${experiment.key}`;
   setText(link, experiment.key);
   showStatus(row.querySelector(".badge"), experiment.status);
   fill(row, {

@@ -1,5 +1,6 @@
 // The top of an experiment's page: who leads, how sure that is, and the headline figures.
 
+import { ROOT } from "./api.js";
 import { byId, element, fill, setText, showEach, showNotice, showStatus } from "./dom.js";
 import {
   NOTHING,
@@ -111,7 +112,7 @@ function loss(report, hasLearned) {
 }
 
 function showFirstSteps({ key, model }) {
-  const url = `${location.origin}/v1/experiments/${key}`;
+  const url = `${location.origin}${ROOT}/v1/experiments/${key}`;
   const authorise = byId("sign-out").hidden ? "" : ' -H "Authorization: Bearer $KEY"';
   const outcome = model.family === "markov" ? { state: "STATE" } : { value: 1 };
   const body = JSON.stringify({ rewards: [{ decision_id: "ID", arm: "ARM", ...outcome }] });
