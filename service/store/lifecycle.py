@@ -10,7 +10,7 @@ from service.experiments.reporting.views import describe_experiment
 from service.store import tables
 from service.store.backends.bulk import Bulk
 from service.store.backends.database import Database
-from service.store.loading import Loaded, find, load_settings
+from service.store.loading import Loaded, load_settings
 from service.store.tables import experiments
 from service.store.writes.saving import Changes
 
@@ -20,9 +20,9 @@ ROWS_AT_A_TIME = 5_000
 def existing(database: Database, settings: Settings) -> dict[str, Any] | None:
     """The experiment under that key, provided that it was created the same way."""
     key = settings.definition.key
-    query = select(experiments.c.id, experiments.c.round).where(experiments.c.key == key)
+    query = select(experiments.c.id, experiments.c.round)
     with database.reading() as bulk:
-        row = bulk.connection.execute(query).first()
+        row = bulk.connection.execute(query.where(bulk.has_key(key))).first()
         if row is None:
             return None
         stored = load_settings(bulk, [row.id])[row.id]
@@ -43,8 +43,8 @@ def create(database: Database, experiment: Experiment) -> dict[str, Any]:
     with database.writing() as bulk:
         settings.created_at = counters["clock"] = database.now(bulk)
         statement = insert(experiments).values(key=settings.definition.key, **counters)
-        bulk.connection.execute(statement)
-        id_ = find(bulk, settings.definition.key).id
+        id_ = bulk.connection.execute(statement.returning(experiments.c.id)).scalar_one()
+        database.take_key(bulk, settings.definition.key, id_)
         changes = Changes()
         changes.add_settings(Loaded(id_, 0, 0, experiment), range(len(settings.arm_names)))
         changes.write(bulk)
@@ -60,15 +60,20 @@ def remove(database: Database, key: str) -> None:
         id_, _ = locks.held[key]
         retire = update(experiments).where(experiments.c.id == id_)
         bulk.connection.execute(retire.values(key=None, next_deadline=None))
+        database.free_key(bulk, key)
         _purge(bulk, id_)
 
 
 def purge(database: Database) -> bool:
     """Deletes a piece of a removed experiment's log, and says whether it found one."""
     query = select(experiments.c.id).where(experiments.c.key.is_(None)).limit(1)
+    with database.reading() as bulk:  # Apart, because on Citus it asks every worker.
+        found = bulk.connection.scalar(query)
+    if found is None:
+        return False
     with database.writing() as bulk:
-        id_ = bulk.connection.scalar(query.with_for_update(skip_locked=True))
-        if id_ is not None:
+        free = query.where(experiments.c.id == found).with_for_update(skip_locked=True)
+        if (id_ := bulk.connection.scalar(free)) is not None:
             _purge(bulk, id_)
     return id_ is not None
 
@@ -82,8 +87,9 @@ def needing_attention(database: Database) -> list[str | None]:
 
 def delete_some(bulk: Bulk, table: Table, id_: int, *conditions: ColumnElement[bool]) -> int:
     key = list(table.primary_key)
-    some = select(*key).where(table.c.experiment_id == id_, *conditions).limit(ROWS_AT_A_TIME)
-    return bulk.connection.execute(delete(table).where(tuple_(*key).in_(some))).rowcount
+    own = table.c.experiment_id == id_
+    some = select(*key).where(own, *conditions).limit(ROWS_AT_A_TIME)
+    return bulk.connection.execute(delete(table).where(own, tuple_(*key).in_(some))).rowcount
 
 
 def _purge(bulk: Bulk, id_: int) -> None:

@@ -1,6 +1,7 @@
 """The store as the API sees it: asynchronous, bounded, and refusing rather than hanging."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
@@ -13,8 +14,13 @@ from service.experiments.experiment import Experiment, Settings
 from service.experiments.refusals import Cause, Refusal
 from service.experiments.schemas.definition import Definition
 from service.store import lifecycle
-from service.store.backends.database import READERS, Database
-from service.store.backends.postgres import WRITERS
+from service.store.backends.database import (
+    JOB_THREADS,
+    READERS,
+    SHARED_LANES,
+    SOLO_LANES,
+    Database,
+)
 from service.store.errors import OUTAGES, unavailable
 from service.store.writes.cache import DEFAULT_MEGABYTES, ExperimentCache
 from service.store.writes.sweeper import Sweeper
@@ -22,6 +28,7 @@ from service.store.writes.transaction import Transactions
 from service.store.writes.writer import PATIENCE_SECONDS, Writer
 
 _TICK_SECONDS = 0.2
+_SILENCE_WHEN_STOPPING_SECONDS = 1.0
 _MOST_WAITING_JOBS = 256
 _JOB_SECONDS = 2 * PATIENCE_SECONDS
 
@@ -58,9 +65,11 @@ class Store:
         # Apart from the readers, so that slow reports delay neither windows nor readiness.
         self._prober = _Threads(1, "prober")
         self._builders = _Threads(1, "builder")
-        self._writers = _Threads(WRITERS if database.concurrent_writers else 1, "writer")
+        self._writers = _Threads(JOB_THREADS if database.concurrent_writers else 1, "writer")
+        self._lanes = _Threads(SHARED_LANES + SOLO_LANES, "lane")
+        self._longest_silence = math.inf
         transactions = Transactions(database, ExperimentCache(cache_megabytes))
-        self.writer = Writer(transactions, self._writers.executor)
+        self.writer = Writer(transactions, self._lanes.executor)
 
     async def read(
         self,
@@ -99,17 +108,27 @@ class Store:
             find=partial(self.probe, lifecycle.needing_attention),
             purge=partial(self.write, lifecycle.purge),
         )
-        tasks = [asyncio.create_task(self._expire()), asyncio.create_task(sweeper.run())]
+        chores = [
+            sweeper.run(),
+        ]
+        tasks = [asyncio.create_task(chore) for chore in chores]
+        watch = asyncio.create_task(self._watch_the_time())
         try:
             yield
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-            for threads in (self._readers, self._prober, self._builders, self._writers):
-                await asyncio.to_thread(threads.executor.shutdown)
+            self._longest_silence = _SILENCE_WHEN_STOPPING_SECONDS
+            for each in (self._readers, self._prober, self._builders, self._writers):
+                await asyncio.to_thread(each.executor.shutdown, cancel_futures=True)
+            while self.writer.is_busy:
+                await asyncio.sleep(0.01)
+            self._lanes.executor.shutdown()
+            watch.cancel()
 
-    async def _expire(self) -> None:
+    async def _watch_the_time(self) -> None:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             self.writer.expire()
+            self._database.cut_silent_connections(self._longest_silence)

@@ -2,9 +2,11 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from service.store import connecting, tables
+from service.store import connecting, revisions, tables
 from tests.support.experiments import Trial
 from tests.support.servers import run_command
+
+OWN_VERSION_TABLE = {"version_table": revisions.VERSION_TABLE}
 
 
 def refusal(*arguments, **settings):
@@ -19,7 +21,7 @@ def test_the_migrations_build_the_schema_that_the_code_uses(database_url):
     with connecting.open_database(database_url) as database:
         connecting.migrate(database)
         with database.reading() as bulk:
-            context = MigrationContext.configure(bulk.connection)
+            context = MigrationContext.configure(bulk.connection, opts=OWN_VERSION_TABLE)
             assert compare_metadata(context, tables.metadata) == []
 
 
@@ -41,7 +43,7 @@ def test_a_database_from_a_newer_release_is_refused(database_url):
     with connecting.open_database(database_url) as database:
         connecting.migrate(database)
         with database.writing() as bulk:
-            bulk.connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+            bulk.connection.exec_driver_sql("UPDATE markov_bandit_version SET version_num = '99'")
     message = refusal("serve", "--port", 0, BANDIT_DATABASE_URL=database_url)
     assert "newer release" in message
     assert "Upgrade" in message

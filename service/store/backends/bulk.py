@@ -13,16 +13,21 @@ from itertools import chain
 from typing import Any
 
 import orjson
-from sqlalchemy import Column, Connection, Double, Table
-from sqlalchemy.dialects import postgresql
+from sqlalchemy import Column, ColumnElement, Connection, Double, Table
 from sqlalchemy.exc import DBAPIError
+
+from service.store.tables import experiments
 
 Row = Sequence[Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Statement:
-    """SQL in which `{given}` is a relation with these columns' types, named column1, column2…"""
+    """SQL in which `{given}` is a relation with these columns' types, named column1, column2…
+
+    column1 is an experiment's id, and every table that is read is tied to it. Citus finds the
+    shard that way.
+    """
 
     sql: str
     columns: tuple[Column[Any], ...]
@@ -76,6 +81,19 @@ class Bulk(ABC):
         except driver_error as error:
             raise DBAPIError.instance(None, None, error, driver_error) from error
 
+    def scalar(self, sql: str, parameters: tuple[Any, ...] = ()) -> Any:
+        """The first value of the first row, or None."""
+        self.execute(sql, parameters)
+        row = self._cursor.fetchone()
+        return row and row[0]
+
+    def has_key(self, key: str) -> ColumnElement[bool]:
+        """The condition that finds an experiment's row."""
+        return experiments.c.key == key
+
+    def hurry(self) -> None:  # noqa: B027
+        """Says that requests queue behind this transaction, so a silent server is soon given up."""
+
     def read(self, statement: Statement, rows: Sequence[Row]) -> list[Row]:
         found: list[Row] = []
         if not rows:
@@ -97,8 +115,9 @@ class Bulk(ABC):
 
 
 class SqliteBulk(Bulk):
-    # Far below any build's limit on parameters, and few enough sizes to keep all prepared.
-    _ROWS_AT_A_TIME = 64
+    # Below any build's limit on parameters, and few enough sizes to keep all prepared. Each
+    # statement waits for the GIL again, so a large write goes in large parts.
+    _FEW_ROWS, _MANY_ROWS = 64, 512
 
     def read(self, statement: Statement, rows: Sequence[Row]) -> list[Row]:
         """The driver gives up the GIL at each row, and on a busy server waits to get it back."""
@@ -111,40 +130,26 @@ class SqliteBulk(Bulk):
     def _bind(
         self, statement: Statement, rows: Sequence[Row]
     ) -> Iterator[tuple[str, tuple[Any, ...]]]:
-        for start in range(0, len(rows), self._ROWS_AT_A_TIME):
-            part = rows[start : start + self._ROWS_AT_A_TIME]
+        start = 0
+        while left := len(rows) - start:
+            size = self._MANY_ROWS if left >= self._MANY_ROWS else self._FEW_ROWS
+            part = rows[start : start + size]
+            start += len(part)
             yield _with_values(statement, len(part)), tuple(chain.from_iterable(part))
 
 
-class PostgresBulk(Bulk):
-    def write(self, writes: Sequence[Write]) -> None:
-        """Sends all the writes, which must be to different rows, in one round trip."""
-        bound = [pair for write in writes for pair in self._bind(*write)]
-        if bound:
-            steps = ", ".join(f"step{index} AS ({sql})" for index, (sql, _) in enumerate(bound))
-            parameters = tuple(parameters[0] for _, parameters in bound)
-            self.execute(f"WITH {steps} SELECT 1", parameters)
+class HeldWrites(SqliteBulk):
+    """Reads as usual, and keeps what it is given to write for another transaction."""
 
-    def _bind(
-        self, statement: Statement, rows: Sequence[Row]
-    ) -> Iterator[tuple[str, tuple[Any, ...]]]:
-        if rows:
-            yield _with_json(statement), (orjson.dumps(rows).decode(),)
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self.writes: list[Write] = []
+
+    def write(self, writes: Sequence[Write]) -> None:
+        self.writes += writes
 
 
 @lru_cache(maxsize=2048)
 def _with_values(statement: Statement, rows: int) -> str:
     row = f"({', '.join('?' * len(statement.columns))})"
     return statement.sql.format(given=f"(VALUES {', '.join([row] * rows)}) AS given")
-
-
-@lru_cache(maxsize=256)
-def _with_json(statement: Statement) -> str:
-    dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
-    fields = ", ".join(
-        f"(item ->> {index})::{column.type.compile(dialect)} AS column{index + 1}"
-        for index, column in enumerate(statement.columns)
-    )
-    # OFFSET 0 has each field parsed once, rather than wherever it is used.
-    given = f"(SELECT {fields} FROM jsonb_array_elements(%s::jsonb) AS item OFFSET 0) AS given"
-    return statement.sql.format(given=given)

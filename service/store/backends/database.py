@@ -11,6 +11,11 @@ from sqlalchemy import Connection, Engine
 from service.store.backends.bulk import Bulk
 
 READERS = 4
+SHARED_LANES, SOLO_LANES, JOB_THREADS = 3, 7, 2
+WRITERS = SHARED_LANES + SOLO_LANES + JOB_THREADS
+
+ROOM_BYTES = 128 * 1024
+"""A disk that cannot take this much more counts as full."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +29,7 @@ class Locks:
 
 class Database(ABC):
     concurrent_writers: ClassVar[bool]
+    shared_transactions: ClassVar[bool] = True  # Whether one may write to several experiments.
     reader: Engine
     writer: Engine
 
@@ -42,6 +48,21 @@ class Database(ABC):
     def close(self) -> None:
         self.reader.dispose()
         self.writer.dispose()
+
+    def cut_silent_connections(self, most_seconds: float) -> None:  # noqa: B027
+        """Fails the statements that a server has left unanswered for too long. Call it often."""
+
+    def prepare(self, bulk: Bulk) -> None:  # noqa: B027
+        """Readies a database that has none of our tables yet, or refuses an unfit one."""
+
+    def finish_migration(self, bulk: Bulk) -> None:  # noqa: B027
+        """Runs after the migrations, in their transaction."""
+
+    def take_key(self, bulk: Bulk, key: str, id_: int) -> None:  # noqa: B027
+        """Raises IntegrityError for a taken key, where the experiment's own row does not."""
+
+    def free_key(self, bulk: Bulk, key: str) -> None:  # noqa: B027
+        """Undoes `take_key`."""
 
     @abstractmethod
     def begin(self, connection: Connection, *, writing: bool) -> Bulk: ...
@@ -65,3 +86,11 @@ class Database(ABC):
     @abstractmethod
     def lock_schema(self, bulk: Bulk) -> None:
         """Keeps other processes from migrating until this transaction ends."""
+
+    @abstractmethod
+    def table_names(self, bulk: Bulk) -> set[str]:
+        """The names that are taken where our tables go."""
+
+    @abstractmethod
+    def check_writable(self) -> None:
+        """Raises if the database is read-only or its disk is full. It waits for no writer."""

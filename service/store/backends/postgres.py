@@ -1,41 +1,48 @@
 """PostgreSQL: any number of replicas, kept apart by a lock on each experiment's row."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import ClassVar
 
-import psycopg
-from sqlalchemy import URL, Connection, Engine, create_engine, event
+from psycopg.errors import ReadOnlySqlTransaction
+from psycopg.sql import Identifier
+from sqlalchemy import URL, Connection, exc
 
 from service.store import tables
-from service.store.backends.bulk import Bulk, PostgresBulk, Statement
-from service.store.backends.database import READERS, Database, Locks
+from service.store.backends.bulk import Bulk, Statement
+from service.store.backends.database import READERS, ROOM_BYTES, WRITERS, Database, Locks
+from service.store.backends.postgres_bulk import PostgresBulk
+from service.store.backends.postgres_pools import Pools
+from service.store.backends.postgres_url import Address
+from service.store.errors import StoreError
 
-WRITERS = 12
-
-_NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
+NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 _SCHEMA_LOCK = 0x6D61726B6F76  # "markov"
 
-# Notice a dead peer in seconds. The URL's own parameters take precedence.
-_CONNECTION = {
-    "application_name": "markov-bandit",
-    "client_encoding": "utf8",
-    "connect_timeout": "2",
-    "keepalives_idle": "5",
-    "keepalives_interval": "1",
-    "tcp_user_timeout": "10000",
-}
+_READER_SILENCE_SECONDS = 8.0
+_JOB_SILENCE_SECONDS = 60.0
 
 # Every query follows a primary key. A plan prepared while a table was small would not.
-_PLANNING = """
-    SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
-    SET enable_bitmapscan = off; SET enable_material = off; SET enable_memoize = off;
-    SET jit = off; SET plan_cache_mode = force_generic_plan;
+_PLANNING = (
+    *(f"enable_{way} = off" for way in ("seqscan", "hashjoin", "mergejoin", "bitmapscan")),
+    "enable_material = off",
+    "jit = off",
+    "plan_cache_mode = force_generic_plan",
+)
+_PLANNING_SINCE_14 = ("enable_memoize = off",)
+_SYNC_COMMITS = """
+    SELECT set_config('synchronous_commit', 'on', true)
+    WHERE current_setting('synchronous_commit') = 'off'
 """
-_WRITING = """
-    SET lock_timeout = '2s';
-    SET idle_in_transaction_session_timeout = '60s';
-    SELECT set_config('synchronous_commit', 'on', false)
-    WHERE current_setting('synchronous_commit') = 'off';
+
+_IS_READ_ONLY = (
+    "SELECT pg_is_in_recovery() OR current_setting('default_transaction_read_only')::boolean"
+)
+# Too many rows for the least memory allowed, so they spill to a file beside the tables.
+_TRY_THE_DISK = f"""
+    SET LOCAL work_mem = '64kB'; SET LOCAL temp_tablespaces = '';
+    SELECT count(*) FROM generate_series(1, {ROOM_BYTES // 14})
 """
 
 
@@ -43,7 +50,7 @@ def _lock_statement(skip: str) -> Statement:
     # FOR UPDATE would also block inserts of child rows. The clock is read once the lock is held.
     return Statement(
         f"""
-        SELECT known.key, held.id, held.version, {_NOW}
+        SELECT known.key, held.id, held.version, {NOW}
         FROM {{given}} JOIN experiments AS known ON known.key = column1
         LEFT JOIN LATERAL (
             SELECT id, version FROM experiments WHERE key = column1 FOR NO KEY UPDATE {skip}
@@ -56,22 +63,56 @@ def _lock_statement(skip: str) -> Statement:
 _LOCK = {True: _lock_statement(""), False: _lock_statement("SKIP LOCKED")}
 
 
+@cache
+def _opening(writing: bool, version: int, schema: str | None, first: tuple[str, ...]) -> str:
+    """BEGIN and our settings, for one round trip.
+
+    They last for the transaction alone: a pooler would hand a session's to other applications.
+    """
+    settings = [*first, *_PLANNING, "lock_timeout = '2s'"]
+    if version >= 14_00_00:
+        settings += _PLANNING_SINCE_14
+    if schema is not None:
+        settings.append(f"search_path = {Identifier(schema).as_string()}".replace("%", "%%"))
+    if writing:
+        settings.append("idle_in_transaction_session_timeout = '60s'")
+    local = "".join(f"SET LOCAL {setting}; " for setting in settings)
+    if writing:
+        return f"BEGIN ISOLATION LEVEL READ COMMITTED; {local}{_SYNC_COMMITS}"
+    return f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {local}"
+
+
 class Postgres(Database):
     concurrent_writers = True
+    _bulk: ClassVar[type[PostgresBulk]] = PostgresBulk
+    _settings: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, url: URL) -> None:
-        url = url.set(drivername="postgresql+psycopg", query=_CONNECTION | dict(url.query))
-        self.writer = _engine(url, WRITERS, _PLANNING + _WRITING, isolation_level="READ COMMITTED")
-        self.reader = _engine(
-            url,
-            READERS,
-            _PLANNING + "SET lock_timeout = '2s'; SET default_transaction_read_only = on",
-            isolation_level="REPEATABLE READ",
-            pool_pre_ping=True,
-        )
+        self._address = Address.of(url)
+        self._pools = Pools(self._address, READERS, WRITERS)
+        self.reader, self.writer = self._pools.reader, self._pools.writer
+
+    @contextmanager
+    def writing(self) -> Iterator[Bulk]:
+        try:
+            with super().writing() as bulk:
+                yield bulk
+        except exc.DBAPIError as error:
+            if isinstance(error.orig, ReadOnlySqlTransaction):
+                self.close()  # The server was demoted. New connections look for its successor.
+                error.connection_invalidated = True
+            raise
 
     def begin(self, connection: Connection, *, writing: bool) -> Bulk:
-        return PostgresBulk(connection)
+        bulk = self._bulk(connection)
+        version = bulk.driver.pgconn.server_version
+        bulk.hurry()
+        bulk.execute(_opening(writing, version, self._address.schema, self._settings))
+        bulk.driver.patience = _JOB_SILENCE_SECONDS if writing else _READER_SILENCE_SECONDS
+        return bulk
+
+    def cut_silent_connections(self, most_seconds: float) -> None:
+        self._pools.cut_silent(most_seconds)
 
     def claim(self) -> None:
         """Replicas share the database."""
@@ -80,7 +121,7 @@ class Postgres(Database):
         """No claim ever fails."""
 
     def now(self, bulk: Bulk) -> int:
-        return int(bulk.connection.exec_driver_sql(f"SELECT {_NOW}").scalar_one())
+        return int(bulk.scalar(f"SELECT {NOW}"))
 
     def lock(self, bulk: Bulk, keys: Sequence[str], *, wait: bool) -> Locks:
         rows = bulk.read(_LOCK[wait], [(key,) for key in keys])
@@ -90,24 +131,28 @@ class Postgres(Database):
         return Locks(held, busy, max((row[3] for row in rows), default=0))
 
     def lock_schema(self, bulk: Bulk) -> None:
-        bulk.connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
-        bulk.connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
+        bulk.execute("SET LOCAL lock_timeout = 0")
+        bulk.execute(f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
 
+    def table_names(self, bulk: Bulk) -> set[str]:
+        query = """
+            SELECT relname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+            WHERE nspname = current_schema()
+        """
+        return set(bulk.connection.exec_driver_sql(query).scalars())
 
-def _engine(url: URL, connections: int, setup: str, **options: Any) -> Engine:
-    engine = create_engine(
-        url,
-        pool_size=connections,
-        max_overflow=0,
-        pool_timeout=2,
-        pool_use_lifo=True,
-        hide_parameters=True,
-        **options,
-    )
+    def prepare(self, bulk: Bulk) -> None:
+        if (encoding := bulk.scalar("SHOW server_encoding")) != "UTF8":
+            raise StoreError(
+                f"The database's encoding is {encoding}, and names need UTF-8. Make another with "
+                "`CREATE DATABASE bandit ENCODING 'UTF8' TEMPLATE template0`."
+            )
+        if self._address.schema and bulk.scalar("SELECT current_schema()") is None:
+            schema = Identifier(self._address.schema).as_string()
+            bulk.execute(f"CREATE SCHEMA {schema}".replace("%", "%%"))
 
-    @event.listens_for(engine, "connect")
-    def configure(connection: psycopg.Connection[Any], _: Any) -> None:
-        connection.execute(setup.encode())
-        connection.commit()
-
-    return engine
+    def check_writable(self) -> None:
+        with self.reading() as bulk:
+            if bulk.scalar(_IS_READ_ONLY):
+                raise StoreError("The database is read-only: a standby, or a demoted primary.")
+            bulk.execute(_TRY_THE_DISK)

@@ -1,6 +1,8 @@
 """SQLite: one writing connection in one process, and every commit synced."""
 
 import sqlite3
+import sys
+import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +13,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event
 
 from service.store import tables
 from service.store.backends.bulk import Bulk, SqliteBulk, Statement
-from service.store.backends.database import READERS, Database, Locks
+from service.store.backends.database import READERS, ROOM_BYTES, SOLO_LANES, Database, Locks
 from service.store.errors import DatabaseInUse, StoreError
 
 _VERSIONS = Statement(
@@ -32,7 +34,7 @@ class Sqlite(Database):
         self._owner = FileLock(f"{path}.lock", timeout=0, thread_local=False)
         self._address = Path(f"{path}.server")
         self.writer = _engine(url, 1, "journal_mode = WAL", "synchronous = FULL")
-        self.reader = _engine(url, READERS, "query_only = ON")
+        self.reader = _engine(url, READERS + SOLO_LANES, "query_only = ON")
 
     def begin(self, connection: Connection, *, writing: bool) -> Bulk:
         bulk = SqliteBulk(connection)
@@ -72,13 +74,36 @@ class Sqlite(Database):
     def lock_schema(self, bulk: Bulk) -> None:
         """A writing transaction holds the whole file already."""
 
+    def table_names(self, bulk: Bulk) -> set[str]:
+        return set(bulk.connection.exec_driver_sql("SELECT name FROM sqlite_master").scalars())
+
+    def check_writable(self) -> None:
+        try:
+            with tempfile.TemporaryFile(dir=self._path.parent) as trial:
+                trial.write(bytes(ROOM_BYTES))
+        except OSError as error:
+            raise StoreError(f"Cannot write beside the database: {error.strerror}.") from None
+        files = (self._path, Path(f"{self._path}-wal"))
+        if any(_is_at_size_limit(file) for file in files if file.exists()):
+            raise StoreError("The database has reached this process's limit on a file's size.")
+
+
+def _is_at_size_limit(file: Path) -> bool:
+    if sys.platform == "win32":
+        return False
+    import resource
+
+    limit, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
+    return limit != resource.RLIM_INFINITY and file.stat().st_size + ROOM_BYTES > limit
+
 
 def _engine(url: URL, connections: int, *pragmas: str) -> Engine:
     engine = create_engine(
         url,
         pool_size=connections,
         max_overflow=0,
-        pool_timeout=2,
+        pool_timeout=8,  # Transactions wait here for their turn at the one writing connection.
+        pool_use_lifo=True,
         hide_parameters=True,
         connect_args={"isolation_level": None, "timeout": 2, "cached_statements": 512},
     )

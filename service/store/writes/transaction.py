@@ -1,49 +1,108 @@
 """One transaction for many requests, to many experiments."""
 
+import time
+from dataclasses import replace
+
 from sqlalchemy import exc
 
-from service.store.backends.database import Database
+from service.store.backends.bulk import Bulk, HeldWrites
+from service.store.backends.database import Database, Locks
 from service.store.errors import OUTAGES, unavailable
-from service.store.loading import bring_up_to_date
+from service.store.loading import Loaded, bring_up_to_date
 from service.store.writes.applying import Results, Work, apply_commands
 from service.store.writes.cache import ExperimentCache
 
+# What experiments that share a transaction may cost each other. An item costs up to a few
+# microseconds for each arm, on top of what it would cost with no arms.
+_SHARED_COST = 300_000
+_ITEM_COST_IN_ARMS = 50
+_SHARED_LOADING_SECONDS = 0.1
+
+_TRIES_OFF_THE_LOCK = 3
+
 
 class Transactions:
-    """Runs work, on any thread. Two calls at once must be for different experiments."""
+    """Runs work, on any thread. Two calls at once must be for different experiments.
+
+    Work that is `solo` is for one experiment, and may wait and take its time. In a shared
+    transaction, an experiment that is locked or would be slow is left out of the results.
+    """
 
     def __init__(self, database: Database, cache: ExperimentCache) -> None:
-        self.concurrent = database.concurrent_writers
-        self._database = database
+        self.database = database
         self._cache = cache
 
-    def run(self, work: Work, *, wait: bool, retry: bool = True) -> Results:
+    def run(self, work: Work, *, solo: bool, retry: bool = True) -> Results:
         committing = False
         try:
-            with self._database.writing() as bulk:
-                locks = self._database.lock(bulk, list(work), wait=wait)
-                experiments = bring_up_to_date(bulk, locks.held, self._cache.take(locks.held))
+            if solo and not self.database.concurrent_writers:
+                for _ in range(_TRIES_OFF_THE_LOCK):
+                    if (results := self._run_off_the_lock(work)) is not None:
+                        return results
+            with self.database.writing() as bulk:
+                bulk.hurry()
+                locks = self.database.lock(bulk, list(work), wait=solo)
+                if solo:
+                    experiments = bring_up_to_date(bulk, locks.held, self._cache.take(locks.held))
+                else:
+                    experiments = self._load_the_quick(bulk, work, locks)
+                    locks = replace(locks, busy=locks.busy | locks.held.keys() - experiments.keys())
                 results = apply_commands(bulk, work, locks, experiments)
                 committing = True
         except OUTAGES as error:
             if isinstance(error, exc.DBAPIError) and error.connection_invalidated:
                 self._cache.clear()  # What comes back may be a restored backup.
                 if retry and not committing:  # Most likely an idle connection from before that.
-                    return self.run(work, wait=wait, retry=False)
+                    return self.run(work, solo=solo, retry=False)
             return _failed(work, unavailable(error))
         except Exception as error:
             if committing or sum(map(len, work.values())) == 1:
                 return _failed(work, error)
-            return self._run_apart(work, wait)
+            return self._run_apart(work, solo)
         self._cache.put(experiments)
         return results
 
-    def _run_apart(self, work: Work, wait: bool) -> Results:
+    def _load_the_quick(self, bulk: Bulk, work: Work, locks: Locks) -> dict[str, Loaded]:
+        cached = self._cache.take(locks.held)
+        experiments = bring_up_to_date(bulk, {key: locks.held[key] for key in cached}, cached)
+        give_up = time.monotonic() + _SHARED_LOADING_SECONDS
+        for key in locks.held.keys() - cached.keys():
+            if time.monotonic() < give_up:
+                experiments |= bring_up_to_date(bulk, {key: locks.held[key]}, {})
+        room = _SHARED_COST
+        for key, loaded in list(experiments.items()):
+            items = sum(command.items for command in work[key])
+            cost = items * (len(loaded.experiment.bandit.arms) + _ITEM_COST_IN_ARMS)
+            if cost <= room:
+                room -= cost
+            else:
+                self._cache.put({key: experiments.pop(key)})
+        return experiments
+
+    def _run_off_the_lock(self, work: Work) -> Results | None:
+        """Where one lock covers all experiments, takes it only to store the finished rows.
+
+        Returns None, having stored nothing, if the experiment was pruned or deleted meanwhile.
+        """
+        database, keys = self.database, list(work)
+        with database.reading() as snapshot:
+            before = database.lock(snapshot, keys, wait=True)
+            experiments = bring_up_to_date(snapshot, before.held, self._cache.take(before.held))
+            held = HeldWrites(snapshot.connection)
+            results = apply_commands(held, work, before, experiments)
+        with database.writing() as bulk:
+            if database.lock(bulk, keys, wait=True).held != before.held:
+                return None
+            bulk.write(held.writes)
+        self._cache.put(experiments)
+        return results
+
+    def _run_apart(self, work: Work, solo: bool) -> Results:
         """After a fault of our own, so that only the request that meets it fails."""
         results = Results()
         for key, commands in work.items():
             for index, command in enumerate(commands):
-                alone = self.run({key: [command]}, wait=wait or index > 0)
+                alone = self.run({key: [command]}, solo=solo or index > 0)
                 if key not in alone.answers:
                     break
                 results.answers.setdefault(key, []).extend(alone.answers[key])

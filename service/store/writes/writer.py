@@ -1,9 +1,9 @@
 """The queues in front of the database.
 
 Requests wait per experiment. All that wait share the next transaction, which starts as soon as
-the last one ends, and they are answered once it has committed. Where the database allows it,
-a locked experiment or a large request gets a transaction to itself, and a slow transaction is
-overtaken, so that neither holds up the others.
+the last one ends, and they are answered once it has committed. A locked experiment or slow
+work gets a lane to itself, and where the database allows it a slow transaction is overtaken, so
+that neither holds up the others.
 """
 
 import asyncio
@@ -15,6 +15,7 @@ from typing import Any
 
 from service.experiments.commands.unit_of_work import Answer, Command
 from service.experiments.refusals import Cause, Refusal
+from service.store.backends.database import SHARED_LANES, SOLO_LANES
 from service.store.writes.applying import Results
 from service.store.writes.transaction import Transactions
 
@@ -26,10 +27,8 @@ _TRANSACTION_LIMIT = 5_000
 _LARGE_REQUEST = 200
 
 PATIENCE_SECONDS = 4.0
-_SECONDS_PER_ITEM = 0.01
+_SECONDS_PER_ITEM = 0.05
 _OVERTAKE_SECONDS = 0.05
-_SHARED_LANES = 3
-_SOLO_LANES = 7
 
 
 @dataclass(slots=True)
@@ -45,7 +44,7 @@ class _Queue:
     requests: deque[_Request] = field(default_factory=deque)
     weight: int = 0  # Of those waiting and those in a transaction.
     in_transaction: bool = False
-    found_locked: bool = False
+    left_out: bool = False  # By a shared transaction, as locked or slow.
 
 
 @dataclass(slots=True, eq=False)
@@ -62,7 +61,8 @@ class Writer:
     def __init__(self, transactions: Transactions, executor: ThreadPoolExecutor) -> None:
         self.counts: Counter[str] = Counter()
         self._transactions = transactions
-        self._concurrent = transactions.concurrent
+        self._concurrent = transactions.database.concurrent_writers
+        self._may_share = transactions.database.shared_transactions
         self._executor = executor
         self._loop = asyncio.get_running_loop()
         self._queues: dict[str, _Queue] = {}
@@ -73,6 +73,10 @@ class Writer:
     @property
     def depth(self) -> int:
         return sum(len(queue.requests) for queue in self._queues.values())
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._weight)
 
     def submit(self, key: str, command: Command[Answer]) -> asyncio.Future[Answer]:
         weight = _REQUEST_WEIGHT + command.items
@@ -106,31 +110,33 @@ class Writer:
     def _dispatch(self) -> None:
         self._dispatch_due = False
         shared = [lane.started_at for lane in self._lanes if not lane.solo]
-        may_share = not shared or (
+        may_start = not shared or (
             self._concurrent
-            and len(shared) < _SHARED_LANES
+            and len(shared) < SHARED_LANES
             and self._loop.time() - max(shared) >= _OVERTAKE_SECONDS * 0.9
         )
-        if not may_share:
+        if not may_start:
             return
-        free_solo_lanes = _SOLO_LANES - (len(self._lanes) - len(shared))
+        free_solo_lanes = SOLO_LANES - (len(self._lanes) - len(shared))
         together: dict[str, list[_Request]] = {}
-        room = _TRANSACTION_LIMIT
+        room = _TRANSACTION_LIMIT if self._may_share else 0
         for key, queue in list(self._queues.items()):
             if queue.in_transaction or not queue.requests:
                 continue
             if free_solo_lanes and self._needs_own_lane(queue):
                 free_solo_lanes -= 1
                 self._start({key: self._take(key, _TRANSACTION_LIMIT)}, solo=True)
-            elif room > 0 and not queue.found_locked:
+            elif room > 0 and not queue.left_out:
                 together[key] = self._take(key, room)
                 room -= sum(request.weight for request in together[key])
         if together:
             self._start(together, solo=False)
 
     def _needs_own_lane(self, queue: _Queue) -> bool:
-        return self._concurrent and (
-            queue.found_locked or any(r.command.items >= _LARGE_REQUEST for r in queue.requests)
+        return (
+            queue.left_out
+            or not self._may_share
+            or any(request.command.items >= _LARGE_REQUEST for request in queue.requests)
         )
 
     def _take(self, key: str, room: int) -> list[_Request]:
@@ -150,7 +156,7 @@ class Writer:
         lane = _Lane(requests, solo, self._loop.time(), items)
         self._lanes.add(lane)
         overtaking = self._loop.call_later(_OVERTAKE_SECONDS, self._dispatch)
-        run = partial(self._transactions.run, work, wait=solo)
+        run = partial(self._transactions.run, work, solo=solo)
         self._loop.run_in_executor(self._executor, run).add_done_callback(
             lambda done: self._end(lane, overtaking, done.result())
         )
@@ -162,8 +168,8 @@ class Writer:
         for key, requests in lane.requests.items():
             queue = self._queues[key]
             queue.in_transaction = False
-            queue.found_locked = key not in results.answers
-            if queue.found_locked:
+            queue.left_out = key not in results.answers
+            if queue.left_out:
                 queue.requests.extendleft(reversed(requests))
                 continue
             for request, answer in zip(requests, results.answers[key], strict=True):
