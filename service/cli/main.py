@@ -2,7 +2,7 @@
 
 import typer
 
-from service.cli import demo, fit, importing, maintenance, replay, serve, simulate
+from service.cli import demo, distribute, fit, importing, maintenance, replay, serve, simulate
 from service.cli.failures import failing_plainly
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
 for command in (
     serve.serve,
     serve.migrate,
+    distribute.distribute,
     demo.demo,
     fit.fit,
     replay.replay,

@@ -86,7 +86,7 @@ def needing_attention(database: Database) -> list[str | None]:
 
 
 def delete_some(bulk: Bulk, table: Table, id_: int, *conditions: ColumnElement[bool]) -> int:
-    key = list(table.primary_key)
+    _, *key = table.primary_key
     own = table.c.experiment_id == id_
     some = select(*key).where(own, *conditions).limit(ROWS_AT_A_TIME)
     return bulk.connection.execute(delete(table).where(own, tuple_(*key).in_(some))).rowcount

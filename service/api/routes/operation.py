@@ -8,7 +8,7 @@ from service.api import responses
 from service.api.problems import documented
 from service.api.routes.shared import store_of
 from service.experiments.refusals import Cause, Refusal
-from service.store.connecting import check_schema
+from service.store.connecting import check_ready
 from service.store.errors import StoreError
 
 router = APIRouter(tags=["Operation"])
@@ -24,9 +24,9 @@ async def check_health() -> responses.Health:
 @router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", responses=documented(503))
 async def check_readiness(request: Request) -> responses.Health:
-    """Whether the database answers, and has this release's schema."""
+    """Whether the database can be written to, and has this release's schema."""
     try:
-        await store_of(request).probe(check_schema)
+        await store_of(request).probe(check_ready)
     except StoreError as error:
         raise Refusal(Cause.DATABASE_UNAVAILABLE, str(error)) from None
     return responses.Health(status="ok")
