@@ -17,7 +17,9 @@ class ArmTable:
 
     `means` are the sample means, `observations` their effective counts, and `weights` what each
     arm's `evidence.weighted` counts for now (None without forgetting). An arm that is
-    retired or has no observation holds a placeholder of no weight, and `best` never picks it.
+    retired or has no observation is `closed`: it holds a placeholder of no weight, and `best`
+    never picks it. `awaited` counts the pending plays of each arm in `waiting`. Those before the
+    arm's newest reward are left out, since they may be lost.
     """
 
     def __init__(self) -> None:
@@ -30,7 +32,10 @@ class ArmTable:
         self._as_of: Floats = np.zeros(arms)
         self._plays: Floats = np.zeros(arms)
         self._ones: Floats = np.ones(arms)
-        self._closed: set[int] = set()
+        self.closed: set[int] = set()
+        self.open: Floats = np.ones(arms)  # 0 for the closed.
+        self.awaited: Floats = np.zeros(arms)
+        self.waiting: set[int] = set()
         self.observations = self._counts
         self.weights: Floats | None = None
 
@@ -40,16 +45,26 @@ class ArmTable:
             self._resize(len(arms))
         for position in self._changes.take(state):
             arm = arms[position]
-            tally = arm.evidence.weighted
-            self._plays[position] = arm.usage.plays
+            tally, latest = arm.evidence.weighted, arm.evidence.latest
+            self._plays[position] = plays = arm.usage.plays
+            awaited = plays - latest.play if latest else plays
+            if awaited > 0 and (awaited := min(awaited, arm.pending)) > 0:
+                self.awaited[position] = awaited
+                self.waiting.add(position)
+            elif position in self.waiting:
+                self.awaited[position] = 0.0
+                self.waiting.remove(position)
             if arm.usage.active and tally.count:
                 self.means[position] = tally.mean
                 self._counts[position] = tally.count
-                self._closed.discard(position)
+                if position in self.closed:
+                    self.closed.remove(position)
+                    self.open[position] = 1.0
             else:
                 self.means[position] = (state.model.rewards or (1.0,))[0]
                 self._counts[position] = _LEAST_WEIGHT
-                self._closed.add(position)
+                self.closed.add(position)
+                self.open[position] = 0.0
             if half_life is not None:
                 self._as_of[position] = tally.as_of
         if half_life is not None:
@@ -61,17 +76,20 @@ class ArmTable:
         """The sum of one value an arm over all effective observations, or else their number."""
         return float(self.observations.dot(self._ones if values is None else values))
 
+    def sum(self, values: Floats) -> float:
+        """As `values.sum()`, in a third of the time."""
+        return float(values.dot(self._ones))
+
     def best(self, scores: Floats, count: int, excluded: Set[int]) -> list[int]:
         """The active, observed arms with the highest scores. Of equals, the least played."""
-        if count == 1 and not excluded and not self._closed:
+        if count == 1 and not excluded and not self.closed:
             first = int(scores.argmax())
-            if (
-                first + int(scores[::-1].argmax()) == len(scores) - 1
-            ):  # It is also the last: no tie.
+            last = len(scores) - 1 - int(scores[::-1].argmax())
+            if first == last:
                 return [first]
         ranks = -scores
-        if excluded or self._closed:
-            ranks[[*excluded, *self._closed]] = np.nan  # Sorts after every number.
+        if excluded or self.closed:
+            ranks[[*excluded, *self.closed]] = np.nan  # Sorts after every number.
         if len(ranks) <= _MOST_ARMS_TO_SORT:
             order = np.lexsort((self._plays, ranks))
         else:

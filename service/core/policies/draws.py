@@ -17,6 +17,10 @@ def _standard_normal(generator: np.random.Generator, shape: tuple[int, int]) -> 
     return generator.standard_normal(shape)
 
 
+def uniform(generator: np.random.Generator, shape: tuple[int, int]) -> Floats:
+    return generator.random(shape)
+
+
 class Draws:
     """One draw for each arm and round, the same after a restart and on any replica.
 

@@ -1,1 +1,1 @@
-"""Thompson sampling that allows for streaks."""
+"""Thompson sampling that allows for streaks, moving base rates, slots and pending plays."""

@@ -1,21 +1,61 @@
-"""Thompson sampling that allows for streaks."""
+"""The `thompson` policy."""
+
+from collections.abc import Sequence
 
 from service.core.policies.arm_table import ArmTable
 from service.core.policies.base import Request, Slate, SlatePolicy
-from service.core.policies.thompson.posterior import Posterior
+from service.core.policies.draws import Draws
+from service.core.policies.thompson.posterior import Posterior, signed_divergences
+from service.core.policies.thompson.published import Published, Weights
+from service.core.policies.thompson.refits import Refits, statistics_for
+from service.core.policies.thompson.slots import Placing
+from service.core.state import BanditState
 
 
 class Thompson(SlatePolicy):
     """Draws a plausible mean for every arm, and plays the highest.
 
-    The draws follow from `seed` and the round alone. The model's dynamics may be given or learned.
+    The draws follow from `seed` and the round alone. The model's dynamics, spread and slots may be
+    given or learned. With `propensities` it draws from weights that it refreshes now and then, so
+    that each decision has its exact probability.
+
+    >>> from markov_bandit import Bandit, Bernoulli, Model
+    >>> bandit = Bandit(Model(Bernoulli(), (0, 1)), Thompson(seed=1), arms=3)
+    >>> for _ in range(100):
+    ...     decision = bandit.decide()
+    ...     bandit.reward(decision, value=decision.arms == [2])
+    >>> bandit.arms[2].usage.plays > 90
+    True
+    >>> Bandit(Model(Bernoulli(), (0, 1)), Thompson(propensities=True), 4).decide().propensities
+    [0.25]
     """
 
-    def __init__(self, seed: int = 0) -> None:
+    def __init__(self, seed: int = 0, propensities: bool = False) -> None:
+        self._seed = seed
+        self._draws = Draws(seed, signed_divergences)
         self._table = ArmTable()
-        self._posterior = Posterior(seed)
+        self._posterior = Posterior()
+        self._placing = Placing(seed)
+        self._published = Published(seed) if propensities else None
+        self.needs_warm_up = not propensities
+        self.keeps_shares = propensities
+
+    def attach(self, state: BanditState) -> None:
+        self.statistics = statistics_for(state) + ((Weights,) if self._published else ())
+        super().attach(state)
+        if self._published:
+            state.statistic(Weights).seed = self._seed
 
     def select(self, request: Request) -> Slate:
+        if self._published:
+            return self._published.select(request)
         state, table = request.state, self._table
         table.refresh(state)
-        return Slate(table.best(self._posterior.draw(state, table), state.plays, request.excluded))
+        fit = None if state.model.is_markov else state.statistic(Refits).current()
+        bounds, means, observations = self._posterior.beliefs(state, table, fit)
+        scores = bounds(means, self._draws.at(state.round, len(means)) / observations)
+        best = table.best(scores, state.plays, request.excluded)
+        return Slate(self._placing.place(state, best) if state.model.slots else best)
+
+    def propensities(self, request: Request, arms: Sequence[int]) -> list[float] | None:
+        return self._published.propensities(request, arms) if self._published else None

@@ -2,18 +2,21 @@
 
 For a draw z, it is the y on z's side of the arm's mean with n·D(mean‖y) = z²/2. With a normal z
 that is close to a posterior draw in any family, and D allows for streaks. When the dynamics are
-learned, D is a coin's and n is what the arm's rewards are worth in independent tosses.
+learned, D is a coin's and n is what the arm's rewards are worth in independent tosses. Without
+states, the mean and n are those of an `Adjustment`.
 
 The constants were tuned for mean regret on random instances of many kinds, and carry no proof.
 """
 
 import numpy as np
 
-from service.core.families.base import Floats
-from service.core.families.iid import Bernoulli
+from service.core.families.base import Family, Floats
+from service.core.families.iid import Bernoulli, Gaussian
 from service.core.policies.arm_table import ArmTable
-from service.core.policies.draws import Draws
+from service.core.policies.pending import Bounds, allow_for_pending
+from service.core.policies.thompson.adjustment import Adjustment
 from service.core.policies.thompson.pace import Streaks
+from service.core.policies.thompson.sums import SlotCounts
 from service.core.state import BanditState
 
 # Made-up observations of every bounded arm: some at the mean of all rewards so far, which is
@@ -25,10 +28,16 @@ _PRIOR = np.array(_PRIOR_AT_COMMON_MEAN + _PRIOR_AT_MIDDLE)
 _UPWARD_SCALE = 0.8
 _DOWNWARD_SCALE = 0.25
 _TAIL = 5.0
-_COIN = Bernoulli()
+_LEAST_EXPOSURE = np.array(1e-100)
+_MOST_RADIUS = np.array(1000.0)
+_ROUNDING = 1e-9
+_COIN, _NORMAL = Bernoulli(), Gaussian(1.0)
+
+Beliefs = tuple[Bounds, Floats, Floats]
+"""How a mean moves by a divergence, then each arm's mean and its number of observations."""
 
 
-def _signed_divergences(generator: np.random.Generator, shape: tuple[int, int]) -> Floats:
+def signed_divergences(generator: np.random.Generator, shape: tuple[int, int]) -> Floats:
     """Draws of ±z²/2, for a z narrower than a normal one.
 
     A low draw only benches a leader for nothing, so those shrink most. High draws regain their
@@ -41,30 +50,66 @@ def _signed_divergences(generator: np.random.Generator, shape: tuple[int, int]) 
     return np.copysign(squares * scales * scales / 2, normal)
 
 
-class Posterior:
-    """Draws follow from `seed`, the round and the arms' present statistics."""
+def _amount_bounds(means: Floats, radii: Floats) -> Floats:
+    """The logarithm of a mean amount is taken to be normal, whatever the amounts' own shape."""
+    distances = np.sqrt(2 * np.minimum(np.abs(radii), _MOST_RADIUS))
+    return means * np.exp(np.copysign(distances, radii * means))
 
-    def __init__(self, seed: int) -> None:
-        self._draws = Draws(seed, _signed_divergences)
+
+class Posterior:
+    """Beliefs follow from the arms' present statistics alone."""
+
+    def __init__(self) -> None:
         self._streaks: Streaks | None = None
 
-    def draw(self, state: BanditState, table: ArmTable) -> Floats:
-        """One mean for each arm. With learned dynamics, rewards are scaled to run from 0 to 1.
-
-        Call it once in every choice, after refreshing `table`.
-        """
-        family, rewards = state.model.family, state.model.rewards
-        means, observations = table.means, table.observations
-        divergences = self._draws.at(state.round, len(means))
-        if family is None:
+    def beliefs(self, state: BanditState, table: ArmTable, fit: Adjustment | None) -> Beliefs:
+        """With learned dynamics, rewards are scaled to run from 0 to 1. Refresh `table` first."""
+        model, family = state.model, state.model.family
+        means = plain_means = table.means
+        counts = observations = table.observations
+        if fit is not None:
+            means, counts = _adjusted(state, table, fit)
+            observations = counts * fit.worth
+        elif family is None:
             if self._streaks is None or self._streaks.arms != len(means):
-                self._streaks = Streaks(rewards, len(means))
+                self._streaks = Streaks(model.rewards, len(means))
             family, means = _COIN, self._streaks.scaled(means)
             observations = self._streaks.independent_observations(state, table, means)
-        elif not rewards:
-            return family.rough_bounds(means, divergences / observations)
-        middle = (family.lowest + family.highest) / 2
-        common = (table.total(means) + 2 * middle) / (table.total() + 2)
-        made_up = _PRIOR_AT_COMMON_MEAN * common + _PRIOR_AT_MIDDLE * middle
-        total = observations + _PRIOR
-        return family.rough_bounds((observations * means + made_up) / total, divergences / total)
+            plain_means = means
+        bounds: Bounds = _amount_bounds if model.amounts else (family or _NORMAL).rough_bounds
+        if not model.rewards and not table.waiting:
+            return bounds, means, observations
+
+        total, count, seen = float(counts.dot(means)), table.sum(counts), means
+        if family is not None and model.rewards:
+            if _always_highest(family, table, plain_means, total / count):
+                return _NORMAL.bounds, np.zeros(len(means)), np.ones(len(means))
+            middle = (family.lowest + family.highest) / 2
+            common = (total + 2 * middle) / (count + 2)
+            made_up = _PRIOR_AT_COMMON_MEAN * common + _PRIOR_AT_MIDDLE * middle
+            with_prior = observations + _PRIOR
+            means, observations = (observations * means + made_up) / with_prior, with_prior
+        if table.waiting:
+            pending = table.awaited / (table.observations + _PRIOR)
+            means, observations = allow_for_pending(
+                bounds, means, observations, pending, total / count, seen
+            )
+        return bounds, means, observations
+
+
+def _adjusted(state: BanditState, table: ArmTable, fit: Adjustment) -> tuple[Floats, Floats]:
+    """Each arm's mean and exposure."""
+    exposures, more_exposures, more_totals = table.observations, fit.exposures, fit.totals
+    if state.model.slots:
+        exposures = exposures * state.statistic(SlotCounts).mean_weights(fit.slot_weights)
+    if state.half_life is not None or table.closed:
+        weights = table.open * state.weight(fit.round)
+        more_exposures, more_totals = more_exposures * weights, more_totals * weights
+    exposures = np.maximum(exposures + more_exposures, _LEAST_EXPOSURE)
+    return (table.observations * table.means + more_totals) / exposures, exposures
+
+
+def _always_highest(family: Family, table: ArmTable, means: Floats, common: float) -> bool:
+    """Whether every reward was the highest. The prior would then favour the most played arm."""
+    top = family.highest - _ROUNDING * (family.highest - family.lowest)
+    return common >= top and table.total(means) >= top * table.total()
