@@ -20,7 +20,7 @@ import typer
 
 from markov_bandit import Bandit, Bernoulli, Model, Observation, Policy, Result, replay, simulate
 from service.core.analysis.ranking import ranking
-from service.lab.logs.log import read_log
+from service.lab.logs.reading import read_log
 from service.lab.simulation.contenders import Entry, contenders
 from service.lab.simulation.sources import Recording
 from service.lab.simulation.world import Episode, World

@@ -1,0 +1,1 @@
+"""The policy for arms that slow down with their pending plays."""

@@ -1,0 +1,78 @@
+"""The statistic behind `load_aware`: each arm's cost curve and health."""
+
+import math
+from operator import attrgetter
+from typing import Any
+
+from service.core.decision import Decision
+from service.core.observation import Arrival, Observation
+from service.core.policies.load_aware.curve import Curve
+from service.core.policies.load_aware.health import Health
+from service.core.state import BanditState
+from service.core.statistics.base import Statistic
+from service.core.statistics.in_flight import InFlight
+
+_CURVE_FIELDS, _HEALTH_FIELDS = attrgetter(*Curve.__slots__), attrgetter(*Health.__slots__)
+
+
+class Costs(Statistic):
+    """Learns from each answer as it arrives, without waiting for a window to close.
+
+    The result depends on the order of arrival, so `verify` has no figures to compare.
+    """
+
+    name = "costs"
+
+    def __init__(self, state: BanditState) -> None:
+        super().__init__(state)
+        self.failure_cost = math.inf
+        self.in_flight = state.statistic(InFlight)  # Made first, it hears of each event first.
+        self.curves: list[Curve] = []
+        self.healths: list[Health] = []
+        self.arms_added()
+
+    def arms_added(self) -> None:
+        added = range(len(self.state.arms) - len(self.curves))
+        self.curves += [Curve() for _ in added]
+        self.healths += [Health() for _ in added]
+
+    def served(self, decision: Decision) -> None:
+        for arm in decision.arms:
+            self.healths[arm].served(decision.round)
+            self.changed.add(arm)
+
+    def arrived(self, arm: int, arrival: Arrival) -> None:
+        if arrival.kind == "late" or (arrival.kind == "defaulted" and arrival.value is None):
+            return
+        health, load_met = self.healths[arm], self.in_flight.load_met
+        if arrival.value is None:
+            self.curves[arm].as_of = self.state.round  # Or it would be tried in every turn.
+        else:
+            load = self.in_flight.loads[arm]
+            self._learn(arm, -arrival.value, arrival.round, load if load_met is None else load_met)
+        if arrival.round > health.newest_answered:
+            health.newest_answered = arrival.round
+            health.silent, health.silent_rounds = self.in_flight.served_after(arm, arrival.play)
+        self.changed.add(arm)
+
+    def remember(self, arm: int, observation: Observation, previous_state: int) -> None:
+        """History tells what an arm costs, as if without load, but not whether it is down now."""
+        if -observation.value < self.failure_cost:
+            self.curves[arm].learn(max(-observation.value, 0.0), 0, 0, observation.round, 1.0)
+            self.changed.add(arm)
+
+    def dump(self, part: int) -> Any:
+        return [list(_CURVE_FIELDS(self.curves[part])), list(_HEALTH_FIELDS(self.healths[part]))]
+
+    def load(self, part: int, data: Any) -> None:
+        self.curves[part], self.healths[part] = Curve(*data[0]), Health(*data[1])
+        self.state.journal.mark(part)
+
+    def _learn(self, arm: int, cost: float, played_in: int, load_met: int) -> None:
+        state, curve, health = self.state, self.curves[arm], self.healths[arm]
+        round_, failed = state.round, cost >= self.failure_cost
+        health.count(failed, played_in, round_, state.weight(health.trials_as_of))
+        if not failed:
+            cost, load = cost if cost > 0 else 0.0, self.in_flight.loads[arm]
+            health.succeeded(cost, played_in, round_, health.silence(curve.cost(load), round_))
+            curve.learn(cost, load_met, load, round_, state.weight(curve.as_of))
