@@ -4,6 +4,7 @@ from markov_bandit_client.asynchronous import AsyncClient, AsyncExperiment
 from markov_bandit_client.blocking import Client, Experiment
 from markov_bandit_client.errors import (
     BanditError,
+    Busy,
     Conflict,
     FieldError,
     Forbidden,
@@ -17,23 +18,37 @@ from markov_bandit_client.errors import (
     Unavailable,
 )
 from markov_bandit_client.fallback import Fallback
-from markov_bandit_client.messages import Decision, Observation, Receipt, Reward
-from markov_bandit_client.report import ArmReport, Lift, Report
+from markov_bandit_client.local.settings import Local, LocalStatus
+from markov_bandit_client.messages import (
+    Decision,
+    DecisionRequest,
+    Event,
+    Observation,
+    Receipt,
+    Reward,
+)
+from markov_bandit_client.report import ArmReport, Check, Lift, Report, Verdict
 
 __all__ = [
     "ArmReport",
     "AsyncClient",
     "AsyncExperiment",
     "BanditError",
+    "Busy",
+    "Check",
     "Client",
     "Conflict",
     "Decision",
+    "DecisionRequest",
+    "Event",
     "Experiment",
     "Fallback",
     "FieldError",
     "Forbidden",
     "InvalidRequest",
     "Lift",
+    "Local",
+    "LocalStatus",
     "NotFound",
     "Observation",
     "Paused",
@@ -45,4 +60,5 @@ __all__ = [
     "RewardConflict",
     "Unauthorized",
     "Unavailable",
+    "Verdict",
 ]

@@ -1,9 +1,10 @@
-"""When to send a request again, and when to give up. No I/O: both clients drive this."""
+"""When to send a request again, and when to give up."""
 
+import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -11,7 +12,7 @@ from typing import Any, Generic, TypeVar
 
 import httpx
 
-from markov_bandit_client.errors import BanditError, Unavailable, problem_of, refusal
+from markov_bandit_client.errors import BanditError, Busy, Unavailable, problem_of, refusal
 
 T = TypeVar("T")
 log = logging.getLogger("markov_bandit_client")
@@ -29,7 +30,10 @@ def reraise(error: BanditError) -> Any:
 
 @dataclass(frozen=True)
 class Call(Generic[T]):
-    """A request that is safe to repeat, with how to read its answer or do without one."""
+    """A request that is safe to repeat, with how to read its answer or do without one.
+
+    `parse` gets the JSON, None if there is no content, or with `stream` the unread response.
+    """
 
     method: str
     path: str
@@ -38,9 +42,12 @@ class Call(Generic[T]):
     idempotency_key: str | None = None
     deadline: float | None = None
     recover: Callable[[BanditError], T] = reraise
+    query: Mapping[str, Any] | None = None
+    etag: str | None = None
+    stream: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Known(Generic[T]):
     """A result that needs no request."""
 
@@ -72,21 +79,26 @@ class Attempts(Generic[T]):
 
     def request(self, http: httpx.Client | httpx.AsyncClient) -> httpx.Request:
         call = self._call
-        key = call.idempotency_key
-        headers = {} if key is None else {"Idempotency-Key": key}
+        headers = {"Idempotency-Key": call.idempotency_key, "If-None-Match": call.etag}
         return http.build_request(
-            call.method, call.path, json=call.body, headers=headers, timeout=self.timeout
+            call.method,
+            call.path,
+            params=call.query,
+            json=call.body,
+            headers={name: value for name, value in headers.items() if value is not None},
+            timeout=self.timeout,
         )
 
     def answered(self, response: httpx.Response) -> Known[T] | Wait:
         if response.is_server_error or response.status_code in (408, 429):
-            return self._retry(str(problem_of(response)), _retry_after(response))
-        if response.status_code == 204 or self._deleted_earlier(response):
+            return self._retry(str(problem_of(response)), response)
+        unchanged = response.status_code == 304 and self._call.etag is not None
+        if response.status_code == 204 or unchanged or self._deleted_earlier(response):
             return Known(self._call.parse(None))
         if not response.is_success:
             return Known(self._call.recover(refusal(problem_of(response))))
         try:
-            return Known(self._call.parse(response.json()))
+            return Known(self._call.parse(response if self._call.stream else response.json()))
         except (ValueError, KeyError, TypeError):
             return self._retry(f"the answer from {response.url} did not come from markov-bandit")
 
@@ -99,16 +111,58 @@ class Attempts(Generic[T]):
     def _deleted_earlier(self, response: httpx.Response) -> bool:
         return self._call.method == "DELETE" and response.status_code == 404 and self._failures > 0
 
-    def _retry(self, cause: str, at_least: float = 0.0) -> Known[T] | Wait:
+    def _retry(self, cause: str, response: httpx.Response | None = None) -> Known[T] | Wait:
         self._failures += 1
+        at_least = 0.0 if response is None else _retry_after(response)
         wait = at_least + _jitter.uniform(self._backoff / 2, self._backoff)
         self._backoff = min(2 * self._backoff, _LONGEST_BACKOFF)
         what = f"{self._call.method} {self._call.path}"
         if time.monotonic() + wait >= self._end:
-            error = Unavailable(f"gave up on {what} after try {self._failures}: {cause}")
+            message = f"gave up on {what} after try {self._failures}: {cause}"
+            is_busy = response is not None and response.status_code == 429
+            error = Busy(message, at_least) if is_busy else Unavailable(message)
             return Known(self._call.recover(error))
         log.debug("Retrying %s in %.2f s: %s", what, wait, cause)
         return Wait(wait)
+
+
+def run_blocking(
+    call: Call[T],
+    http: httpx.Client,
+    timeout: float,
+    deadline: float,
+    sleep: Callable[[float], None] = time.sleep,
+) -> T:
+    attempts = Attempts(call, timeout, deadline)
+    while True:
+        try:
+            response = http.send(attempts.request(http), stream=call.stream)
+            if not response.is_success:
+                response.read()
+        except httpx.RequestError as error:
+            step = attempts.failed(error)
+        else:
+            step = attempts.answered(response)
+        if isinstance(step, Known):
+            return step.result
+        sleep(step.seconds)
+
+
+async def run_async(call: Call[T], http: httpx.AsyncClient, timeout: float, deadline: float) -> T:
+    attempts = Attempts(call, timeout, deadline)
+    while True:
+        try:
+            async with asyncio.timeout(attempts.timeout):
+                response = await http.send(attempts.request(http), stream=call.stream)
+                if not response.is_success:
+                    await response.aread()
+        except (httpx.RequestError, TimeoutError) as error:
+            step = attempts.failed(error)
+        else:
+            step = attempts.answered(response)
+        if isinstance(step, Known):
+            return step.result
+        await asyncio.sleep(step.seconds)
 
 
 def _retry_after(response: httpx.Response) -> float:

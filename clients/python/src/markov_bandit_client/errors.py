@@ -29,6 +29,10 @@ class Problem:
         fields = "".join(f"\n  {error.pointer}: {error.detail}" for error in self.errors)
         return f"{self.status} {self.title}: {self.detail}{fields}"
 
+    @property
+    def is_from_service(self) -> bool:
+        return self.type.startswith(_PROBLEM_PREFIX)
+
 
 class BanditError(Exception):
     """The base of every error that a call raises."""
@@ -36,6 +40,14 @@ class BanditError(Exception):
 
 class Unavailable(BanditError):
     """No usable answer came in time. A write may or may not have been committed."""
+
+
+class Busy(Unavailable):
+    """The answer was still 429 at the deadline, as when arms are at `max_pending`."""
+
+    def __init__(self, message: str, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
 
 
 class Refused(BanditError):
@@ -92,6 +104,18 @@ _BY_STATUS = {
 def refusal(problem: Problem) -> Refused:
     kind = _BY_TYPE.get(problem.type) or _BY_STATUS.get(problem.status, Refused)
     return kind(problem)
+
+
+def paused() -> Refused:
+    """What the service would answer, for a decision that is made without it."""
+    detail = 'The experiment is paused. Resume it with update(status="running").'
+    return refusal(Problem(409, f"{_PROBLEM_PREFIX}paused", "The experiment is paused", detail))
+
+
+def invalid(pointer: str, detail: str, cause: str = "invalid-request") -> Refused:
+    """What the service would answer, for a decision that is made without it."""
+    errors = (FieldError(pointer, detail),)
+    return refusal(Problem(422, _PROBLEM_PREFIX + cause, "The request is invalid", detail, errors))
 
 
 def problem_of(response: httpx.Response) -> Problem:

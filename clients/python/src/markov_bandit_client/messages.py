@@ -1,17 +1,25 @@
 """What goes back and forth in the loop of deciding and rewarding."""
 
-from collections.abc import Iterable
+import json
+import math
+import uuid
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Self
+
+Json = dict[str, Any]
+Context = Mapping[str, Any]
+"""Features by name: numbers, strings, booleans, None, or lists or arrays of numbers."""
 
 
 @dataclass(frozen=True)
 class Decision:
     """The arms to play, best first.
 
-    A `fallback` decision was made here and not by the service. It has no `id` or `round`, and
-    its rewards are dropped.
+    `propensities` holds each arm's probability of being put in its slot, where that is known.
+    A local decision has no `round`, and names the `version` of the allocation that it was drawn
+    from. A `fallback` decision has no `id` either, and its rewards are dropped.
     """
 
     id: str | None
@@ -20,6 +28,8 @@ class Decision:
     explored: str | None
     holdout: bool
     created_at: datetime
+    propensities: tuple[float, ...] | None = None
+    version: int | None = None
 
     @property
     def arm(self) -> str:
@@ -32,6 +42,7 @@ class Decision:
 
     @classmethod
     def from_json(cls, body: dict[str, Any]) -> Self:
+        propensities = body.get("propensities")
         return cls(
             id=body["id"],
             round=body["round"],
@@ -39,7 +50,17 @@ class Decision:
             explored=body["explored"],
             holdout=body["holdout"],
             created_at=datetime.fromisoformat(body["created_at"]),
+            propensities=None if propensities is None else tuple(propensities),
         )
+
+
+@dataclass(frozen=True)
+class DecisionRequest:
+    """One decision of a batch."""
+
+    subject: str | None = None
+    context: Context | None = None
+    exclude: Iterable[str] = ()
 
 
 @dataclass(frozen=True)
@@ -70,30 +91,109 @@ class Reward:
 
 
 @dataclass(frozen=True)
+class Event:
+    """Something that a subject did, such as an order. An `id` counts once, however often sent.
+
+    Without an `id`, each call that sends it counts. An `at` without a time zone is local time.
+    """
+
+    subject: str
+    value: float = 1.0
+    id: str | None = None
+    at: datetime | str | None = None
+
+
+@dataclass(frozen=True)
 class Receipt:
-    """What became of the rewards sent. Only an experiment with a fallback has `dropped` ones."""
+    """What became of the rewards or events sent.
+
+    A local experiment has `queued` them. Only that, or one with a fallback, has `dropped` any.
+    """
 
     accepted: int = 0
     duplicates: int = 0
     late: int = 0
     dropped: int = 0
+    queued: int = 0
 
 
-def outcome_json(outcome: Observation | Reward) -> dict[str, Any]:
-    body: dict[str, Any] = {"arm": outcome.arm}
-    if outcome.state is not None:
-        body["state"] = outcome.state
-    if outcome.value is not None:
-        body["value"] = float(outcome.value)  # Booleans and numpy's numbers too.
+def given(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def new_key() -> str:
+    return uuid.uuid4().hex
+
+
+def as_request(request: DecisionRequest | Mapping[str, Any]) -> DecisionRequest:
+    return DecisionRequest(**request) if isinstance(request, Mapping) else request
+
+
+def request_json(request: DecisionRequest) -> Json:
+    return given(
+        exclude=name_list(request.exclude or ()) or None,
+        subject=request.subject,
+        context=context_json(request.context),
+    )
+
+
+def context_json(context: Context | None) -> Json | None:
+    """A copy in plain types, which the caller's later changes cannot reach."""
+    if context is None:
+        return None
+    copy: Json = json.loads(json.dumps(dict(context), allow_nan=False, default=_from_numpy))
+    return copy
+
+
+def observation_json(observation: Observation | Mapping[str, Any]) -> Json:
+    if not isinstance(observation, Mapping):
+        observation = given(**vars(observation))
+    return _with_plain_value(observation)  # A `previous_state` of None stays: it marks a gap.
+
+
+def reward_json(reward: Reward | Mapping[str, Any]) -> Json:
+    if isinstance(reward, Mapping):
+        return _with_plain_value(reward)
+    body: Json = {"decision_id": reward.decision_id, "arm": reward.arm}
+    if reward.state is not None:
+        body["state"] = reward.state
+    if reward.value is not None:
+        body["value"] = _number(reward.value)
+    if reward.skipped:
+        body["skipped"] = True
     return body
 
 
-def reward_json(reward: Reward) -> dict[str, Any]:
-    skipped = {"skipped": True} if reward.skipped else {}
-    return {"decision_id": reward.decision_id, **outcome_json(reward), **skipped}
+def event_json(event: Event | Mapping[str, Any]) -> Json:
+    body = _with_plain_value(given(**(event if isinstance(event, Mapping) else vars(event))))
+    if "id" not in body:
+        body["id"] = new_key()
+    if isinstance(at := body.get("at"), datetime):
+        body["at"] = at.astimezone(UTC).isoformat()
+    return body
 
 
-def name_list(names: Iterable[str]) -> list[str]:
+def name_list(names: Iterable[str], kind: str = "arm") -> list[str]:
     if isinstance(names, str):
-        raise TypeError(f"give a list of arm names, such as [{names!r}], not one string")
+        raise TypeError(f"give a list of {kind} names, such as [{names!r}], not one string")
     return list(names)
+
+
+def _with_plain_value(fields: Mapping[str, Any]) -> Json:
+    body = dict(fields)
+    if body.get("value") is not None:
+        body["value"] = _number(body["value"])
+    return body
+
+
+def _number(value: Any) -> float:
+    number = float(value)  # Booleans and numpy's numbers too.
+    if not math.isfinite(number):
+        raise ValueError(f"a value must be finite, since JSON has no {number}")
+    return number
+
+
+def _from_numpy(feature: Any) -> Any:
+    if not hasattr(feature, "tolist"):
+        raise TypeError(f"a feature cannot be a {type(feature).__name__}")
+    return feature.tolist()

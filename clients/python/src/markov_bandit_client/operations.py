@@ -1,91 +1,71 @@
-"""Everything that can be asked of an experiment, written once for both clients."""
+"""Deciding and reporting, written once for both clients."""
 
-import re
-import uuid
 from collections.abc import Iterable, Mapping
-from typing import Any, cast
+from datetime import datetime
+from typing import Any
 
 from markov_bandit_client.attempts import Call, Known, Plan, log
 from markov_bandit_client.errors import BanditError, Paused, Unavailable
 from markov_bandit_client.fallback import Breaker, Fallback
+from markov_bandit_client.local.settings import LocalStatus
+from markov_bandit_client.management import Management
 from markov_bandit_client.messages import (
+    Context,
     Decision,
-    Observation,
+    DecisionRequest,
+    Event,
+    Json,
     Receipt,
     Reward,
+    as_request,
+    event_json,
+    given,
     name_list,
-    outcome_json,
+    new_key,
+    request_json,
     reward_json,
 )
-from markov_bandit_client.report import Report, Status
-
-Json = dict[str, Any]
-
-_EXPERIMENTS = "/v1/experiments"
-_KEY = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 
 
-class Operations:
-    """Plans the requests for one experiment."""
+class Operations(Management):
+    """Plans the requests for one experiment. A local one overrides the private steps."""
 
     def __init__(self, key: str, fallback: Fallback | None) -> None:
-        if not _KEY.fullmatch(key):
-            raise ValueError(f"the experiment key {key!r} must match {_KEY.pattern}")
-        self._key = key
-        self._path = f"{_EXPERIMENTS}/{key}"
+        super().__init__(key)
         self._fallback = fallback
         self._deadline = fallback.after if fallback else None
         self._breaker = Breaker()
-
-    def create(
-        self, /, arms: Iterable[str], model: Mapping[str, Any], *, plays: int = 1, **options: Any
-    ) -> Plan[Json]:
-        """Creates the experiment; the same definition again is harmless.
-
-        `options` are the definition's other fields, such as `policy` and `reward_window`.
-        """
-        body = {"key": self._key, "arms": name_list(arms), "model": dict(model), "plays": plays}
-        return Call("POST", _EXPERIMENTS, dict, body | options)
 
     def decide(
         self,
         *,
         exclude: Iterable[str] = (),
         subject: str | None = None,
+        context: Context | None = None,
         idempotency_key: str | None = None,
     ) -> Plan[Decision]:
         """Asks which arms to play, other than those in `exclude`, for a visitor or device."""
-        excluded = name_list(exclude)
-        spare = self._fallback.decision(excluded) if self._fallback else None
-        if spare and self._breaker.is_resting:
-            return Known(spare)
-        return Call(
-            "POST",
-            f"{self._path}/decisions",
-            self._decided,
-            _given(exclude=excluded or None, subject=subject),
-            idempotency_key or _new_key(),
-            self._deadline,
-            lambda error: self._fall_back(error, spare),
-        )
+        return self._decide(tuple(name_list(exclude)), subject, context, idempotency_key)
 
     def decide_batch(
-        self, count: int, *, exclude: Iterable[str] = (), idempotency_key: str | None = None
+        self,
+        count: int | None = None,
+        *,
+        requests: Iterable[DecisionRequest | Mapping[str, Any]] | None = None,
+        exclude: Iterable[str] = (),
+        idempotency_key: str | None = None,
     ) -> Plan[list[Decision]]:
-        """Asks for up to 1,000 consecutive decisions in one request."""
+        """Asks for up to 1,000 decisions at once: `count` alike, or one for each of `requests`."""
         excluded = name_list(exclude)
-        spare = self._fallback.decision(excluded) if self._fallback else None
-        if spare and self._breaker.is_resting:
-            return Known([spare] * count)
-        return Call(
-            "POST",
-            f"{self._path}/decisions/batch",
-            lambda body: [self._decided(item) for item in body["items"]],
-            _given(count=count, exclude=excluded or None),
-            idempotency_key or _new_key(),
-            self._deadline,
-            lambda error: [self._fall_back(error, spare)] * count,
-        )
+        if count is not None and requests is None:
+            body = given(count=count, exclude=excluded or None)
+            return self._decide_batch([given(exclude=excluded)] * count, body, idempotency_key)
+        if count is not None or requests is None:
+            raise TypeError("give either a count or requests")
+        items = [request_json(as_request(request)) for request in requests]
+        for item in items if excluded else ():
+            item["exclude"] = item.get("exclude", []) + excluded
+        return self._decide_batch(items, {"requests": items}, idempotency_key)
 
     def reward(
         self,
@@ -106,91 +86,103 @@ class Operations:
             arm = decision.arm
         return self.reward_many([Reward(decision, arm, state, value, skipped)])
 
-    def reward_many(self, rewards: Iterable[Reward]) -> Plan[Receipt]:
+    def reward_many(self, rewards: Iterable[Reward | Mapping[str, Any]]) -> Plan[Receipt]:
         """Reports up to 10,000 plays of any decisions, all or nothing."""
-        rewards = list(rewards)
-        real = [reward_json(reward) for reward in rewards if reward.decision_id is not None]
-        dropped = len(rewards) - len(real)
-        if not real:
+        items = [reward_json(reward) for reward in rewards]
+        real = [item for item in items if item["decision_id"] is not None]
+        return self._report("rewards", real, len(items) - len(real))
+
+    def event(
+        self,
+        subject: str,
+        value: float = 1.0,
+        *,
+        id: str | None = None,
+        at: datetime | str | None = None,
+    ) -> Plan[Receipt]:
+        """Reports what a subject did, where the unit is the subject. An `id` counts once."""
+        return self.events([Event(subject, value, id, at)])
+
+    def events(self, events: Iterable[Event | Mapping[str, Any]]) -> Plan[Receipt]:
+        """Reports up to 10,000 events, all or nothing."""
+        return self._report("events", [event_json(event) for event in events], 0)
+
+    def flush(self) -> None:
+        """Only a local experiment has a queue."""
+
+    def local_status(self) -> LocalStatus:
+        raise TypeError("only an experiment opened with local=True has a local status")
+
+    def _decide(
+        self,
+        exclude: tuple[str, ...],
+        subject: str | None,
+        context: Context | None,
+        key: str | None,
+    ) -> Plan[Decision]:
+        spare = self._fallback.decision(exclude) if self._fallback else None
+        if spare and self._breaker.is_resting:
+            return Known(spare)
+        return Call(
+            "POST",
+            f"{self._path}/decisions",
+            self._decided,
+            request_json(DecisionRequest(subject, context, exclude)),
+            key or new_key(),
+            self._deadline,
+            lambda error: self._fall_back(error, [spare] if spare else None)[0],
+        )
+
+    def _decide_batch(self, items: list[Json], body: Json, key: str | None) -> Plan[list[Decision]]:
+        spares = self._spares(items)
+        if spares and self._breaker.is_resting:
+            return Known(spares)
+        return Call(
+            "POST",
+            f"{self._path}/decisions/batch",
+            lambda answer: [self._decided(item) for item in answer["items"]],
+            body,
+            key or new_key(),
+            self._deadline,
+            lambda error: self._fall_back(error, spares),
+        )
+
+    def _report(self, kind: str, items: list[Json], dropped: int) -> Plan[Receipt]:
+        if not items:
             return Known(Receipt(dropped=dropped))
 
         def drop(error: BanditError) -> Receipt:
             if self._fallback is None or not isinstance(error, Unavailable):
                 raise error
-            log.warning("Dropping %d rewards for %s: %s", len(real), self._key, error)
-            return Receipt(dropped=len(rewards))
+            log.warning("Dropping %d %s for %s: %s", len(items), kind, self._key, error)
+            return Receipt(dropped=dropped + len(items))
 
         return Call(
             "POST",
-            f"{self._path}/rewards",
-            lambda body: Receipt(body["accepted"], body["duplicates"], body["late"], dropped),
-            {"rewards": real},
+            f"{self._path}/{kind}",
+            lambda body: Receipt(
+                body["accepted"], body["duplicates"], body.get("late", 0), dropped
+            ),
+            {kind: items},
             deadline=self._deadline,
             recover=drop,
         )
-
-    def add_history(
-        self, observations: Iterable[Observation], *, idempotency_key: str | None = None
-    ) -> Plan[Json]:
-        """Starts warm from past observations, given in time order."""
-        body = {"observations": [outcome_json(observation) for observation in observations]}
-        return Call("POST", f"{self._path}/history", dict, body, idempotency_key or _new_key())
-
-    def report(self) -> Plan[Report]:
-        """What has been learned: the leaders, each arm's mean and interval, and warnings."""
-        return Call("GET", f"{self._path}/report", lambda body: cast(Report, body))
-
-    def read(self) -> Plan[Json]:
-        """The definition, with the status and the round."""
-        return Call("GET", self._path, dict)
-
-    def update(
-        self,
-        *,
-        status: Status | None = None,
-        description: str | None = None,
-        policy: Mapping[str, Any] | None = None,
-    ) -> Plan[Json]:
-        """Pauses, freezes or resumes, or changes the policy. What was learned stays."""
-        body = _given(status=status, description=description, policy=policy and dict(policy))
-        return Call("PATCH", self._path, dict, body)
-
-    def add_arms(self, names: Iterable[str]) -> Plan[Json]:
-        """Adds arms, which get their first turn soon."""
-        return Call("POST", f"{self._path}/arms", dict, {"names": name_list(names)})
-
-    def retire_arms(self, names: Iterable[str]) -> Plan[Json]:
-        """Stops playing these arms. Their pending rewards are still taken."""
-        return self._set_arms(names, "retired")
-
-    def restore_arms(self, names: Iterable[str]) -> Plan[Json]:
-        """Plays retired arms again."""
-        return self._set_arms(names, "active")
-
-    def delete(self) -> Plan[None]:
-        """Removes the experiment and its log."""
-        return Call("DELETE", self._path, lambda body: None)
-
-    def _set_arms(self, names: Iterable[str], status: str) -> Plan[Json]:
-        body = {"names": name_list(names), "status": status}
-        return Call("PATCH", f"{self._path}/arms", dict, body)
 
     def _decided(self, body: Json) -> Decision:
         decision = Decision.from_json(body)
         self._breaker.succeeded()
         return decision
 
-    def _fall_back(self, error: BanditError, spare: Decision | None) -> Decision:
-        if self._fallback is None or spare is None or not isinstance(error, Unavailable | Paused):
+    def _spares(self, items: list[Json]) -> list[Decision] | None:
+        """A fallback decision for each request, or None if any would have none."""
+        if self._fallback is None:
+            return None
+        spares = [self._fallback.decision(item.get("exclude", ())) for item in items]
+        return [spare for spare in spares if spare] if all(spares) else None
+
+    def _fall_back(self, error: BanditError, spares: list[Decision] | None) -> list[Decision]:
+        if self._fallback is None or not spares or not isinstance(error, Unavailable | Paused):
             raise error
         log.warning("Playing the fallback arms of %s: %s", self._key, error)
         self._breaker.failed(self._fallback.recheck)
-        return spare
-
-
-def _given(**fields: Any) -> Json:
-    return {name: value for name, value in fields.items() if value is not None}
-
-
-def _new_key() -> str:
-    return uuid.uuid4().hex
+        return spares

@@ -17,6 +17,10 @@ class ArmReport(TypedDict):
     lifetime_mean: float | None
     upper_bound: float | None
     interval: list[float] | None
+    adjusted_mean: float | None
+    adjusted_interval: list[float] | None
+    probability_best: float | None
+    current_mean: NotRequired[float | None]
     state_counts: NotRequired[list[int] | None]
     transition_counts: NotRequired[list[list[int]] | None]
 
@@ -25,6 +29,16 @@ class Lift(TypedDict):
     estimate: float | None
     interval: list[float] | None
     relative: float | None
+
+
+class Verdict(TypedDict):
+    state: Literal["clear", "close", "open"]
+    text: str
+
+
+class Check(TypedDict):
+    name: str
+    text: str
 
 
 class Report(TypedDict):
@@ -38,5 +52,9 @@ class Report(TypedDict):
     late: int
     defaulted: int
     lift: Lift | None
+    verdict: Verdict
+    checks: list[Check]
     warnings: list[str]
+    unmatched_events: int
+    slot_weights: NotRequired[list[float] | None]
     arms: list[ArmReport]

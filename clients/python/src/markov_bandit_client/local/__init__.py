@@ -1,0 +1,1 @@
+"""Deciding in this process, from an allocation that the service publishes."""

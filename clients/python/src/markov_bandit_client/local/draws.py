@@ -1,0 +1,106 @@
+"""The arithmetic of a draw.
+
+The service and the TypeScript client do the same, operation for operation, and
+`clients/draws.json` holds all three to the same results. `sum` is avoided because it rounds
+differently from Python 3.12 on.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+from zlib import crc32
+
+ARMS, HOLDOUT, ROTATION = range(3)
+"""A subject's independent streams."""
+
+_MASK = 0xFFFFFFFF
+_STREAM_STEP = 0x9E3779B9
+
+
+class Salt:
+    """Turns subjects into uniform numbers: a CRC-32, scrambled by MurmurHash3's finalizer."""
+
+    def __init__(self, digits: str) -> None:
+        self._inner, self._outer = int(digits[:8], 16), int(digits[8:16], 16)
+
+    def seed(self, subject: str) -> int:
+        return _scramble(crc32(subject.encode()) ^ self._inner) + self._outer
+
+
+def uniform(seed: int, stream: int) -> float:
+    return _scramble((seed + stream * _STREAM_STEP) & _MASK) / 2**32
+
+
+def _scramble(bits: int) -> int:
+    bits = (bits ^ bits >> 16) * 0x85EBCA6B & _MASK
+    bits = (bits ^ bits >> 13) * 0xC2B2AE35 & _MASK
+    return bits ^ bits >> 16
+
+
+def bounded_chances(weights: Sequence[float], plays: int, least: float, most: float) -> list[float]:
+    """Chances that sum to `plays`, in proportion to the weights wherever no bound holds them."""
+    count = len(weights)
+    if count * least >= plays or count * most <= plays:
+        return [plays / count] * count
+    chances = [0.0] * count
+    free = list(range(count))
+    left = float(plays)
+    while free:
+        total = excess = shortfall = 0.0
+        for arm in free:
+            total += weights[arm]
+        for arm in free:
+            chances[arm] = weights[arm] / total * left if total else left / len(free)
+            excess += max(chances[arm] - most, 0.0)
+            shortfall += max(least - chances[arm], 0.0)
+        if not excess and not shortfall:
+            break
+        if excess >= shortfall:
+            bound, held = most, {arm for arm in free if chances[arm] > most}
+        else:
+            bound, held = least, {arm for arm in free if chances[arm] < least}
+        for arm in held:
+            chances[arm] = bound
+            left -= bound
+        free = [arm for arm in free if arm not in held]
+    return chances
+
+
+class Sampler:
+    """Fills the first slots with `fixed` arms, and the rest by systematic sampling.
+
+    The chances are laid end to end, and the drawn slot s gets the arm that covers s + u. With
+    probability `mixing`, the drawn arms are then rotated at random.
+    """
+
+    def __init__(
+        self, plays: int, fixed: Sequence[str], chances: dict[str, float], mixing: float
+    ) -> None:
+        self._fixed = tuple(fixed)
+        self._draws = plays - len(fixed)
+        self._chances = {arm: chance for arm, chance in chances.items() if chance > 0}
+        self._arms = list(self._chances)
+        self._ends = list(accumulate(self._chances.values()))
+        self._end_of = dict(zip(self._arms, self._ends, strict=True))
+        self.mixing = mixing if self._draws > 1 else 0.0
+
+    def draw(self, point: float, rotation: float) -> tuple[str, ...]:
+        arms, ends, draws = self._arms, self._ends, self._draws
+        if draws == 1:
+            return (*self._fixed, arms[bisect_right(ends, point, 0, len(arms) - 1)])
+        drawn, index = [], -1
+        for slot in range(draws):
+            index = bisect_right(ends, slot + point, index + 1, len(arms) - draws + slot)
+            drawn.append(arms[index])
+        first = int(rotation / self.mixing * draws) if rotation < self.mixing else 0
+        return (*self._fixed, *drawn[first:], *drawn[:first])
+
+    def propensity(self, arm: str, slot: int) -> float:
+        if slot < len(self._fixed):
+            return float(self._fixed[slot] == arm)
+        chance = self._chances.get(arm, 0.0)
+        if self._draws == 1 or not chance:
+            return chance
+        end, slot = self._end_of[arm], slot - len(self._fixed)
+        overlap = max(0.0, min(end, slot + 1.0) - max(end - chance, slot))
+        return (1 - self.mixing) * overlap + self.mixing * chance / self._draws

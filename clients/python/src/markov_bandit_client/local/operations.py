@@ -1,0 +1,87 @@
+"""The calls of an experiment that decides locally."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from markov_bandit_client.attempts import Call, Known, Plan, T
+from markov_bandit_client.errors import invalid
+from markov_bandit_client.fallback import Fallback
+from markov_bandit_client.local.allocation import Allocation
+from markov_bandit_client.local.decider import Decider
+from markov_bandit_client.local.settings import LocalStatus
+from markov_bandit_client.messages import Context, Decision, Json, Receipt, context_json
+from markov_bandit_client.operations import Operations
+
+
+class LocalOperations(Operations):
+    def __init__(self, key: str, fallback: Fallback | None, decider: Decider) -> None:
+        super().__init__(key, fallback)
+        self._decider = decider
+
+    def flush(self) -> None:
+        self._decider.flush()
+
+    def local_status(self) -> LocalStatus:
+        return self._decider.status()
+
+    def _decide(
+        self,
+        exclude: tuple[str, ...],
+        subject: str | None,
+        context: Context | None,
+        key: str | None,
+    ) -> Plan[Decision]:
+        features = None if context is None else context_json(context)
+        allocation = self._decider.allocation
+        if allocation and not allocation.is_paused and allocation.known_arms.issuperset(exclude):
+            return Known(self._decider.decide(allocation, exclude, subject, features, key))
+        item = {"exclude": exclude, "subject": subject, "context": features}
+        return self._decide_all([item], [key], lambda decisions: decisions[0])
+
+    def _decide_batch(self, items: list[Json], body: Json, key: str | None) -> Plan[list[Decision]]:
+        keys = [key and f"{key} {index}" for index in range(len(items))]
+        return self._decide_all(items, keys, lambda decisions: decisions)
+
+    def _decide_all(
+        self, items: list[Json], keys: list[str | None], shape: Callable[[list[Decision]], T]
+    ) -> Plan[T]:
+        """Asks the service first if there is no allocation, or it lacks an excluded arm."""
+        decider, spares = self._decider, self._spares(items)
+        excluded = {arm for item in items for arm in item.get("exclude", ())}
+
+        def decide(allocation: Allocation) -> T:
+            if allocation.is_paused and spares:
+                decider.keep_polling()
+                return shape(spares)
+            if unknown := excluded - allocation.known_arms:
+                raise invalid("#/exclude", f"the experiment has no arm {unknown.pop()!r}")
+            return shape(
+                [
+                    decider.decide(
+                        allocation,
+                        tuple(item.get("exclude", ())),
+                        item.get("subject"),
+                        item.get("context"),
+                        key,
+                    )
+                    for item, key in zip(items, keys, strict=True)
+                ]
+            )
+
+        allocation = decider.allocation
+        if allocation and allocation.known_arms.issuperset(excluded):
+            return Known(decide(allocation))
+        if spares and self._breaker.is_resting:
+            return Known(shape(spares))
+        return Call(
+            "GET",
+            decider.allocation_path,
+            lambda body: decide(decider.adopt(body)),
+            deadline=self._deadline,
+            recover=lambda error: shape(self._fall_back(error, spares)),
+        )
+
+    def _report(self, kind: str, items: list[Json], dropped: int) -> Plan[Receipt]:
+        for item in items if kind == "events" else ():  # The upload may be much later.
+            item.setdefault("at", datetime.now(UTC).isoformat())
+        return Known(self._decider.report(kind, items, dropped))
