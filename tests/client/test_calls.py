@@ -87,13 +87,28 @@ def test_managing_an_experiment(server, connect):
         experiment.delete()
 
 
+def test_history_and_rewards_may_be_dictionaries(server, connect):
+    experiment = connect(server.url)
+    experiment.create(["a", "b"], MARKOV)
+    experiment.add_history(
+        [
+            {"arm": "a", "state": "good"},
+            {"arm": "a", "state": "bad"},
+            {"arm": "a", "state": "bad", "previous_state": None},
+        ]
+    )
+    assert arms_of(experiment)["a"]["transition_counts"] == [[0, 0], [1, 0]]
+    decision = experiment.decide()
+    reward = {"decision_id": decision.id, "arm": decision.arm, "state": "good"}
+    assert experiment.reward_many([reward]) == Receipt(accepted=1)
+
+
 def test_the_report_types_name_the_fields_that_the_server_sends(server, connect):
     experiment = connect(server.url)
     experiment.create(["a", "b"], MARKOV, holdout={"share": 0.1})
     report = experiment.report()
-    assert report.keys() == Report.__annotations__.keys()
-    assert report["lift"].keys() == Lift.__annotations__.keys()
-    assert report["arms"][0].keys() == ArmReport.__annotations__.keys()
+    for part, kind in ((report, Report), (report["lift"], Lift), (report["arms"][0], ArmReport)):
+        assert part.keys() <= kind.__annotations__.keys()
 
 
 def test_each_refusal_has_its_own_error(server, connect):

@@ -59,8 +59,8 @@ class Decider:
             if allocation.subject_seconds:
                 raise invalid("#/subject", "this experiment counts subjects, so give one")
             return _assign(worker, allocation, exclude, None, context, key)
-        subject = str(subject) if type(subject) is int else subject
-        if not (isinstance(subject, str) and _SUBJECT.fullmatch(subject)):
+        subject = str(subject)  # As on the service, 7 means "7".
+        if not _SUBJECT.fullmatch(subject):
             raise invalid("#/subject", "must be 1 to 200 characters, without control characters")
         if not (allocation.subject_seconds or allocation.sticky_seconds):
             return _assign(worker, allocation, exclude, subject, context, key)
