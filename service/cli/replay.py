@@ -76,6 +76,7 @@ def replay(
         jobs=jobs,
         progress=True,
     )
+    log_options.warn(found.warnings)
     if as_json:
         print(json.dumps(found.to_json()))
         return
@@ -84,7 +85,8 @@ def replay(
         f"rounds: {rounds:,}, runs: {runs:,}, seed: {seed}\n"
     )
     shown = {result.label: result for result in (*found.results, found.uniform)}
-    Console().print(_plays_table(found), "", results_table(list(shown.values())), "")
+    earnings = results_table(list(shown.values()), "Cost" if minimize else "Earned")
+    Console().print(_plays_table(found, minimize), "", earnings, "")
     if restless:
         print("Regret is against the arms with the best means over the log; a gain is negative.")
     elif found.uniform.regret_mean > 0:
@@ -95,12 +97,12 @@ def replay(
         print(f"Left on the server: {', '.join(found.experiments)}")
 
 
-def _plays_table(found: "Replay") -> Table:
+def _plays_table(found: "Replay", minimize: bool) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     table.add_column("Arm", overflow="fold")
     for heading in ("Mean", *(f"Plays by {result.label}" for result in found.results)):
         table.add_column(Text(heading), justify="right", overflow="fold")
-    for arm in sorted(range(len(found.arms)), key=lambda arm: -found.means[arm]):
+    for arm in sorted(range(len(found.arms)), key=found.means.__getitem__, reverse=not minimize):
         plays = (f"{result.plays[arm]:,.0f}" for result in found.results)
         table.add_row(Text(found.arms[arm]), f"{found.means[arm]:#.4g}", *plays)
     return table

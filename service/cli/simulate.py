@@ -1,7 +1,6 @@
 """`markov-bandit simulate`."""
 
 import json
-import math
 from pathlib import Path
 from typing import Annotated
 
@@ -16,7 +15,8 @@ def simulate(
         str,
         typer.Argument(
             help="A JSON file, or one of komiyama-1, komiyama-2, garivier-cappe, moulos, "
-            "sticky-0.05, sticky-0.01, mixed-stickiness and four-states."
+            "sticky-0.05, sticky-0.01, mixed-stickiness, four-states, steady, launch, growth, "
+            "weekly, revenue, lagree and carousel."
         ),
     ],
     policies: options.Policies = None,
@@ -34,6 +34,12 @@ def simulate(
     delay: options.Delay = None,
     jitter: options.Jitter = None,
     loss: options.Loss = None,
+    batch: Annotated[
+        int | None, typer.Option(help="Hand rewards over together, after this many rounds.")
+    ] = None,
+    looks: Annotated[
+        int | None, typer.Option(help="How often in a run to read the verdict; 0 for never.")
+    ] = None,
     jobs: options.Jobs = None,
     plot: Annotated[
         Path | None, typer.Option(help="Draw the regret curves to a .png, .svg or .pdf file.")
@@ -42,7 +48,6 @@ def simulate(
 ) -> None:
     """Compare policies on simulated arms. Options override the scenario's own values."""
     from service.lab.simulation import simulate as lab
-    from service.lab.simulation.results import figure, results_table
 
     if plot is not None:
         from service.lab.simulation.plot import check_plot_path
@@ -63,17 +68,12 @@ def simulate(
         loss=loss,
         jobs=jobs,
         progress=True,
+        batch=batch,
+        looks=looks,
     )
     if as_json:
         print(json.dumps(found.to_json()))
     else:
-        print(
-            f"Playing {found.plays} of {len(found.means):,} arms; "
-            f"rounds: {found.rounds:,}, runs: {found.runs:,}, seed: {found.seed}\n"
-        )
-        Console().print(results_table(found.results))
-        if (constant := found.lower_bound_constant) is not None:
-            bound = figure(constant * math.log(found.rounds))
-            print(f"\nAsymptotic lower bound: C·ln T = {bound}, with C = {constant:.8g}")
+        Console(highlight=False).print(found.view())
     if plot is not None:
         found.plot(plot)

@@ -30,7 +30,8 @@ GAUSSIAN = {"family": "gaussian", "sigma": 2}
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_every_built_in_scenario_runs_with_its_baselines(name):
     labels = [result.label for result in simulate(name, runs=1, rounds=40).results]
-    assert {"thompson", "beta_thompson", "ucb1", "uniform"} <= set(labels)
+    assert {"thompson", "uniform"} <= set(labels)
+    assert ("beta_thompson" in labels) == (name != "revenue")
 
 
 @pytest.mark.parametrize(
@@ -87,6 +88,7 @@ def test_each_way_to_give_an_arm(model, arm, mean):
             "model: transitions are reducible",
         ),
         ({"model": GAUSSIAN, "policies": ["ucb1"]}, "policy ucb1: needs rewards with states"),
+        ({"policies": [["thompson"]]}, "policies/0: a policy is a name such as"),
         ({"policies": ["greedy"]}, "no policy has the name 'greedy'; choose from"),
         ({"policies": [{"name": "ucb1", "seed": 1}]}, "policy ucb1: seed: no such field"),
         ({"policies": [{"name": "klucb", "learn_dynamics": True}]}, "policy klucb: needs trans"),

@@ -1,23 +1,26 @@
 """Plays a log against policies, in process or through a server."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
-from service.core.model import Model
-from service.experiments.schemas.models import ModelSpec
-from service.lab.errors import BadInput
-from service.lab.logs.log import DEFAULT_LAYOUT, Layout, Log
+from service.lab.logs.log import DEFAULT_LAYOUT, Layout
 from service.lab.remote import Remote
-from service.lab.replaying.served_run import ServedBandit, definition_of, run_served
+from service.lab.replaying.server_stage import ServerStage
 from service.lab.replaying.world import GivenModel, recorded_arms
-from service.lab.simulation.contenders import BASELINES, Entry, contenders
-from service.lab.simulation.engine import Contender, compare, progress_bar
+from service.lab.simulation.contenders import Entry, as_seen, contenders
+from service.lab.simulation.engine import compare
 from service.lab.simulation.feedback import Feedback
-from service.lab.simulation.results import Result, summarise
-from service.lab.simulation.world import Episode, World
+from service.lab.simulation.results import Result
+from service.lab.simulation.world import World
+
+_BIASED = (
+    "is an export of an adaptive experiment, so this replay is biased: each arm's rows come from "
+    "the times when a policy chose it, and can show it better or worse than it is. To learn what "
+    "another policy would have earned, use `markov-bandit evaluate` on the export of an experiment "
+    'with "propensities": true, or replay a log that records every arm at every step'
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Replay:
 
     `means` are those of `arms` in the log, `uniform` is uniform play on the same runs, and
     `experiments` holds the keys of those that were created on a server and left there.
+    `warnings` are about the log.
     """
 
     arms: list[str]
@@ -33,6 +37,7 @@ class Replay:
     results: list[Result]
     uniform: Result
     experiments: list[str]
+    warnings: list[str] = field(default_factory=list)
 
     def __getitem__(self, label: str) -> Result:
         return {result.label: result for result in self.results}[label]
@@ -70,57 +75,26 @@ def replay(
     """
     feedback = Feedback(delay, jitter, loss)
     read, spec, sources = recorded_arms(Path(log), layout, model)
-    seen = spec.build()
-    if learn_dynamics:
-        if not seen.rewards:
-            raise BadInput("only markov and bernoulli arms have dynamics to learn")
-        seen = Model(None, seen.rewards)
+    seen = as_seen(spec.build().minimizing() if layout.minimize else spec.build(), learn_dynamics)
     if policies is None:
         policies = "restless" if restless else "round_robin_klucb" if seen.family else "thompson"
     entries = [policies] if isinstance(policies, str) else list(policies)
-    field = contenders(entries, seen, len(sources), half_life)
-    world = World(sources, plays, rounds, restless)
+    entered = contenders(entries, seen, len(sources), half_life)
+    world = World(sources, plays, rounds, restless, seen.sign)
     (uniform,) = compare(world, contenders(["uniform"], seen, len(sources)), runs, seed, jobs=jobs)
     experiments: list[str] = []
     if url is None:
-        results = compare(world, field, runs, seed, feedback, jobs, progress)
+        results = compare(world, entered, runs, seed, feedback, jobs, progress)
     else:
+        shared = {
+            "arms": read.arms,
+            "plays": plays,
+            "model": spec.model_dump(exclude_none=True),
+            "goal": "minimize" if layout.minimize else None,
+            "description": f"Replay of {read.path.name!r}",
+        }
         with Remote(url, key) as server:
-            stage = _Stage(server, read, spec, world, runs, seed, feedback, progress, experiments)
-            results = list(map(stage.run, entries, field))
-    return Replay(read.arms, [source.mean for source in sources], results, uniform, experiments)
-
-
-@dataclass(frozen=True)
-class _Stage:
-    """All that the runs on one server share."""
-
-    server: Remote
-    log: Log
-    model: ModelSpec
-    world: World
-    runs: int
-    seed: int
-    feedback: Feedback
-    progress: bool
-    experiments: list[str]
-
-    def run(self, entry: Entry, contender: Contender) -> Result:
-        world, runs, seed, feedback = self.world, self.runs, self.seed, self.feedback
-        if not isinstance(entry, str | Mapping) or contender.policy in BASELINES:
-            return compare(world, [contender], runs, seed, feedback, progress=self.progress)[0]
-        outcomes = []
-        with progress_bar(runs * world.rounds, self.progress) as advance:
-            for run in range(runs):
-                episode = Episode(world, seed, run)
-                self.experiments.append(f"replay-{uuid4().hex[:8]}")
-                definition = definition_of(
-                    entry, contender, self.model, self.log.arms, episode.policy_seed()
-                ) | {
-                    "key": self.experiments[-1],
-                    "plays": world.plays,
-                    "description": f"Replay of {self.log.path.name!r}, run {run + 1} of {runs}",
-                }
-                bandit = ServedBandit(self.server, definition, contender.model)
-                outcomes.append(run_served(bandit, world, episode, feedback, advance))
-        return summarise(contender.policy, contender.label, world.checkpoints(), outcomes)
+            stage = ServerStage(server, shared, experiments)
+            results = compare(world, entered, runs, seed, feedback, 1, progress, stage)
+    warnings = read.warnings + [f"{read.path} {_BIASED}"] * read.served
+    return Replay(read.arms, world.means(), results, uniform, experiments, warnings)

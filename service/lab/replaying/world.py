@@ -1,8 +1,8 @@
 """Turns a log into arms to play, and finds the model to play them with."""
 
 import json
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,6 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from service.core.errors import InvalidModel
-from service.core.observation import NO_STATE
 from service.experiments.schemas.models import ModelSpec
 from service.lab.errors import BadInput
 from service.lab.explain import explain
@@ -18,7 +17,7 @@ from service.lab.fitting.fit import fit
 from service.lab.logs.log import Layout, Log
 from service.lab.logs.modelled_log import read_modelled_log
 from service.lab.logs.reading import read_log
-from service.lab.simulation.sources import Recording, Source, Step
+from service.lab.simulation.sources import Recording, Source
 
 GivenModel = Path | str | Mapping[str, Any]
 """A `model` object, or a JSON file that holds one."""
@@ -26,42 +25,26 @@ GivenModel = Path | str | Mapping[str, Any]
 _MODEL: TypeAdapter[ModelSpec] = TypeAdapter(ModelSpec)
 
 
-@dataclass(frozen=True)
-class _Values:
-    """A recording for a family that has no states."""
-
-    recording: Recording
-
-    @property
-    def mean(self) -> float:
-        return self.recording.mean
-
-    def steps(self, generator: np.random.Generator) -> Iterator[Step]:
-        return ((NO_STATE, value) for _, value in self.recording.steps(generator))
-
-
 def recorded_arms(
     path: Path, layout: Layout, given: GivenModel | None
 ) -> tuple[Log, ModelSpec, list[Source]]:
-    """The log, the given or else the fitted model, and a source for each arm."""
+    """The log, the given or else the fitted model, and a source for each arm.
+
+    Where values are grouped into levels, a source shows the level and earns the value itself.
+    """
     if given is None:
         log = read_log(path, layout)
         spec = _MODEL.validate_python(fit(log).model)
-        steps = list(enumerate(log.rewards))
+        states = np.searchsorted(log.up_to, log.measured.rewards).tolist() if log.measured else None
+        log = replace(log.measured, warnings=log.warnings) if log.measured else log
+        values = log.rewards
     else:
         spec = _checked_model(given)
         log, steps = read_modelled_log(path, layout, spec)
+        states, values = [state for state, _ in steps], [value for _, value in steps]
     if len(log.arms) < 2:
         raise BadInput(f"{path}: there is only one arm, so there is nothing to choose")
-    chains = map(log.chain, range(len(log.arms)))
-    if rewards := spec.build().rewards:
-        states = np.array([state for state, _ in steps])
-        return log, spec, [Recording(states[chain], rewards) for chain in chains]
-    sources: list[Source] = []
-    for chain in chains:
-        used, indices = np.unique(chain, return_inverse=True)
-        sources.append(_Values(Recording(indices, [log.rewards[state] for state in used])))
-    return log, spec, sources
+    return log, spec, [Recording(log.chain(arm), values, states) for arm in range(len(log.arms))]
 
 
 def _checked_model(given: GivenModel) -> ModelSpec:

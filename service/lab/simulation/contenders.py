@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -20,8 +20,8 @@ from service.experiments.schemas.policies import PolicySpec
 from service.lab.errors import BadInput
 from service.lab.explain import explain
 from service.lab.simulation.baselines import UCB1, BetaThompson, Uniform
-from service.lab.simulation.engine import Contender
 from service.lab.simulation.keep_rule import KeepUntilDisappointed
+from service.lab.simulation.players import Contender
 
 BASELINES: dict[str, Callable[[int], Policy]] = {
     "beta_thompson": BetaThompson,
@@ -29,6 +29,7 @@ BASELINES: dict[str, Callable[[int], Policy]] = {
     "ucb1": lambda seed: UCB1(),
     "uniform": Uniform,
 }
+SlotWeights = Annotated[list[Annotated[float, Field(gt=0, le=1000)]], Field(min_length=1)]
 _NEED_BOUNDED_REWARDS = ("beta_thompson", "ucb1")
 _SERVED: TypeAdapter[PolicySpec] = TypeAdapter(PolicySpec)
 _NAMES = [*_SERVED.json_schema()["discriminator"]["mapping"], *BASELINES]
@@ -52,6 +53,14 @@ class _LabOptions(Schema):
     label: Name | None = None
     learn_dynamics: bool = False
     half_life_rounds: float | None = Field(default=None, ge=1)
+    slots: Literal["learn"] | SlotWeights | None = None
+
+
+def as_seen(model: Model, learn_dynamics: bool) -> Model:
+    """The model as policies know it: with `learn_dynamics`, without its family."""
+    if learn_dynamics and not model.rewards:
+        raise BadInput("only markov and bernoulli arms have dynamics to learn")
+    return replace(model, family=None) if learn_dynamics else model
 
 
 def contenders(
@@ -107,8 +116,10 @@ def _named(fields: dict[str, Any], model: Model, arms: int, half_life: float | N
     )
     if not model.rewards and (options.learn_dynamics or name in _NEED_BOUNDED_REWARDS):
         raise InvalidModel("needs rewards with states, from the markov or bernoulli family")
-    if options.learn_dynamics:
-        model = Model(None, model.rewards)
+    model, spec = as_seen(model, options.learn_dynamics), None
+    if "slots" in options.model_fields_set:
+        slots = options.slots
+        model = replace(model, slots=tuple(slots) if isinstance(slots, list) else slots)
     if name in BASELINES:
         Schema.model_validate({key: fields[key] for key in fields.keys() - {"name"}})
         build = BASELINES[name]
@@ -119,7 +130,7 @@ def _named(fields: dict[str, Any], model: Model, arms: int, half_life: float | N
         build = partial(spec.build, arms)
         build(0)  # Refuses bad settings before any run starts.
     label = options.label or _label(name, settings)
-    return Contender(name, label, model, build, options.half_life_rounds or half_life)
+    return Contender(name, label, model, build, options.half_life_rounds or half_life, spec=spec)
 
 
 def _label(name: str, settings: dict[str, Any]) -> str:
@@ -129,6 +140,8 @@ def _label(name: str, settings: dict[str, Any]) -> str:
 
 
 def _copied(policy: Policy) -> OwnPolicy:
+    if isinstance(policy, list | tuple):
+        raise BadInput(f"a policy is a name or an object, not a list such as {policy!r}")
     if isinstance(policy, type) or not hasattr(policy, "choose"):
         raise BadInput(
             f"{policy!r} is no policy: give an object with a `choose` method, or "

@@ -1,36 +1,25 @@
-"""Runs policies against a world, through the same `Bandit` that serves."""
+"""Runs policies against a world, through the same code that serves."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from joblib import Parallel, cpu_count, delayed
 from rich.console import Console
 from rich.progress import Progress
 
-from service.core.bandit import Bandit, Policy
-from service.core.model import Model
 from service.core.observation import Observation
 from service.lab.errors import BadInput
 from service.lab.simulation.feedback import IMMEDIATE, DelayedRewards, Feedback
+from service.lab.simulation.players import BanditPlayer, Contender, Stage
 from service.lab.simulation.results import Outcome, Result, summarise
-from service.lab.simulation.world import Episode, World
+from service.lab.simulation.verdicts import Seen, look_rounds
+from service.lab.simulation.world import FEEDBACK, World
 
 # Fewer rounds than this are over before worker processes would have started.
 _ROUNDS_WORTH_WORKERS = 200_000
+_MOST_LOOKS = 10_000
 
 Advance = Callable[[int], None]
-
-
-@dataclass(frozen=True)
-class Contender:
-    """A policy as entered in a comparison. `build` makes a new one from each run's seed."""
-
-    policy: str
-    label: str
-    model: Model
-    build: Callable[[int], Policy]
-    half_life: float | None = None
 
 
 def run_once(
@@ -40,27 +29,32 @@ def run_once(
     run: int = 0,
     feedback: Feedback = IMMEDIATE,
     advance: Advance | None = None,
+    stage: Stage = BanditPlayer,
+    looks: int = 0,
 ) -> Outcome:
-    episode = Episode(world, seed, run)
-    policy = contender.build(episode.policy_seed())
-    bandit = Bandit(contender.model, policy, len(world.arms), world.plays, contender.half_life)
-    delayed = (
-        None if feedback == IMMEDIATE else DelayedRewards(bandit, feedback, episode.generator(2))
-    )
-    report = delayed.send if delayed else bandit.observe
-    decide, play, plays = bandit.decide, episode.play, episode.plays
-    for checkpoint in world.checkpoints():
-        rounds = range(bandit.round + 1, checkpoint + 1)
-        for round_ in rounds:
-            for arm in decide().arms:
-                state, value = play(arm, round_)
-                report(arm, Observation(round_, plays[arm], state, value))
-            if delayed:
-                delayed.deliver(round_)
-        episode.mark()
+    """One run, in which the verdict is read `looks` times at even intervals."""
+    episode = world.episode(seed, run)
+    player = stage(world, contender, episode)
+    held = None if feedback == IMMEDIATE else DelayedRewards(feedback, episode.generator(FEEDBACK))
+    checkpoints, looked_at = set(world.checkpoints()), set(look_rounds(world.rounds, looks))
+    plays, seen, done = episode.plays, [], 0
+    for stop in sorted(checkpoints | looked_at):
+        for round_ in range(done + 1, stop + 1):
+            rewards = []
+            for slot, arm in enumerate(player.decide(round_, episode.visit(round_))):
+                state, value = episode.play(arm, round_, slot)
+                rewards.append((arm, Observation(round_, plays[arm], state, value, slot)))
+            if due := held.exchange(round_, rewards) if held else rewards:
+                player.report(due)
+        if stop in checkpoints:
+            episode.mark()
+        if stop in looked_at:
+            verdict, leaders = player.look()
+            seen.append(Seen(stop, verdict, verdict == "clear" and not world.are_best(leaders)))
         if advance:
-            advance(len(rounds))
-    return Outcome(episode.regret(), plays)
+            advance(stop - done)
+        done = stop
+    return Outcome(episode.regret(), plays, episode.earned, seen)
 
 
 def compare(
@@ -71,19 +65,22 @@ def compare(
     feedback: Feedback = IMMEDIATE,
     jobs: int | None = None,
     progress: bool = False,
+    stage: Stage = BanditPlayer,
+    looks: int = 0,
 ) -> list[Result]:
     """Runs every contender `runs` times on `jobs` processes, by default one for each core.
 
     A run follows from `seed` and its own number, whatever else runs and on however many cores.
     """
-    _check(world, runs, seed, jobs)
+    _check(world, runs, seed, jobs, looks)
     total = len(contenders) * runs * world.rounds
     if jobs is None:
         jobs = min(cpu_count(), len(contenders) * runs) if total > _ROUNDS_WORTH_WORKERS else 1
     outcomes: list[Outcome] = []
     with progress_bar(total, progress) as advance:
+        within_run = advance if jobs == 1 else None
         tasks = (
-            delayed(run_once)(world, contender, seed, run, feedback, advance if jobs == 1 else None)
+            delayed(run_once)(world, contender, seed, run, feedback, within_run, stage, looks)
             for run in range(runs)
             for contender in contenders
         )
@@ -105,11 +102,13 @@ def progress_bar(rounds: int, shown: bool = True) -> Iterator[Advance]:
         yield lambda played: bar.advance(task, played)
 
 
-def _check(world: World, runs: int, seed: int, jobs: int | None) -> None:
+def _check(world: World, runs: int, seed: int, jobs: int | None, looks: int) -> None:
     for name, number in (("rounds", world.rounds), ("runs", runs), ("jobs", jobs)):
         if number is not None and number < 1:
             raise BadInput(f"{name} must be at least 1")
     if seed < 0:
         raise BadInput("the seed must be at least 0")
+    if not 0 <= looks <= _MOST_LOOKS:
+        raise BadInput(f"looks must be from 0 to {_MOST_LOOKS:,}")
     if not 1 <= world.plays <= len(world.arms):
         raise BadInput(f"plays must be from 1 to the number of arms, {len(world.arms)}")

@@ -11,14 +11,17 @@ from rich.table import Table
 from rich.text import Text
 
 from service.core.families.base import Floats
+from service.lab.simulation.verdicts import Seen, Verdicts, summarise_verdicts
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """One run: its regret at each checkpoint, and each arm's plays."""
+    """One run: its regret at each checkpoint, and each arm's plays, and the sum of its values."""
 
     regret: Floats
     plays: Sequence[int]
+    earned: float = 0.0
+    looks: Sequence[Seen] = ()
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Result:
     """One policy over all its runs. A single run has no standard error.
 
     `plays` holds each arm's mean number of plays, and `regrets` each run's final regret.
+    `earned_mean` is the sum of a run's rewards, or of its costs, averaged over the runs.
     """
 
     policy: str
@@ -45,6 +49,8 @@ class Result:
     curve: list[Point]
     plays: list[float]
     regrets: list[float]
+    earned_mean: float = 0.0
+    verdicts: Verdicts | None = None
 
 
 def summarise(
@@ -67,6 +73,10 @@ def summarise(
         curve=curve,
         plays=np.mean([outcome.plays for outcome in outcomes], axis=0).tolist(),
         regrets=final.tolist(),
+        earned_mean=float(np.mean([outcome.earned for outcome in outcomes])),
+        verdicts=summarise_verdicts([each.looks for each in outcomes])
+        if outcomes[0].looks
+        else None,
     )
 
 
@@ -74,14 +84,36 @@ def results_json(results: Sequence[Result]) -> dict[str, Any]:
     return {"results": [asdict(result) for result in results]}
 
 
-def results_table(results: Sequence[Result]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
-    table.add_column("Policy", overflow="fold")
-    for heading in ("Mean regret", "Standard error", "95th percentile"):
-        table.add_column(heading, justify="right", overflow="fold")
+def results_table(results: Sequence[Result], earned: str | None = None) -> Table:
+    """`earned` is the heading of two more columns: the total of a run, and that for each play."""
+    headings = ["Mean\nregret", "Standard\nerror", "95th\npercentile"]
+    table = _table(*headings, *([earned, "A play"] if earned else []))
     for result in results:
-        figures = (result.regret_mean, result.regret_se, result.regret_p95)
-        table.add_row(Text(result.label), *map(figure, figures))
+        cells = list(map(figure, (result.regret_mean, result.regret_se, result.regret_p95)))
+        if earned:
+            cells += [figure(result.earned_mean), f"{result.earned_mean / sum(result.plays):#.4g}"]
+        table.add_row(Text(result.label), *cells)
+    return table
+
+
+def verdicts_table(results: Sequence[Result]) -> Table:
+    table = _table("Clear", "Wrongly", "Median\nround", "Clear\nor close", "Median\nround")
+    for result in results:
+        if found := result.verdicts:
+            to_clear, to_close = (
+                f"{rounds:,}" if rounds else "-"
+                for rounds in (found.median_rounds_to_clear, found.median_rounds_to_close)
+            )
+            shares = f"{found.clear:.0%}", f"{found.wrong:.1%}"
+            table.add_row(Text(result.label), *shares, to_clear, f"{found.close:.0%}", to_close)
+    return table
+
+
+def _table(*headings: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
+    table.add_column("Policy", overflow="fold")
+    for heading in headings:
+        table.add_column(heading, justify="right", overflow="fold")
     return table
 
 

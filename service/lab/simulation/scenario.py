@@ -1,103 +1,68 @@
 """A scenario: simulated arms, and the policies to try on them."""
 
 import json
-import math
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError, model_validator
-from scipy.special import expit
+from pydantic import BeforeValidator, Field, ValidationError
 
 from service.core.errors import InvalidModel
-from service.core.families.iid import Bernoulli, Exponential, Gaussian, Poisson
-from service.core.families.markov import MarkovFamily
 from service.core.model import Model
-from service.experiments.schemas.fields import (
-    MAX_ARMS,
-    MAX_REWARD,
-    MAX_TRANSITION_CELLS,
-    Reward,
-    Schema,
-)
-from service.experiments.schemas.models import SMALLEST_EXPONENTIAL_VALUE, ModelSpec
+from service.experiments.schemas.fields import MAX_ARMS, MAX_TRANSITION_CELLS, Schema
+from service.experiments.schemas.models import ModelSpec
 from service.lab.errors import BadInput
 from service.lab.explain import explain
-from service.lab.simulation.sources import Chain, Independent, Source
+from service.lab.simulation.contenders import SlotWeights
+from service.lab.simulation.simulated_arm import Factors, SimulatedArm
+from service.lab.simulation.sources import Scalable, Source
+from service.lab.simulation.traffic import BaseRate, Subjects
+from service.lab.simulation.world import World
 
 _BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("scenarios").iterdir())}
 SCENARIOS = tuple(_BUILT_IN)
+_MOST_PERIODS = 1_000_000
 
 
-class SimulatedArm(Schema):
-    """The family's member with that `mean` or `theta`, or any chain on the model's states."""
-
-    mean: Reward | None = None
-    theta: float | None = None
-    transitions: list[list[float]] | None = None
-
-    @model_validator(mode="after")
-    def _one_way(self) -> Self:
-        if [self.mean, self.theta, self.transitions].count(None) != 2:
-            raise ValueError("give exactly one of mean, theta and transitions")
-        return self
-
-    def source(self, model: Model) -> Source:
-        family, rewards = model.family, model.rewards
-        if self.transitions is not None:
-            if not rewards:
-                raise InvalidModel("this family has no states to move between; give a mean")
-            return Chain(self.transitions, rewards)
-        if family is None:
-            raise InvalidModel(
-                "a mean or theta needs the model's transitions; give those and hide them with "
-                '"learn_dynamics": true in the policy, or give each arm its own transitions'
-            )
-        mean = self.mean if self.mean is not None else _mean_of(model, self.theta or 0.0)
-        if isinstance(family, MarkovFamily):
-            theta = family.theta(mean) if self.theta is None else self.theta
-            return Chain(family.member(theta), rewards)
-        lowest = SMALLEST_EXPONENTIAL_VALUE if isinstance(family, Exponential) else family.lowest
-        if not lowest <= mean <= family.highest:
-            raise InvalidModel(f"this family's means run from {lowest:g} to {family.highest:g}")
-        return Chain([[1 - mean, mean]] * 2, rewards) if rewards else Independent(family, mean)
+def _name_or_object(policy: Any) -> Any:
+    if not isinstance(policy, str | dict):
+        raise ValueError('a policy is a name such as "thompson", or an object with a "name"')
+    return policy
 
 
-def _mean_of(model: Model, theta: float) -> float:
-    """The mean of the member whose natural parameter is θ."""
-    match model.family:
-        case MarkovFamily() as family:
-            return family.mean(theta)
-        case Bernoulli():
-            return float(expit(theta))
-        case Gaussian(sigma=sigma):
-            mean = theta * sigma**2
-        case Poisson():
-            mean = math.exp(min(theta, 100))
-        case _:
-            if theta >= 0:
-                raise InvalidModel("an exponential arm's theta is -1/mean, so it must be below 0")
-            mean = -1 / theta
-    if abs(mean) > MAX_REWARD:
-        raise InvalidModel(f"this theta gives a mean beyond {MAX_REWARD:g}")
-    return mean
+_Policy = Annotated[dict[str, Any] | str, BeforeValidator(_name_or_object)]
 
 
 class Scenario(Schema):
     description: str = ""
-    model: ModelSpec
     arms: list[SimulatedArm] = Field(min_length=2, max_length=MAX_ARMS)
-    plays: int = Field(default=1, ge=1)
     rounds: int = Field(default=10_000, ge=1)
     runs: int = Field(default=20, ge=1)
-    policies: Annotated[list[dict[str, Any] | str], Field(min_length=1)] | None = None
+    looks: int = Field(default=0, ge=0)
+    policies: Annotated[list[_Policy], Field(min_length=1)] | None = None
+
+    # How the world behaves.
     restless: bool = False
-    half_life_rounds: float | None = Field(default=None, ge=1)
+    base_rate: BaseRate | None = None
+    slot_weights: SlotWeights | None = None
+    subjects: Subjects | None = None
     delay: int = Field(default=0, ge=0)
     jitter: int = Field(default=0, ge=0)
     loss: float = Field(default=0.0, ge=0, le=1)
+    batch: int = Field(default=1, ge=1)
+
+    # What the service is told, as in an experiment's definition.
+    model: ModelSpec
+    plays: int = Field(default=1, ge=1)
+    goal: Literal["maximize", "minimize"] = "maximize"
+    slots: Literal["learn"] | SlotWeights | None = None
+    min_share: float | None = None
+    max_share: float | None = None
+    half_life_rounds: float | None = Field(default=None, ge=1)
 
     def build(self) -> tuple[Model, list[Source]]:
+        """The model that policies are given, and the arms."""
         if self.plays > len(self.arms):
             raise BadInput(f"plays: at most the number of arms, {len(self.arms)}")
         try:
@@ -106,13 +71,54 @@ class Scenario(Schema):
             raise BadInput(f"model: {error}") from None
         if len(self.arms) * len(model.rewards) ** 2 > MAX_TRANSITION_CELLS:
             raise BadInput(f"arms × states² must be at most {MAX_TRANSITION_CELLS:,}")
-        sources = []
+        sources, factors = [], self._factors()
         for position, arm in enumerate(self.arms):
             try:
-                sources.append(arm.source(model))
+                sources.append(arm.source(model, factors))
             except InvalidModel as error:
                 raise BadInput(f"arms/{position}: {error}") from None
-        return model, sources
+        slots = self.slots
+        model = replace(model, slots=tuple(slots) if isinstance(slots, list) else slots)
+        return model.minimizing() if self.goal == "minimize" else model, sources
+
+    def world(self, sources: list[Source]) -> World:
+        sign, weights = -1.0 if self.goal == "minimize" else 1.0, self._true_slot_weights()
+        world = World(
+            sources,
+            self.plays,
+            self.rounds,
+            self.restless,
+            sign,
+            self.base_rate,
+            weights,
+            self.subjects,
+        )
+        if world.is_scaled and not all(isinstance(source, Scalable) for source in sources):
+            raise BadInput(
+                "base_rate, slot weights and subjects who differ all move an arm's mean from play "
+                "to play, which a Markov chain does not allow; use arms with independent rewards"
+            )
+        return world
+
+    def _true_slot_weights(self) -> list[float] | None:
+        return self.slot_weights or (self.slots if isinstance(self.slots, list) else None)
+
+    def _factors(self) -> Factors:
+        weights = self._true_slot_weights() or [1.0] * self.plays
+        if len(weights) != self.plays:
+            field = "slot_weights" if self.slot_weights else "slots"
+            raise BadInput(f"{field}: give one weight for each of the {self.plays} plays")
+        if self.base_rate is None:
+            return min(weights), max(weights)
+        if self.rounds > _MOST_PERIODS * self.base_rate.period_rounds:
+            raise BadInput(f"base_rate/period_rounds: a run has at most {_MOST_PERIODS:,} periods")
+        rates = self.base_rate.by_period(self.rounds)
+        if rates.min() < 0 or not rates.any():
+            raise BadInput(
+                f"base_rate: it is {rates.min():g} in period {rates.argmin()}; "
+                "it must never be below 0, and not always 0"
+            )
+        return float(rates.min()) * min(weights), float(rates.max()) * max(weights)
 
 
 def load_scenario(scenario: str | Path | Mapping[str, Any]) -> Scenario:

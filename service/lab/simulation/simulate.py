@@ -3,17 +3,25 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
+
+from rich.console import Group, RenderableType
 
 from service.core.families.lower_bound import lower_bound_constant
 from service.core.model import Model
 from service.lab.errors import BadInput
-from service.lab.simulation.contenders import Entry, contenders
+from service.lab.simulation.contenders import Entry, as_seen, contenders
 from service.lab.simulation.engine import compare
 from service.lab.simulation.feedback import Feedback
-from service.lab.simulation.results import Result, results_json
+from service.lab.simulation.results import (
+    Result,
+    figure,
+    results_json,
+    results_table,
+    verdicts_table,
+)
 from service.lab.simulation.scenario import Scenario, load_scenario
 from service.lab.simulation.world import World
 
@@ -25,7 +33,7 @@ class Simulation:
     """What `simulate` found. Index it by a policy's label for that policy's result.
 
     `lower_bound_constant` is the C of C·ln t. It is None unless the arms are rested members of
-    the model's family.
+    the model's family, with means that stay the same.
     """
 
     scenario: str
@@ -44,11 +52,28 @@ class Simulation:
         known = {key: value for key, value in vars(self).items() if value is not None}
         return known | results_json(self.results)
 
+    def view(self) -> RenderableType:
+        """What the command prints."""
+        heading = (
+            f"Playing {self.plays} of {len(self.means):,} arms; "
+            f"rounds: {self.rounds:,}, runs: {self.runs:,}, seed: {self.seed}\n"
+        )
+        parts: list[RenderableType] = [heading, results_table(self.results)]
+        if verdicts := self.results[0].verdicts:
+            looks = f"\nRuns in which the verdict was so at any of {len(verdicts.curve):,} looks:\n"
+            parts += [looks, verdicts_table(self.results)]
+        if (constant := self.lower_bound_constant) is not None:
+            bound = figure(constant * math.log(self.rounds))
+            parts.append(f"\nAsymptotic lower bound: C·ln T = {bound}, with C = {constant:.8g}")
+        return Group(*parts)
+
     def plot(self, path: str | Path) -> None:
         """Draws regret against C·ln t, in the format of the file's ending."""
         from service.lab.simulation.plot import plot_regret  # Matplotlib is slow to import.
 
-        plot_regret(self.results, self.lower_bound_constant, self.scenario, Path(path))
+        # Verdicts are read at even intervals, so the two charts then share a linear axis.
+        log_x = not any(result.verdicts for result in self.results)
+        plot_regret(self.results, self.lower_bound_constant, self.scenario, Path(path), log_x)
 
 
 def simulate(
@@ -67,25 +92,32 @@ def simulate(
     loss: float | None = None,
     jobs: int | None = None,
     progress: bool = False,
+    batch: int | None = None,
+    looks: int | None = None,
 ) -> Simulation:
     """Runs policies on a built-in scenario, a JSON file, or a mapping with such a file's fields.
 
     An argument left as None keeps the scenario's value. `learn_dynamics` hides the family from
-    every policy, and `baselines` adds those that suit the model. Raises `BadInput`.
+    every policy, and `baselines` adds those that suit the model. `looks` is how often in a run
+    the verdict is read. Raises `BadInput`.
     """
     name = "scenario" if isinstance(scenario, Mapping) else str(scenario)
+    if rounds is not None and rounds < 1:
+        raise BadInput("rounds must be at least 1")
     with _blaming(name):
         given = load_scenario(scenario)
+        given.rounds, given.restless = (
+            _either(rounds, given.rounds),
+            _either(restless, given.restless),
+        )
         model, sources = given.build()
-        if learn_dynamics and not model.rewards:
-            raise BadInput("only markov and bernoulli arms have dynamics to learn")
-    world = World(
-        sources, given.plays, _either(rounds, given.rounds), _either(restless, given.restless)
-    )
+        world, seen = given.world(sources), as_seen(model, learn_dynamics)
     feedback = Feedback(
-        _either(delay, given.delay), _either(jitter, given.jitter), _either(loss, given.loss)
+        _either(delay, given.delay),
+        _either(jitter, given.jitter),
+        _either(loss, given.loss),
+        _either(batch, given.batch),
     )
-    seen = Model(None, model.rewards) if learn_dynamics else model
     if policies is None:
         entries = _own_entries(given, seen, world.restless)
     else:
@@ -94,11 +126,13 @@ def simulate(
         entries += [each for each in _baselines(seen) if each not in map(_name_of, entries)]
     with _blaming(name if policies is None else None):
         field = contenders(entries, seen, len(sources), _either(half_life, given.half_life_rounds))
-    runs = _either(runs, given.runs)
-    results = compare(world, field, runs, seed, feedback, jobs, progress)
-    means = [source.mean for source in sources]
-    constant = None if world.restless else _constant(given, model, means)
-    return Simulation(name, world.plays, world.rounds, runs, seed, means, results, constant)
+    if given.min_share is not None or given.max_share is not None:
+        shares = given.min_share or 0.0, given.max_share or 1.0
+        field = [replace(each, shares=shares) for each in field]
+    runs, looks = _either(runs, given.runs), _either(looks, given.looks)
+    results = compare(world, field, runs, seed, feedback, jobs, progress, looks=0)
+    constant = _constant(given, model, world)
+    return Simulation(name, world.plays, world.rounds, runs, seed, world.means(), results, constant)
 
 
 def _own_entries(given: Scenario, model: Model, restless: bool) -> list[Entry]:
@@ -106,7 +140,7 @@ def _own_entries(given: Scenario, model: Model, restless: bool) -> list[Entry]:
     if given.policies is not None:
         return list(given.policies)
     entries: list[Entry] = ["thompson"]
-    if model.family is not None:
+    if model.family is not None and model.slots is None:
         entries[:0] = ["round_robin_klucb", "klucb"]
         if model.rewards:
             entries.append({"name": "thompson", "learn_dynamics": True})
@@ -123,10 +157,12 @@ def _name_of(entry: Entry) -> object:
     return entry.get("name") if isinstance(entry, Mapping) else entry
 
 
-def _constant(given: Scenario, model: Model, means: list[float]) -> float | None:
-    if model.family is None or any(arm.transitions is not None for arm in given.arms):
+def _constant(given: Scenario, model: Model, world: World) -> float | None:
+    are_members = all(arm.transitions is None and arm.size is None for arm in given.arms)
+    if model.family is None or not are_members or world.restless or world.is_scaled:
         return None
-    constant = lower_bound_constant(model.family, means, given.plays)
+    scores = [model.sign * mean for mean in world.means()]
+    constant = lower_bound_constant(model.family, scores, given.plays)
     return constant if math.isfinite(constant) else None
 
 

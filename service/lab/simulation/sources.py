@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, count, repeat
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,9 +15,12 @@ from service.core.families.chains import reachable, stationary_law
 from service.core.families.generator import stochastic_matrix
 from service.core.families.iid import Exponential, Gaussian, Poisson
 from service.core.observation import NO_STATE
+from service.experiments.schemas.fields import MAX_REWARD
+from service.experiments.schemas.models import SMALLEST_EXPONENTIAL_VALUE
+from service.lab.simulation.distributions import Distribution
 
 Step = tuple[int, float]
-"""A state and its reward."""
+"""A state, and the value that it showed."""
 
 _CHUNK = 256
 
@@ -31,6 +34,54 @@ class Source(Protocol):
 
     def steps(self, generator: np.random.Generator) -> Iterator[Step]:
         """The arm's endless sequence in one run."""
+
+
+@runtime_checkable
+class Scalable(Source, Protocol):
+    """An arm with independent values, whose mean can differ from play to play."""
+
+    def draw(self, generator: np.random.Generator, factor: float) -> Step:
+        """One play, with `factor` times the arm's mean."""
+
+
+@dataclass(frozen=True)
+class Coin:
+    """Independent rewards of 0 or 1."""
+
+    mean: float
+
+    def steps(self, generator: np.random.Generator) -> Iterator[Step]:
+        return Chain([[1 - self.mean, self.mean]] * 2, (0.0, 1.0)).steps(generator)
+
+    def draw(self, generator: np.random.Generator, factor: float) -> Step:
+        return (1, 1.0) if generator.random() < factor * self.mean else (0, 0.0)
+
+
+@dataclass(frozen=True)
+class Amounts:
+    """Values of that size: in every play, or in a share `rate` of the plays, with 0 in the rest.
+
+    A factor changes the rate if there is one, and otherwise the size.
+    """
+
+    size: Distribution
+    rate: float | None = None
+
+    @property
+    def mean(self) -> float:
+        return self.size.mean * (1.0 if self.rate is None else self.rate)
+
+    def steps(self, generator: np.random.Generator) -> Iterator[Step]:
+        return (self.draw(generator, 1.0) for _ in count())
+
+    def draw(self, generator: np.random.Generator, factor: float) -> Step:
+        if self.rate is None:
+            value = self.size.draw(generator, factor * self.size.mean)
+        elif generator.random() < factor * self.rate:
+            value = self.size.draw(generator, self.size.mean)
+        else:
+            value = 0.0
+        return NO_STATE, min(value, MAX_REWARD)
 
 
 class Chain:
@@ -71,30 +122,43 @@ class Independent:
     mean: float
 
     def steps(self, generator: np.random.Generator) -> Iterator[Step]:
-        chunks = (self._values(generator).tolist() for _ in count())
+        chunks = (self._values(generator, self.mean, _CHUNK) for _ in count())
         return zip(repeat(NO_STATE), chain.from_iterable(chunks))
 
-    def _values(self, generator: np.random.Generator) -> np.ndarray:
+    def draw(self, generator: np.random.Generator, factor: float) -> Step:
+        return NO_STATE, self._values(generator, factor * self.mean, 1)[0]
+
+    def _values(self, generator: np.random.Generator, mean: float, size: int) -> list[float]:
         match self.family:
             case Gaussian(sigma=sigma):
-                return generator.normal(self.mean, sigma, _CHUNK)
+                values = generator.normal(mean, sigma, size)
             case Poisson():
-                return generator.poisson(self.mean, _CHUNK).astype(float)
+                values = generator.poisson(mean, size).astype(float)
             case Exponential():
-                return generator.exponential(self.mean, _CHUNK)
-        raise InvalidModel(f"cannot simulate the family {type(self.family).__name__}")
+                values = np.maximum(generator.exponential(mean, size), SMALLEST_EXPONENTIAL_VALUE)
+            case _:
+                raise InvalidModel(f"cannot simulate the family {type(self.family).__name__}")
+        return list(values.tolist())
 
 
 class Recording:
-    """Recorded states, played from a random start and wrapping around."""
+    """Recorded plays, as indices into `values`, played from a random start and wrapping around.
 
-    def __init__(self, states: ArrayLike, rewards: Sequence[float]) -> None:
-        self._states = np.asarray(states, dtype=np.min_scalar_type(len(rewards)))
-        self._steps = list(enumerate(rewards))
-        self.mean = float(np.asarray(rewards)[self._states].mean())
+    `states` gives each value's state in the model. By default that is its index.
+    """
+
+    def __init__(
+        self, plays: ArrayLike, values: Sequence[float], states: Sequence[int] | None = None
+    ) -> None:
+        used, indices = np.unique(plays, return_inverse=True)
+        self._plays = indices.astype(np.min_scalar_type(len(used)))
+        self._steps = [
+            (states[index] if states else index, values[index]) for index in used.tolist()
+        ]
+        self.mean = float(np.array([value for _, value in self._steps])[self._plays].mean())
 
     def steps(self, generator: np.random.Generator) -> Iterator[Step]:
-        states = self._states.data
-        start = int(generator.integers(len(states)))
-        endless = chain(states[start:], chain.from_iterable(repeat(states)))
+        plays = self._plays.data
+        start = int(generator.integers(len(plays)))
+        endless = chain(plays[start:], chain.from_iterable(repeat(plays)))
         return map(self._steps.__getitem__, endless)

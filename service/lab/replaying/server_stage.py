@@ -1,0 +1,33 @@
+"""Sets up each run of a replay as a new experiment on a server."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import uuid4
+
+from service.lab.remote import Remote, experiment_path
+from service.lab.simulation.experiment_player import ExperimentPlayer, Json, definition_for
+from service.lab.simulation.players import BanditPlayer, Contender, Player
+from service.lab.simulation.world import Episode, World
+
+
+@dataclass(frozen=True)
+class ServerStage:
+    """`shared` holds the fields that all the experiments have. `keys` lists those created."""
+
+    server: Remote
+    shared: Json
+    keys: list[str] = field(default_factory=list)
+
+    def __call__(self, world: World, contender: Contender, episode: Episode) -> Player:
+        if contender.spec is None:  # A server offers no baseline, and no policy of the user's.
+            return BanditPlayer(world, contender, episode)
+        key = f"replay-{uuid4().hex[:8]}"
+        definition = definition_for(contender, self.shared, episode.policy_seed())
+        self.server.call("POST", "/v1/experiments", {**definition, "key": key})
+        self.keys.append(key)
+
+        def call(route: str, body: Json | None) -> Any:
+            method, path = "GET" if body is None else "POST", f"{experiment_path(key)}/{route}"
+            return self.server.call(method, path, body, once=route == "decisions")
+
+        return ExperimentPlayer(call, definition)
