@@ -1,40 +1,54 @@
 """KL-UCB (Garivier and Cappé, COLT 2011), with the family's divergence rate."""
 
-from collections.abc import Set
-
 import numpy as np
 
-from service.core.bandit import Bandit
 from service.core.errors import InvalidModel
 from service.core.families.base import Family, Floats
 from service.core.policies.arm_table import ArmTable
-from service.core.policies.base import Choice, exploration_budget
+from service.core.policies.base import Request, Slate, SlatePolicy, exploration_budget
+from service.core.policies.bound_screen import BoundScreen
 from service.core.policies.round_robin import DEFAULT_LOGLOG_WEIGHT
 
-# Beyond this, finding every bound at once is faster than screening arms one by one.
-_MOST_ARMS_TO_SCREEN = 64
+# The fastest way to the highest bounds: arm by arm, all at once, and then through a screen.
+_MOST_ARMS_ONE_BY_ONE = 64
+_MOST_ARMS_AT_ONCE = 200
 _ROUNDING_ALLOWANCE = 1.001
 
 
-class KLUCB:
-    """Plays the arms with the highest upper bounds U. `loglog_weight` is the c of g(t)."""
+class KLUCB(SlatePolicy):
+    """Plays the arms with the highest upper bounds U. `loglog_weight` is the c of g(t).
+
+    >>> from markov_bandit import Bandit, Bernoulli, Model
+    >>> bandit = Bandit(Model(Bernoulli(), (0, 1)), KLUCB(), arms=3)
+    >>> for _ in range(100):
+    ...     decision = bandit.decide()
+    ...     bandit.reward(decision, value=decision.arms == [2])
+    >>> [arm.usage.plays for arm in bandit.arms]
+    [1, 1, 98]
+    """
 
     def __init__(self, loglog_weight: float = DEFAULT_LOGLOG_WEIGHT) -> None:
         self._loglog_weight = loglog_weight
         self._table = ArmTable()
+        self._screen: BoundScreen | None = None
 
-    def choose(self, bandit: Bandit, challenger: int, excluded: Set[int]) -> Choice:
-        family, table = bandit.model.family, self._table
+    def select(self, request: Request) -> Slate:
+        state, excluded, table = request.state, request.excluded, self._table
+        family, arms = state.model.family, len(state.arms)
         if family is None:
             raise InvalidModel("klucb needs the model's transitions")
-        table.refresh(bandit)
-        radii = exploration_budget(bandit.clock(), self._loglog_weight) / table.observations
-        if len(radii) > _MOST_ARMS_TO_SCREEN:
+        table.refresh(state)
+        radii = exploration_budget(state.clock(), self._loglog_weight) / table.observations
+        if arms <= _MOST_ARMS_ONE_BY_ONE:
+            favourites = table.best(table.means, state.plays, excluded)
+            bounds = _bounds_that_matter(family, table.means.tolist(), radii.tolist(), favourites)
+        elif arms <= _MOST_ARMS_AT_ONCE:
             bounds = family.bounds(table.means, radii)
         else:
-            favourites = table.best(table.means, bandit.plays, excluded)
-            bounds = _bounds_that_matter(family, table.means.tolist(), radii.tolist(), favourites)
-        return table.best(bounds, bandit.plays, excluded), None
+            if self._screen is None or len(self._screen.means) != arms:
+                self._screen = BoundScreen(family, arms, state.half_life)
+            bounds = self._screen.bounds(table, radii, state.plays, excluded)
+        return Slate(table.best(bounds, state.plays, excluded))
 
 
 def _bounds_that_matter(
