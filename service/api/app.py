@@ -84,7 +84,15 @@ def _allow_origins(app: FastAPI, origins: list[str]) -> None:
             "X-API-Key",
             "X-Request-Id",
         ],
-        expose_headers=["Content-Disposition", "ETag", "Location", "Retry-After", "X-Request-Id"],
+        expose_headers=[
+            "Content-Disposition",
+            "ETag",
+            "Location",
+            "Retry-After",
+            "X-First-Round",
+            "X-Last-Round",
+            "X-Request-Id",
+        ],
         max_age=7200,
     )
 

@@ -22,6 +22,10 @@ _CLIENT_LEFT = 499  # Only ever logged, as nginx does.
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,128}")
 
 
+class BrokenOff(Exception):
+    """An answer that has begun cannot be finished. Its message is logged."""
+
+
 class Middleware:
     def __init__(self, app: ASGIApp, access: Access, metrics: Metrics) -> None:
         self._app = app
@@ -56,13 +60,14 @@ class Middleware:
             await self._app(scope, upload.receive, send_with_id)
         except ClientDisconnect:
             status = _CLIENT_LEFT
+        except BrokenOff as cause:  # Returning in mid-answer drops the connection.
+            self._log.warning("answer broken off", request_id=request_id.decode(), cause=str(cause))
         except Exception as error:
             if not isinstance(error, Refusal):
                 self._log.exception("request failed", request_id=request_id.decode())
                 error = Refusal(Cause.INTERNAL, "The log has the cause, under this X-Request-Id.")
-            if status:  # Returning in mid-answer drops the connection, so the client knows.
-                return None
-            await problem_response(error)(scope, receive, send_with_id)
+            if not status:
+                await problem_response(error)(scope, receive, send_with_id)
         finally:
             upload.release()
             self._record(scope, request_id, status, perf_counter() - started)

@@ -1,13 +1,12 @@
 """Reads. Each sees one committed moment, and none uses the writer's cache."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import select
 
 from service.experiments.experiment import Catalogue, Experiment
 from service.experiments.refusals import Cause, Refusal
-from service.experiments.reporting import export
 from service.experiments.reporting.timeline import describe_timeline
 from service.experiments.reporting.views import describe_experiment, describe_logged_decision
 from service.experiments.schemas.fields import MAX_BATCH_PLAYS
@@ -82,27 +81,6 @@ def get_decision(database: Database, key: str, decision_id: str) -> View:
         Cause.DECISION_NOT_FOUND,
         "This experiment made no decision with that id, or the decision has been pruned.",
     )
-
-
-def export_log(database: Database, key: str) -> Iterator[list[export.Row]]:
-    """The log as far as it goes now. Each page is read in a short transaction of its own."""
-    with database.reading() as bulk:
-        head, catalogue = _catalogue(bulk, key)
-
-    def pages() -> Iterator[list[export.Row]]:
-        numbering, after = export.HistoryRows(catalogue, head.imported), 0
-        while after < head.imported:
-            with database.reading() as bulk:
-                records = log.read_history(bulk, head.id, after)
-            yield [numbering.row(record) for record in records if record.number <= head.imported]
-            after = records[-1].number if records else head.imported
-        rounds, size = log.unpruned_rounds(head), log.page_size(catalogue.definition.plays)
-        for first in rounds[::size]:
-            with database.reading() as bulk:
-                page = log.read_page(bulk, head.id, first - 1, min(size, rounds.stop - first))
-            yield list(export.play_rows(catalogue, page))
-
-    return pages()
 
 
 def _catalogue(bulk: Bulk, key: str) -> tuple[Any, Catalogue]:

@@ -1,6 +1,11 @@
+import re
+from contextlib import ExitStack
+
 import pytest
 
+from service.api.config import checked_root_path
 from tests.support.experiments import Trial, answer, definition, problem, reward
+from tests.support.prefix_proxy import under_prefix
 from tests.support.servers import COMMAND, Server, run_command
 
 KEYS = {
@@ -14,9 +19,16 @@ def bearer(key):
     return {"Authorization": f"Bearer {key}"}
 
 
-@pytest.fixture(scope="module")
-def guarded(tmp_path_factory):
-    with Server(f"sqlite:///{tmp_path_factory.mktemp('guarded')}/bandit.db", KEYS) as server:
+@pytest.fixture(scope="module", params=["", "/bandit"], ids=["plain", "behind-nginx"])
+def guarded(request, tmp_path_factory):
+    """A server with keys, called directly or through a proxy that strips a prefix."""
+    url, prefix = f"sqlite:///{tmp_path_factory.mktemp('guarded')}/bandit.db", request.param
+    with ExitStack() as stack:
+        server = stack.enter_context(Server(url, KEYS, (*COMMAND, "serve", "--root-path", prefix)))
+        if prefix:
+            server.http.base_url = server.url = stack.enter_context(
+                under_prefix(server.url, prefix)
+            )
         server.http.headers.update(bearer("admin-two"))
         yield server
 
@@ -24,7 +36,7 @@ def guarded(tmp_path_factory):
 def every_operation(server):
     paths = answer(server.http.get("/openapi.json"))["paths"]
     found = [(method.upper(), path) for path, methods in paths.items() for method in methods]
-    return [(method, path) for method, path in found if path.startswith("/v1")]
+    return [(method, path) for method, path in found if path.startswith(("/v1", "/ofrep"))]
 
 
 @pytest.mark.parametrize(
@@ -46,8 +58,27 @@ def test_each_role_reaches_its_own_routes_only(guarded):
 
     assert allowed("admin-one") == set(operations)
     assert allowed("reader-one") == {each for each in operations if each[0] == "GET"}
-    routes = ("decisions", "decisions/batch", "rewards")
-    assert allowed("client-one") == {("POST", f"/v1/experiments/{{key}}/{r}") for r in routes}
+    routes = ("decisions", "decisions/batch", "rewards", "events", "assignments")
+    for_clients = {("POST", f"/v1/experiments/{{key}}/{route}") for route in routes}
+    for_clients |= {("GET", "/v1/experiments/{key}/allocation")}
+    for_clients |= {("POST", f"/ofrep/v1/evaluate/flags{rest}") for rest in ("", "/{key}")}
+    assert allowed("client-one") == for_clients & set(operations)
+
+
+@pytest.mark.parametrize(
+    "request_line", ["GET /v2/experiments", "GET /ui/a/b", "POST /metrics", "GET //v1/experiments"]
+)
+def test_what_is_not_listed_as_open_needs_a_key(guarded, request_line):
+    method, path = request_line.split()
+    problem(guarded.http.request(method, guarded.url + path, headers={"Authorization": ""}), 401)
+
+
+def test_a_key_may_come_in_x_api_key(guarded):
+    def ask(key):
+        return guarded.http.get("/v1/access", headers={"Authorization": "", "X-API-Key": key})
+
+    assert answer(ask("reader-one")) == {"role": "reader"}
+    problem(ask("reader-on"), 401)
 
 
 def test_a_client_key_runs_the_loop_and_no_key_is_logged(guarded):
@@ -66,6 +97,49 @@ def test_a_client_key_runs_the_loop_and_no_key_is_logged(guarded):
 def test_routes_without_experiment_data_need_no_key(guarded, path):
     headers = {"Authorization": "", "Host": "bandit.example"}
     assert guarded.http.get(path, headers=headers).status_code == 200
+
+
+@pytest.mark.parametrize("path", ["/", "/ui/any", "/docs"])
+def test_a_pages_links_lead_to_this_server_and_need_no_key(guarded, path):
+    page = guarded.http.get(path)
+    links = set(re.findall(r"""(?:src="|href="|url: ')([^"'#]+)""", page.text))
+    assert len(links) >= 4
+    for link in links:
+        assert guarded.http.get(page.url.join(link), headers={"Authorization": ""}).is_success, link
+
+
+def test_location_and_the_openapi_document_lead_to_this_server(guarded):
+    created = guarded.http.post("/v1/experiments", json=definition())
+    assert answer(guarded.http.get(created.url.join(created.headers["Location"]))) == created.json()
+    servers = answer(guarded.http.get("/openapi.json")).get("servers", [{"url": "/"}])
+    assert str(created.url.join(servers[0]["url"])).rstrip("/") == guarded.url
+
+
+@pytest.mark.parametrize(
+    ("path", "allowed"),
+    [
+        ("/v1/experiments", "GET, POST"),
+        ("/v1/experiments/any", "DELETE, GET, PATCH"),
+        ("/v1/experiments/any/decisions", "GET, POST"),
+        ("/healthz", "GET, HEAD"),
+        ("/assets/api.js", "GET, HEAD"),
+    ],
+)
+def test_a_405_names_every_method_of_the_path(guarded, path, allowed):
+    response = guarded.http.put(path)
+    problem(response, 405)
+    assert response.headers["Allow"] == allowed
+
+
+@pytest.mark.parametrize("path", ["/healthz", "/readyz"])
+def test_a_probe_may_use_head(guarded, path):
+    assert guarded.http.head(path, headers={"Authorization": ""}).status_code == 200
+
+
+@pytest.mark.parametrize("prefix", ["bandit", "//other.example", "/a/../b", '/a"b'])
+def test_a_bad_root_path_is_refused(prefix):
+    with pytest.raises(ValueError, match="is not a root path"):
+        checked_root_path(prefix)
 
 
 @pytest.mark.parametrize(

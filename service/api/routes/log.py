@@ -2,13 +2,14 @@
 
 import time
 from collections import Counter
-from collections.abc import AsyncIterator
-from typing import Literal
+from collections.abc import AsyncIterator, Iterator
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from service.api import responses
+from service.api.middleware import BrokenOff
 from service.api.routes.json_route import JsonRoute
 from service.api.routes.shared import (
     EXPERIMENT,
@@ -22,15 +23,26 @@ from service.api.routes.shared import (
     key_of,
     store_of,
 )
-from service.experiments.reporting import export
+from service.experiments.refusals import Refusal
+from service.experiments.reporting.export import Export
+from service.experiments.reporting.export_formats import as_csv, as_json_lines
 from service.experiments.schemas.requests import PruneRequest
-from service.store import queries, upkeep
+from service.store import exporting, queries, upkeep
 
 router = APIRouter(prefix=EXPERIMENT, tags=["Log"], responses=PROBLEMS, route_class=JsonRoute)
 
+
+def _as_parquet(export: Export) -> Iterator[bytes]:
+    # Loaded on first use, since most servers never need its memory.
+    from service.experiments.reporting.export_parquet import as_parquet
+
+    yield from as_parquet(export)
+
+
 _FORMATS = {
-    "csv": (export.as_csv, "text/csv"),
-    "jsonl": (export.as_json_lines, "application/x-ndjson"),
+    "csv": (as_csv, "text/csv"),
+    "jsonl": (as_json_lines, "application/x-ndjson"),
+    "parquet": (_as_parquet, "application/vnd.apache.parquet"),
 }
 _PRUNING_SECONDS = 2
 
@@ -55,18 +67,36 @@ async def get_decision(request: Request, decision_id: DecisionId) -> Response:
     responses={200: {"content": {media_type: {} for _, media_type in _FORMATS.values()}}},
     openapi_extra=KEYED,
 )
-async def export_log(request: Request, format: Literal["csv", "jsonl"] = "csv") -> Response:
-    """Streams the log, one row to a play. `markov-bandit fit` reads it back."""
+async def export_log(
+    request: Request,
+    format: Literal["csv", "jsonl", "parquet"] = "csv",
+    after_round: Annotated[
+        int, Query(ge=0, description="Above 0: only later decisions, and no imported history.")
+    ] = 0,
+) -> Response:
+    """Streams the log, one row to a play. `markov-bandit fit` reads it back.
+
+    `X-First-Round` and `X-Last-Round` give the rounds that it covers. If a prune or a deletion
+    overtakes it, the connection is dropped, so that a part is never taken for the whole.
+    """
     store, key = store_of(request), key_of(request)
     encode, media_type = _FORMATS[format]
-    chunks = encode(await store.read(queries.export_log, key))
+    export = await store.read(exporting.export_log, key, after_round)
+    chunks = encode(export)
 
     async def stream() -> AsyncIterator[bytes]:
-        while (chunk := await store.read(lambda _: next(chunks, None))) is not None:
-            yield chunk
+        try:
+            while (chunk := await store.read(lambda _: next(chunks, None))) is not None:
+                yield chunk
+        except Refusal as refusal:
+            raise BrokenOff(refusal.detail) from None
 
-    disposition = {"Content-Disposition": f'attachment; filename="{key}.{format}"'}
-    return StreamingResponse(stream(), headers=disposition, media_type=media_type)
+    headers = {
+        "Content-Disposition": f'attachment; filename="{key}.{format}"',
+        "X-First-Round": str(export.rounds.start),
+        "X-Last-Round": str(export.rounds.stop - 1),
+    }
+    return StreamingResponse(stream(), headers=headers, media_type=media_type)
 
 
 @router.post(

@@ -1,12 +1,8 @@
-"""An experiment's log as flat rows, one to a play, in CSV or JSON Lines."""
+"""An experiment's log as flat rows, one to a play."""
 
-import csv
-import io
-import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
-
-import orjson
 
 from service.experiments.experiment import Catalogue
 from service.experiments.records import HistoryRecord, timestamp
@@ -15,10 +11,19 @@ from service.experiments.reporting.views import LogPage, describe_plays
 COLUMNS = (
     *("round", "decision_id", "created_at", "slot", "arm", "play", "status", "state", "value"),
     *("reported_at", "holdout", "explored", "late_state", "late_value"),
+    *("propensity", "context"),
 )
-_FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)[=+\-@']")
+_SLICE_CHARACTERS = 2 << 20
 
 Row = dict[str, Any]
+"""Values by column. `context` is JSON text."""
+
+
+@dataclass(frozen=True, slots=True)
+class Export:
+    pages: Iterator[list[Row]]
+    rounds: range
+    row_bytes: int  # An estimate.
 
 
 class HistoryRows:
@@ -62,27 +67,15 @@ def play_rows(catalogue: Catalogue, page: LogPage) -> Iterator[Row]:
             }
 
 
-def as_json_lines(pages: Iterable[list[Row]]) -> Iterator[bytes]:
-    for rows in pages:
-        yield b"".join(
-            orjson.dumps({column: row.get(column) for column in COLUMNS}) + b"\n" for row in rows
-        )
-
-
-def as_csv(pages: Iterable[list[Row]]) -> Iterator[bytes]:
-    yield _csv_lines([COLUMNS])
-    for rows in pages:
-        yield _csv_lines([_cell(row.get(column)) for column in COLUMNS] for row in rows)
-
-
-def _csv_lines(rows: Iterable[Iterable[Any]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows(rows)
-    return text.getvalue().encode()
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    # The apostrophe keeps a spreadsheet from running a name as a formula.
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+def sliced(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    """Each play repeats its decision's context, so a small page can make a very long text."""
+    slice_: list[Row] = []
+    size = 0
+    for row in rows:
+        slice_.append(row)
+        size += len(row.get("context") or "")
+        if size >= _SLICE_CHARACTERS:
+            yield slice_
+            slice_, size = [], 0
+    if slice_:
+        yield slice_

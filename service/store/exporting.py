@@ -1,0 +1,71 @@
+"""Reading a whole log for an export. Each page has a short transaction of its own."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from service.experiments.experiment import Catalogue
+from service.experiments.refusals import Cause, Refusal
+from service.experiments.reporting.export import Export, HistoryRows, Row, play_rows, sliced
+from service.store import log
+from service.store.backends.bulk import Bulk
+from service.store.backends.database import Database
+from service.store.loading import find, load_settings
+
+
+def export_log(database: Database, key: str, after_round: int) -> Export:
+    """The log as far as it goes now. Its pages raise a Refusal if rows go before they are read."""
+    with database.reading() as bulk:
+        head = find(bulk, key)
+        catalogue = Catalogue(load_settings(bulk, [head.id])[head.id])
+        oldest = [] if after_round else log.read_history(bulk, head.id, 0)[:1]
+    reader = _Reader(database, head, catalogue)
+    rounds = range(max(after_round, head.pruned_round) + 1, head.round + 1)
+
+    def pages() -> Iterator[list[Row]]:
+        if oldest:
+            yield from reader.history(oldest[0].number)
+        yield from reader.plays(rounds)
+
+    return Export(pages(), rounds, row_bytes=200)
+
+
+class _Reader:
+    def __init__(self, database: Database, head: Any, catalogue: Catalogue) -> None:
+        self._database = database
+        self._head = head
+        self._catalogue = catalogue
+
+    def history(self, number: int) -> Iterator[list[Row]]:
+        last = self._head.imported
+        numbering = HistoryRows(self._catalogue, last)
+        while number <= last:
+            with self._reading() as bulk:
+                records = log.read_history(bulk, self._head.id, number - 1)
+            if not records or records[0].number != number:
+                raise _overtaken()
+            yield [numbering.row(record) for record in records if record.number <= last]
+            number = records[-1].number + 1
+
+    def plays(self, rounds: range) -> Iterator[list[Row]]:
+        while rounds:
+            count = min(len(rounds), log.page_size(self._catalogue.definition.plays))
+            with self._reading() as bulk:
+                page = log.read_page(bulk, self._head.id, rounds.start - 1, count)
+            if len(page.decisions) != count:
+                raise _overtaken()
+            yield from sliced(play_rows(self._catalogue, page))
+            rounds = rounds[count:]
+
+    @contextmanager
+    def _reading(self) -> Iterator[Bulk]:
+        """After a deletion or a failover, the key and even the id may be another experiment's."""
+        with self._database.reading() as bulk:
+            id_ = find(bulk, self._head.key).id
+            if load_settings(bulk, [id_])[id_].secret != self._catalogue.settings.secret:
+                raise _overtaken()
+            yield bulk
+
+
+def _overtaken() -> Refusal:
+    return Refusal(Cause.DECISION_NOT_FOUND, "Rows were pruned or deleted during the export.")
