@@ -6,7 +6,7 @@ TOOLS := .venv/tools-installed
 # spent waiting, so four workers pay even on two cores.
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist loadfile
 
-.PHONY: run test test-slow lint faults bench lock
+.PHONY: run test test-slow test-oldest lint faults bench lock
 
 run: $(SERVICE)
 	$(BIN)/markov-bandit serve $(ARGS)
@@ -16,6 +16,14 @@ test: $(TOOLS)
 
 test-slow: $(TOOLS)
 	$(PYTEST) -m slow $(ARGS)
+
+# The service's dependencies at the lower bounds of pyproject.toml, and the tools at their newest.
+test-oldest: $(TOOLS)
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-oldest
+	$(BIN)/uv pip compile -q --python .venv-oldest --resolution lowest-direct --no-deps \
+		pyproject.toml -o .venv-oldest/bounds.txt
+	$(BIN)/uv pip install -q --python .venv-oldest -c .venv-oldest/bounds.txt -e '.[dev]'
+	$(subst $(BIN),.venv-oldest/bin,$(PYTEST)) -m "not slow" $(ARGS)
 
 lint: $(TOOLS)
 	$(BIN)/ruff check .
