@@ -195,3 +195,9 @@ def test_an_old_export_keeps_spaces_in_names(read):
     rows = [f"1,d,{arm},1,reported,,1\n" for arm in ("a", " a", "a ", "'=a", " ")]
     log = read("round,decision_id,arm,play,status,state,value\n" + "".join(rows))
     assert log.arms == ["a", " a", "a ", "=a", " "]
+
+
+def test_a_load_tests_quick_failures_get_a_warning(read):
+    text = "label,elapsed,success\nsearch,412,true\ncart,3,false\ncart,5,false\n"
+    log = read(text, arm_column="label", state_column="elapsed", levels=2, minimize=True)
+    assert "line 3: success is false here, and in 2 rows" in log.warnings[0]

@@ -8,6 +8,7 @@ from service.lab.logs.log import Log
 
 _TRIED = (2, 3, 4, 5, 6, 8, 12)
 _SMALL_ERROR = 0.1
+_AS_GOOD = 0.02
 _ENOUGH_PLAYS = 20
 
 
@@ -56,6 +57,6 @@ def _try(measured: Log, levels: int, minimize: bool) -> LevelChoice:
     return LevelChoice(
         levels,
         float(np.abs(rough - exact).max() / spread),
-        bool(exact[rough.argmax()] == exact.max()),
+        bool(exact.max() - exact[rough.argmax()] <= _AS_GOOD * spread),
         transitions / levels**2,
     )

@@ -14,7 +14,7 @@ from service.lab.logs.header import EXPORT_COLUMNS
 from service.lab.logs.log import DEFAULT_LAYOUT, Indices, Layout, Log
 from service.lab.logs.numbers import spell
 from service.lab.logs.states import Meaning, read_meanings
-from service.lab.logs.suspects import spelling_warnings, without_summaries
+from service.lab.logs.suspects import failure_warnings, spelling_warnings, without_summaries
 from service.lab.logs.table import Table, column_key, is_export, quoted, read_table
 from service.lab.logs.times import time_order
 from service.lab.logs.wide import stack_columns
@@ -23,7 +23,7 @@ _NAME_THE_COLUMNS = (
     "name the columns with --arm-column, --state-column and --time-column, "
     "or use --wide if each column is an arm"
 )
-_NAME_THE_TIME = ", or if its column is the time, name that with --time-column"
+_NAME_THE_TIME = ". With --wide every column is an arm, except the one named by --time-column"
 _MISSING = -1
 
 
@@ -50,7 +50,10 @@ def read_plays(path: Path, layout: Layout) -> tuple[Table, list[str]]:
     may_be_export = column_key(named[0]) == "arm" and column_key(named[1]) in ("state", "value")
 
     def choose(keys: Sequence[str]) -> Sequence[str]:
-        return EXPORT_COLUMNS if may_be_export and is_export(keys) else named
+        if may_be_export and is_export(keys):
+            return EXPORT_COLUMNS
+        is_load_test = keys.count("success") == 1 and "success" not in map(column_key, named)
+        return named + ["success"] * is_load_test
 
     table = read_table(path, choose, _NAME_THE_COLUMNS)
     if tuple(table.columns) == EXPORT_COLUMNS:
@@ -58,8 +61,12 @@ def read_plays(path: Path, layout: Layout) -> tuple[Table, list[str]]:
         if column_key(layout.state_column) == "value" or not any(table.columns["state"]):
             table.columns["state"] = [""] * len(table.lines)
         return table, []
-    columns = dict(zip(("arm", "state", "time"), table.columns.values(), strict=False))
-    return without_summaries(replace(table, columns=columns), "arm", "state")
+    failures = failure_warnings(table, "success") if len(table.columns) > len(named) else []
+    columns = dict(
+        zip(("arm", "state", "time"), map(table.columns.__getitem__, named), strict=False)
+    )
+    table, summaries = without_summaries(replace(table, columns=columns), "arm", "state")
+    return table, summaries + failures * layout.minimize
 
 
 def log_of(table: Table, warnings: list[str], layout: Layout, measured: bool) -> Log:
@@ -80,8 +87,8 @@ def log_of(table: Table, warnings: list[str], layout: Layout, measured: bool) ->
     if missing:
         first = min(missing, key=table.lines.__getitem__)
         remark = (
-            f"{quoted(cells[first])} is a missing value. There are {len(missing):,} in all; "
-            "each is a gap in its arm's chain, and no transition is counted across a gap"
+            f"{quoted(cells[first])} is a missing value ({len(missing):,} in all). "
+            "Each is a gap in its arm's chain, and no transition is counted across a gap"
         )
         warnings = [*warnings, table.at(first, remark)]
     if empty := sorted(set(arms) - set(log.arms)):

@@ -12,7 +12,7 @@ from service.lab.logs.table import Table, quoted
 Meaning = tuple[float, str]
 """A state's reward and its name."""
 
-_WITH_UNIT = re.compile(r"([$€£¥]?)\s*(.*\d)\s*([^\d\s.,]*)")
+_WITH_UNIT = re.compile(r"([$€£¥]?)\s*([-+−.,'\d\s]*\d(?:[eE][+-]?\d+)?)\s*([^\d\s.,]*)")
 
 
 class UnknownState(BadInput):

@@ -67,6 +67,17 @@ def ends_in_sum(cells: Sequence[str]) -> bool:
     return abs(last) > largest and math.isclose(last, sum(values), rel_tol=1e-4)
 
 
+def failure_warnings(table: Table, column: str) -> list[str]:
+    """A load test also times its failed requests, and those are often the quickest."""
+    cells = table.columns[column]
+    failed = [row for row, cell in enumerate(cells) if cell.strip().lower() in ("false", "0")]
+    remark = (
+        f"{column} is false here, and in {len(failed):,} rows in all. Their values are read as "
+        "they are, so an arm that fails quickly looks good; give failures a high value first"
+    )
+    return [table.at(failed[0], remark)] if failed else []
+
+
 def spelling_warnings(table: Table, names: Sequence[str]) -> list[str]:
     """One warning for each set of arms that differ only in spelling. `names` has one a row."""
     warnings = []

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from io import TextIOWrapper
 from itertools import chain, compress, islice
-from operator import itemgetter
+from operator import itemgetter, methodcaller
 from pathlib import Path
 
+from service.experiments.reporting.cells import unescape_cell
 from service.lab.errors import BadInput
 from service.lab.logs.header import (
     ChooseColumns,
@@ -121,8 +122,10 @@ def _collect(
 def _as_export(table: Table, keys: list[str]) -> Table:
     """Undoes what a CSV export adds to keep a spreadsheet from running text as a formula."""
     columns = dict(table.columns)
+    # Exports from before the `propensity` column only ever added a leading apostrophe.
+    unescape = unescape_cell if "propensity" in keys else methodcaller("removeprefix", "'")
     for name, cells in table.columns.items():
         if table.delimiter and column_key(name) in _ESCAPED_COLUMNS:
-            plain = {cell: cell.removeprefix("'") for cell in set(cells)}
+            plain = {cell: unescape(cell) for cell in set(cells)}
             columns[name] = list(map(plain.__getitem__, cells))
     return replace(table, columns=columns, exported=True)

@@ -26,7 +26,9 @@ def stack_columns(table: Table, time_column: str | None) -> tuple[Table, list[st
     table, warnings = leave_out(table, _summary_rows(table, arms, time_column))
     warnings += heading_warnings(table, arms)
     for arm in arms:
-        if _only_rises(table.columns[arm]):
+        if not any(map(str.strip, table.columns[arm])):
+            warnings.append(f"{table.path}: the column {quoted(arm)} is empty, and is left out")
+        elif _only_rises(table.columns[arm]):
             warnings.append(
                 f"{table.path}: the column {quoted(arm)} only rises, yet is read as an arm; "
                 "if it is the time or the step, name it with --time-column"
