@@ -4,7 +4,9 @@ import uuid
 import pytest
 from typer.testing import CliRunner
 
+from markov_bandit import fit
 from service.cli.main import app
+from tests.support.experiments import Trial, reward
 
 STATES = ["down"] * 10 + ["up"] * 40
 
@@ -68,3 +70,26 @@ def test_an_experiments_export_gives_a_model_that_the_service_takes(server, tmp_
     assert model["transitions"][0][1] < 0.01
     again = {**definition, "key": f"{key}-fitted", "model": model}
     assert server.http.post("/v1/experiments", json=again).status_code == 201
+
+
+@pytest.mark.parametrize("format_", ["csv", "jsonl", "parquet"])
+def test_names_come_back_from_an_export_exactly(server, tmp_path, format_):
+    arms = ["a", " a", "a ", "'a", " =1+1", "a;=1+1", "a;'b", '"a"', "-1", "NA", "Total"]
+    states = [{"name": name, "reward": reward} for reward, name in enumerate(["-", " -", "1"])]
+    trial = Trial(server.http, arms=arms, plays=11, model={"family": "markov", "states": states})
+    for decision, state in zip(trial.batch(3), states, strict=True):
+        trial.tell(*(reward(decision, state["name"], arm) for arm in arms))
+    export = server.http.get(f"{trial.path}/export", params={"format": format_})
+    (tmp_path / "export").write_bytes(export.raise_for_status().content)
+    fitted = fit(tmp_path / "export")
+    assert sorted(fitted.log.arms) == sorted(arms)
+    assert fitted.model["states"] == states
+
+
+def test_warnings_and_gaps_are_in_the_report_and_not_in_the_model(tmp_path):
+    rows = [f"{arm},{state}" for arm in ("east", "East") for state in [*"0011", "NA", *"1100"]]
+    (tmp_path / "log.csv").write_text("\n".join(["arm,state", *rows, "Total,8"]))
+    result = run(tmp_path / "log.csv")
+    assert [state["name"] for state in json.loads(result.stdout)["states"]] == ["0", "1"]
+    for remark in ("line 20: 'Total,8'", "differ only in spelling", "2 states, and 2 gaps"):
+        assert remark in result.stderr

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from markov_bandit import replay
 from service.cli.main import app
-from tests.support.experiments import LEARNED
+from tests.support.experiments import LEARNED, Trial, reward
 
 TRACES = Path(__file__).parents[3] / "shared" / "traces"
 
@@ -146,3 +146,41 @@ def test_restless_beats_the_best_fixed_radio_channels_and_the_keep_rule():
     policies = ["restless", "keep_until_disappointed"]
     found = replay(TRACES / "radio_5g_cqi.csv", policies, plays=2, rounds=3000, restless=True)
     assert found["restless"].regret_mean < min(-900, found[policies[1]].regret_mean)
+
+
+def test_it_prints_what_each_policy_earned(tmp_path):
+    log = written(tmp_path / "log.csv", a=[5, 5], b=[2, 2])
+    options = [log, "--rounds", 100, "--policy", "keep_until_disappointed"]
+    (result,) = as_json(*options)["results"]
+    assert result["earned_mean"] == 5 * result["plays"][0] + 2 * result["plays"][1] > 480
+    assert f"{result['earned_mean']:.1f}" in run(*options).stdout.split("Earned")[1]
+
+
+@pytest.mark.parametrize("restless", [False, True])
+def test_a_wide_log_of_costs_is_played_in_its_own_units(tmp_path, restless):
+    rng = random.Random(0)
+    rows = [[round(rng.lognormvariate(mu, 0.4), 1) for mu in (6, 5, 5.8)] for _ in range(300)]
+    path = tmp_path / "log.csv"
+    path.write_text("north,south,east\n" + "".join(f"{a},{b},{c}\n" for a, b, c in rows))
+    options = ["--wide", "--levels", 4, "--minimize", "--rounds", 600, *["--restless"] * restless]
+    found = as_json(path, *options)
+    assert found["means"] == pytest.approx(
+        [sum(column) / 300 for column in zip(*rows, strict=True)]
+    )
+    (result,) = found["results"]
+    assert result["plays"][1] > 500
+    best = 600 * found["means"][1]
+    assert result["earned_mean"] - result["regret_mean"] == pytest.approx(best, rel=0.02)
+    assert 0 < result["regret_mean"] < found["uniform"]["regret_mean"] / 4
+
+
+def test_an_adaptive_experiments_export_is_called_biased(server, log, tmp_path):
+    trial = Trial(server.http, policy={"name": "thompson"})
+    for round_ in range(30):
+        trial.tell(reward(trial.batch(1)[0], "good" if round_ % 4 else "bad"))
+    (tmp_path / "export.csv").write_bytes(server.http.get(f"{trial.path}/export").content)
+    result = run(tmp_path / "export.csv", "--rounds", 20)
+    assert result.exit_code == 0
+    assert "biased" in result.stderr
+    assert "markov-bandit evaluate" in result.stderr
+    assert replay(log, rounds=20).warnings == []
