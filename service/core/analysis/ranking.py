@@ -1,14 +1,54 @@
 """The order in which to pick arms if exploring stopped now."""
 
+import math
+from weakref import WeakKeyDictionary
+
+from service.core.analysis.estimates import Estimates
 from service.core.bandit import Bandit
+from service.core.families.base import Floats
 from service.core.policies.round_robin import RoundRobinKLUCB, default_delta
 
+_STALE_AFTER = 0.01  # As a share of the observations.
 
-def ranking(bandit: Bandit) -> list[int]:
-    """Active arms, best first; the first `bandit.plays` are the leaders.
+_adjustments: WeakKeyDictionary[Bandit, tuple[float, Floats]] = WeakKeyDictionary()
 
-    Under every policy this is Algorithm 1's order, so that one lucky reward does not lead:
-    well-played arms by mean, then the rest by observations.
+
+def ranking(bandit: Bandit, now: int = 0) -> list[int]:
+    """Active arms, best first; the first `bandit.plays` are the leaders."""
+    return rank(Estimates(bandit, now))
+
+
+def rank(estimates: Estimates) -> list[int]:
+    """By current mean if the policy follows moving arms, and else by adjusted mean."""
+    if estimates.current is not None:
+        return _by_current_mean(estimates.bandit, estimates.current)
+    return _well_played_first(estimates.bandit, estimates.adjusted.tolist())
+
+
+def stand_ins(bandit: Bandit, now: int = 0) -> list[int]:
+    """`ranking` for the write path: it reuses adjustments until there is 1% more evidence."""
+    estimates = Estimates(bandit, now)
+    if estimates.current is not None:
+        return rank(estimates)
+    means, known = estimates.samples.means, _adjustments.get(bandit)
+    if known is None or bandit.observations > known[0] or len(known[1]) != len(means):
+        until = bandit.observations + _STALE_AFTER * bandit.faded_observations
+        known = _adjustments[bandit] = until, estimates.adjusted - means
+    return _well_played_first(bandit, (means + known[1]).tolist())
+
+
+def _by_current_mean(bandit: Bandit, means: list[float | None]) -> list[int]:
+    def order(position: int) -> tuple[bool, float, int]:
+        mean, count = means[position], bandit.arms[position].evidence.lifetime.count
+        return not count, math.inf if mean is None else -mean, position
+
+    return sorted(_active(bandit), key=order)
+
+
+def _well_played_first(bandit: Bandit, means: list[float]) -> list[int]:
+    """Algorithm 1's order under every policy, so that one lucky reward does not lead.
+
+    Well-played arms come first, by mean, and then the rest by observations.
     """
     policy, arms = bandit.policy, bandit.arms
     delta_for = policy.delta if isinstance(policy, RoundRobinKLUCB) else default_delta
@@ -16,8 +56,7 @@ def ranking(bandit: Bandit) -> list[int]:
 
     def by_mean(position: int) -> tuple[bool, float, int, int]:
         arm = arms[position]
-        unobserved = not arm.evidence.lifetime.count
-        return unobserved, -arm.evidence.weighted.mean, arm.usage.plays, position
+        return not arm.evidence.lifetime.count, -means[position], arm.usage.plays, position
 
     def shortfall(position: int) -> tuple[bool, float]:
         arm = arms[position]
@@ -25,6 +64,9 @@ def ranking(bandit: Bandit) -> list[int]:
             return False, 0.0
         return True, -bandit.effective_observations(arm)
 
-    active = [position for position, arm in enumerate(arms) if arm.usage.active]
-    order = sorted(sorted(active, key=by_mean), key=shortfall)
+    order = sorted(sorted(_active(bandit), key=by_mean), key=shortfall)
     return sorted(order[: bandit.plays], key=by_mean) + order[bandit.plays :]
+
+
+def _active(bandit: Bandit) -> list[int]:
+    return [position for position, arm in enumerate(bandit.arms) if arm.usage.active]

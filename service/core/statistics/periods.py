@@ -48,7 +48,10 @@ class Periods(Statistic):
         self._keys: defaultdict[int, set[Key]] = defaultdict(set)  # Of each part.
         self._cuts: list[int] = []
         self._cells: tuple[int, Cells] | None = None
-        self._drop_shortcuts()
+        self._last_import: dict[int, Observation] = {}
+        self._until = 0  # The grid holds at least until this round.
+        self._first = self._last = 0  # The span of the period whose cells are open.
+        self._open: dict[tuple[int, int], tuple[int, int]] = {}  # Their offsets and parts.
 
     def start(self, round_: int) -> int:
         """The first round of that round's period."""
@@ -111,10 +114,15 @@ class Periods(Statistic):
         self.changed.add(self._file(key))
         offset = self._table.offset(key)
         self._add(offset, observation.value)
+        before, self._last_import[arm] = self._last_import.get(arm), observation
         if previous_state != NO_STATE:
-            step = observation.value - self.state.model.rewards[previous_state]
-            self._table.sums[offset + LINKS] += 1
-            self._table.sums[offset + STEPS] += step * step
+            previous = self.state.model.rewards[previous_state]
+        elif observation.state == NO_STATE and before and before.play == observation.play - 1:
+            previous = before.value
+        else:
+            return
+        self._table.sums[offset + LINKS] += 1
+        self._table.sums[offset + STEPS] += (observation.value - previous) ** 2
 
     def dump(self, part: int) -> Any:
         if part == _CUTS:
@@ -231,4 +239,4 @@ class Periods(Statistic):
     def _drop_shortcuts(self) -> None:
         self.revision += 1
         self._first = self._last = self._until = 0
-        self._open: dict[tuple[int, int], tuple[int, int]] = {}
+        self._open.clear()

@@ -18,6 +18,7 @@ class ArmReporting:
     imported: int = 0  # Plays that were never issued, so that no answer is due.
     imported_before_newest: int = 0
     last_import: int = 0  # The play number of the newest imported one.
+    imported_failures: int = 0  # Those in a state of the lowest value.
 
     @property
     def issued_until_newest(self) -> int:
@@ -52,14 +53,19 @@ class Reporting(Statistic):
             self.changed.add(arm)
 
     def remember(self, arm: int, observation: Observation, previous_state: int) -> None:
-        self.arms[arm].imported += 1
-        self.arms[arm].last_import = observation.play
+        known, model = self.arms[arm], self.state.model
+        known.imported += 1
+        known.last_import = observation.play
+        if model.rewards:
+            lowest = min(model.rewards) if model.sign > 0 else max(model.rewards)
+            known.imported_failures += observation.value == lowest
         self.changed.add(arm)
 
     def dump(self, part: int) -> Any:
         known = self.arms[part]
         answers = [known.reports, known.newest_play, known.usual_delay]
-        return [*answers, known.imported, known.imported_before_newest, known.last_import]
+        imports = [known.imported, known.imported_before_newest, known.last_import]
+        return [*answers, *imports, known.imported_failures]
 
     def load(self, part: int, data: Any) -> None:
         self.arms[part] = ArmReporting(*data)

@@ -1,0 +1,54 @@
+"""`late-rewards`: the window closes before a good part of the rewards have come."""
+
+import math
+from collections.abc import Iterator
+from itertools import accumulate, zip_longest
+
+from service.core.analysis.review import Finding, Review
+from service.core.statistics.lateness import Late, Lateness
+from service.core.statistics.reporting import Reporting
+
+_FEWEST = 10
+_LARGE_SHARE = 0.05  # Of the rewards that came in time.
+_TO_CATCH = 0.99
+_CHANCE = 2.0  # In standard errors.
+
+
+def late_rewards(review: Review) -> Iterator[Finding]:
+    estimates = review.estimates
+    lateness, reporting = estimates.kept(Lateness).now(), estimates.kept(Reporting).arms
+    counts, lifetime_counts = estimates.samples.counts, estimates.samples.lifetime_counts
+    arms = [
+        arm
+        for arm, late in sorted(lateness.items(), key=lambda item: -item[1].count)
+        if review.bandit.arms[arm].usage.active
+        and late.count >= _FEWEST
+        and late.count * lifetime_counts[arm] >= _LARGE_SHARE * reporting[arm].reports * counts[arm]
+    ]
+    if not arms:
+        return
+    delays = zip_longest(*(lateness[arm].delays for arm in arms), fillvalue=0.0)
+    caught = list(accumulate(map(sum, delays)))
+    bucket = next(index for index, count in enumerate(caught) if count >= _TO_CATCH * caught[-1])
+    decides = _could_decide(review, lateness)
+    yield Finding(
+        "late-rewards",
+        f"{caught[-1]:,.0f} rewards of {review.named(arms)} came after the window had closed, and "
+        f"were not learned from{', which may decide the lead' if decides else ''}. A "
+        f"`reward_window` of {2**bucket} seconds would have caught {caught[bucket]:,.0f} of them.",
+        decides,
+    )
+
+
+def _could_decide(review: Review, lateness: dict[int, Late]) -> bool:
+    """Whether the late rewards would close half of some rival's gap, by more than chance."""
+    counts, means = review.estimates.samples.counts, review.estimates.adjusted
+
+    def with_late(arm: int, side: int) -> float:
+        late = lateness.get(arm) or Late()
+        gain = (late.total - late.count * review.setting.default_score) / max(counts[arm], 1.0)
+        doubt = _CHANCE * abs(gain) / math.sqrt(max(late.count, 1.0))
+        return float(means[arm] / 2 + gain + side * doubt)
+
+    weakest = min(with_late(leader, 1) for leader in review.leaders)
+    return any(with_late(rival, -1) > weakest for rival in review.rivals if counts[rival])
