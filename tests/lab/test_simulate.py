@@ -16,8 +16,10 @@ from markov_bandit import (
     BetaThompson,
     Model,
     OwnPolicy,
+    Thompson,
     simulate,
 )
+from service.core.policies.base import Slate, SlatePolicy
 from tests.support.evidence import having_seen
 
 COINS = {"model": {"family": "bernoulli"}, "arms": [{"mean": 0.2}, {"mean": 0.8}], "rounds": 50}
@@ -162,3 +164,14 @@ def test_ucb1_scales_its_bonus_to_the_rewards(failures, chosen):
     bandit = having_seen(Model(None, (10.0, 50.0)), [[1] * 100, [0] * failures])
     bandit.set_policy(UCB1())
     assert bandit.decide().arms == [chosen]
+
+
+def test_an_own_slate_policy_runs_with_its_statistics_and_is_checked_too():
+    class Repeats(SlatePolicy):
+        def select(self, request):
+            return Slate([0, 0])
+
+    found = simulate(COINS, [OwnPolicy("mine", Thompson), "thompson"], runs=2, rounds=300)
+    assert found["mine"].regrets == found["thompson"].regrets
+    with pytest.raises(BadInput, match="`select` must return a Slate"):
+        simulate(COINS | {"plays": 2}, [Repeats()])

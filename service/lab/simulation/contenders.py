@@ -3,25 +3,26 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence, Set
-from copy import deepcopy
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from service.core.bandit import Bandit, Policy
+from service.core.bandit import Policy
 from service.core.errors import InvalidModel
 from service.core.model import Model
-from service.core.policies.base import Choice
 from service.experiments.schemas.fields import Name, Schema
 from service.experiments.schemas.policies import PolicySpec
 from service.lab.errors import BadInput
 from service.lab.explain import explain
 from service.lab.simulation.baselines import UCB1, BetaThompson, Uniform
 from service.lab.simulation.keep_rule import KeepUntilDisappointed
+from service.lab.simulation.own_policy import OwnPolicy, build_checked, copied_for_each_run
 from service.lab.simulation.players import Contender
+
+__all__ = ["BASELINES", "Entry", "OwnPolicy", "SlotWeights", "as_seen", "contenders"]
 
 BASELINES: dict[str, Callable[[int], Policy]] = {
     "beta_thompson": BetaThompson,
@@ -33,14 +34,6 @@ SlotWeights = Annotated[list[Annotated[float, Field(gt=0, le=1000)]], Field(min_
 _NEED_BOUNDED_REWARDS = ("beta_thompson", "ucb1")
 _SERVED: TypeAdapter[PolicySpec] = TypeAdapter(PolicySpec)
 _NAMES = [*_SERVED.json_schema()["discriminator"]["mapping"], *BASELINES]
-
-
-@dataclass(frozen=True)
-class OwnPolicy:
-    """A policy of your own. `build` makes a new one for each run, from that run's seed."""
-
-    name: str
-    build: Callable[[int], Policy]
 
 
 Entry = str | Mapping[str, Any] | OwnPolicy | Policy
@@ -93,8 +86,8 @@ def _contender(entry: Entry, model: Model, arms: int, half_life: float | None) -
             raise BadInput(f"policy {entry['name']}: {explain(error, entry)}") from None
         except InvalidModel as error:
             raise BadInput(f"policy {entry['name']}: {error}") from None
-    own = entry if isinstance(entry, OwnPolicy) else _copied(entry)
-    return Contender(own.name, own.name, model, lambda seed: _Checked(own, seed), half_life)
+    own = entry if isinstance(entry, OwnPolicy) else copied_for_each_run(entry)
+    return Contender(own.name, own.name, model, partial(build_checked, own), half_life)
 
 
 def _parsed(text: str) -> dict[str, Any]:
@@ -137,36 +130,3 @@ def _label(name: str, settings: dict[str, Any]) -> str:
     notes = ["learned"] if settings.pop("learn_dynamics", False) else []
     notes += [f"{key}={value}" for key, value in settings.items() if value is not None]
     return f"{name} ({', '.join(notes)})" if notes else name
-
-
-def _copied(policy: Policy) -> OwnPolicy:
-    if isinstance(policy, list | tuple):
-        raise BadInput(f"a policy is a name or an object, not a list such as {policy!r}")
-    if isinstance(policy, type) or not hasattr(policy, "choose"):
-        raise BadInput(
-            f"{policy!r} is no policy: give an object with a `choose` method, or "
-            "OwnPolicy(name, build) with a function that makes one from a seed"
-        )
-    return OwnPolicy(type(policy).__name__, lambda seed: deepcopy(policy))
-
-
-class _Checked:
-    """Stops a policy that breaks the protocol, which would otherwise show a false regret."""
-
-    def __init__(self, own: OwnPolicy, seed: int) -> None:
-        self._name = own.name
-        self._policy = own.build(seed)
-
-    def choose(self, bandit: Bandit, challenger: int, excluded: Set[int]) -> Choice:
-        choice = self._policy.choose(bandit, challenger, excluded)
-        try:
-            chosen, explored = choice
-            arms = [range(len(bandit.arms)).index(arm) for arm in chosen]
-        except (TypeError, ValueError):
-            arms, explored = [], None
-        if not len(arms) == len(set(arms)) == bandit.plays:
-            raise BadInput(
-                f"policy {self._name} returned {choice!r}; `choose` must return (arms, None), "
-                f"with {bandit.plays} different positions from 0 to {len(bandit.arms) - 1}"
-            )
-        return arms, explored
