@@ -148,3 +148,28 @@ SIZE = {"size": {"distribution": "lognormal", "mean": 5, "sigma": 1}}
 def test_fields_that_do_not_fit_together_are_refused(change, message):
     with pytest.raises(BadInput, match=re.escape(message)):
         simulate(COINS | change)
+
+
+def test_the_verdict_is_read_as_a_run_goes_and_leaves_the_decisions_alone(tmp_path):
+    found = simulate(COINS, ["uniform", "thompson"], rounds=1000, runs=3, looks=10)
+    verdicts = found["uniform"].verdicts
+    assert [point.round for point in verdicts.curve] == list(range(100, 1001, 100))
+    assert (verdicts.clear, verdicts.wrong) == (1, 0)
+    assert verdicts.median_rounds_to_clear <= 300
+    unwatched = simulate(COINS, ["thompson"], rounds=1000, runs=3)["thompson"]
+    assert (unwatched.regrets, unwatched.verdicts) == (found["thompson"].regrets, None)
+    found.plot(tmp_path / "plot.svg")
+    assert "clear verdict" in (tmp_path / "plot.svg").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("change", "leaders", "is_right"),
+    [
+        ({}, [1], True),
+        ({}, [0], False),
+        ({"goal": "minimize"}, [0], True),
+        ({"arms": [{"mean": 0.5}] * 2}, [0], False),
+    ],
+)
+def test_leaders_are_right_only_if_strictly_the_best(change, leaders, is_right):
+    assert world_of(COINS | change).are_best(leaders) == is_right

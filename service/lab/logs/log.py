@@ -85,7 +85,8 @@ class Log:
         values, value_of_state = np.unique(rewards, return_inverse=True)
         if len(values) < 2:
             raise BadInput(f"{self.path}: every value is {values[0]:g}, so there are no levels")
-        levels = choose_levels(values, np.bincount(value_of_state, self.visits()), count)
+        counts = np.bincount(value_of_state, self.visits()).astype(float)
+        levels = choose_levels(values, counts, count)
         level_of_state = levels.of(rewards)
         fewer = f"{self.path}: there are only {len(values)} different values, and so as many levels"
         return replace(

@@ -35,6 +35,8 @@ def run_once(
     """One run, in which the verdict is read `looks` times at even intervals."""
     episode = world.episode(seed, run)
     player = stage(world, contender, episode)
+    if looks:
+        player.watch()
     held = None if feedback == IMMEDIATE else DelayedRewards(feedback, episode.generator(FEEDBACK))
     checkpoints, looked_at = set(world.checkpoints()), set(look_rounds(world.rounds, looks))
     plays, seen, done = episode.plays, [], 0

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from service.core.analysis.verdict import Assessment, watch
 from service.core.bandit import Bandit, Policy
 from service.core.model import Model
 from service.core.observation import Arrival, ObservedRuns
@@ -37,6 +38,9 @@ class Player(Protocol):
         """The arms of that round, by slot."""
 
     def report(self, rewards: Rewards) -> None: ...
+
+    def watch(self) -> None:
+        """Called before the first round if `look` will be. A verdict needs more statistics."""
 
     def look(self) -> Look: ...
 
@@ -73,5 +77,9 @@ class BanditPlayer:
             bandit.arrived(arm, Arrival(play.round, play.play, "reported", 0, 0, play.value))
             bandit.observe(arm, play, (before, after) if after else None)
 
+    def watch(self) -> None:
+        watch(self._bandit)
+
     def look(self) -> Look:
-        return "open", []
+        assessment = Assessment(self._bandit)
+        return assessment.verdict.state, assessment.leaders

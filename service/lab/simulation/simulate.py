@@ -130,7 +130,7 @@ def simulate(
         shares = given.min_share or 0.0, given.max_share or 1.0
         field = [replace(each, shares=shares) for each in field]
     runs, looks = _either(runs, given.runs), _either(looks, given.looks)
-    results = compare(world, field, runs, seed, feedback, jobs, progress, looks=0)
+    results = compare(world, field, runs, seed, feedback, jobs, progress, looks=looks)
     constant = _constant(given, model, world)
     return Simulation(name, world.plays, world.rounds, runs, seed, world.means(), results, constant)
 
