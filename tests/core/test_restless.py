@@ -31,6 +31,8 @@ MODELS = {
     "gaussian": Model(Gaussian(2.0)),
     "poisson": Model(Poisson()),
     "exponential": Model(Exponential()),
+    "amount": Model(None, amounts=True),
+    "learned sigma": Model(None),
 }
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from service.core.arm import Evidence
-from service.core.families.base import Family, Floats
+from service.core.families.base import Floats
 from service.core.model import Model
 from service.core.policies.restless.memory import CLARITY, CORRELATIONS, MEMORIES, PERSISTENCE
 from service.core.statistics.recency import GAP_CLASSES, MOMENTS, pair_sums
@@ -110,7 +110,9 @@ class TwoStateFitter:
         counts[-1, :2] += states - transitions[:2] - transitions[2:]
         return counts.reshape(len(stored), -1)
 
-    def __call__(self, evidence: Evidence, recency: "array[float]", half_life: float | None) -> Fit:
+    def __call__(
+        self, evidence: Evidence, recency: "array[float]", half_life: float | None, spread: float
+    ) -> Fit:
         tally, size = evidence.weighted, len(MEMORIES)
         pairs = pair_sums(recency, tally.as_of, half_life)
         sums = self._table.dot(np.frombuffer(pairs + tally.transitions + tally.state_counts))
@@ -129,15 +131,20 @@ class MomentFitter:
     """Scores memories as if rewards were normal, for many states or none."""
 
     def __init__(self, model: Model) -> None:
-        self._family: Family | None = None if model.rewards else model.family
+        self._family, self._has_states = model.family, bool(model.rewards)
         self._rewards = rewards = np.array(model.rewards)
         self._lowest, self._width = reward_scale(model)
         self._of_transitions = _transition_moments(rewards)
 
-    def __call__(self, evidence: Evidence, recency: "array[float]", half_life: float | None) -> Fit:
+    def __call__(
+        self, evidence: Evidence, recency: "array[float]", half_life: float | None, spread: float
+    ) -> Fit:
+        """`spread` is the variance of the arm's rewards so far, for a model that gives none."""
         tally, width = evidence.weighted, self._width
-        if self._family is None:
+        if self._has_states:
             usual_variance = width**2 / (4 * (len(self._rewards) - 1))
+        elif self._family is None:
+            usual_variance = spread
         else:
             usual_variance = float(self._family.variances(np.array([tally.mean]))[0])
         moments = self._all_moments(evidence, recency, half_life, usual_variance)
@@ -150,7 +157,7 @@ class MomentFitter:
         variances = (scatter + (_PRIOR_OBSERVATIONS * usual_variance + _LEAST_WEIGHT)) / count
         if scatter[0] <= _LEAST_RELATIVE_VARIANCE * squares[0]:
             trust, variances[:] = 0.0, _PRIOR_OBSERVATIONS * usual_variance / count
-        elif self._family is None:
+        elif self._has_states:
             trust = min(1.0, _TRUST_PER_VARIANCE * scatter[0] / tally.count / (4 * usual_variance))
         else:
             trust = 1.0
@@ -167,12 +174,12 @@ class MomentFitter:
         sums = np.frombuffer(pair_sums(recency, tally.as_of, half_life))
         moments = sums[: GAP_CLASSES * MOMENTS].reshape(GAP_CLASSES, MOMENTS)
         paired = moments.sum(axis=0)
-        if self._family is None:
+        if self._has_states:
             stored, paired = paired, self._of_transitions.dot(tally.transitions)
             moments[0] = paired - stored
         count, total = tally.count - paired[0], tally.total - paired[2]
         if count > _LEAST_RELATIVE_VARIANCE * tally.count:
-            if self._family is None:
+            if self._has_states:
                 squares = (self._rewards**2).dot(tally.state_counts) - paired[5]
             else:
                 squares = total * total / count + max(count - 1, 0) * variance

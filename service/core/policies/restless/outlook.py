@@ -6,12 +6,14 @@ from array import array
 import numpy as np
 
 from service.core.arm import Evidence
+from service.core.families.base import Floats
 from service.core.families.markov import MarkovFamily
 from service.core.policies.restless.chain import HORIZON, GivenChains, chain_forecast, single_steps
 from service.core.policies.restless.fit import Fit, MomentFitter, TwoStateFitter, reward_scale
 from service.core.policies.restless.memory import MEMORIES, Memories
 from service.core.state import BanditState, Changes
 from service.core.statistics.recency import MOST_TRACED_STATES, Recency, recent_observations
+from service.core.statistics.slumps import Slumps, score_range
 
 # A level is taken to swing between two values, this many standard deviations either side.
 _SWING = 1.7
@@ -39,6 +41,8 @@ class Outlook:
         self._memories = Memories(arms)
         self._changes = Changes()
         self._recency = state.statistic(Recency).arms
+        self._slumps = state.statistic(Slumps).arms
+        self.spreads = np.zeros(arms)  # The variance of each arm's rewards, unscaled.
         self._fits: dict[int, Fit] = {}
         self._fitted_counts = [0.0] * arms
         self._beliefs = np.zeros((10, arms))
@@ -54,7 +58,8 @@ class Outlook:
             self.swing,  # The distance between the level's two values.
             self.stakes,  # How much of the swing a reward reveals for later rounds.
         ) = self._beliefs
-        self.means[:] = self.observations[:] = self.mixing[:] = self.swing[:] = 1.0
+        self.means[:] = self.observations[:] = self.dispersion[:] = 1.0
+        self.mixing[:] = self.swing[:] = 1.0
         self._no_yield = 0.0 if rewards else -math.inf
         self._yields = np.full(arms, self._no_yield)
         self._ones = np.ones(arms)  # A product with these is quicker than `sum`.
@@ -78,8 +83,10 @@ class Outlook:
                 self.newest_round = latest.round
             if count != self._fitted_counts[position]:
                 self._fitted_counts[position] = count
+                slump = self._slumps[position]
+                self.spreads[position] = spread = abs(slump.scatter) / (slump.count or 1)
                 self._fits[position] = fit = self._fitter(
-                    evidence, self._recency[position], state.half_life
+                    evidence, self._recency[position], state.half_life, spread
                 )
                 given = self._given.belief(evidence.weighted.mean) if self._given else None
                 self._memories.weigh(position, fit.log_likelihoods, given)
@@ -94,6 +101,18 @@ class Outlook:
         if not len(self._rewards):
             return best  # One arm could drag an average of unbounded rewards anywhere.
         return (best + float(self._yields.dot(self._ones)) / active_arms) / 2
+
+    def corrections_at(self, ages: Floats) -> Floats:
+        assert self.corrections is not None
+        columns = np.minimum(ages, HORIZON + 1).astype(np.intp)
+        return self.corrections[np.arange(len(ages)), columns]
+
+    def unscaled(self, state: BanditState, means: Floats) -> list[float | None]:
+        """As scores that the model allows, and None for an arm with no observation."""
+        lowest, highest = score_range(state.model)
+        scores = np.clip(self._lowest + self._width * means, lowest, highest).tolist()
+        pairs = zip(scores, state.arms, strict=True)
+        return [score if arm.evidence.lifetime.count else None for score, arm in pairs]
 
     def _yield(self, evidence: Evidence) -> float:
         tally = evidence.weighted

@@ -1,59 +1,53 @@
 """A policy for arms that move whether they are played or not."""
 
-import math
-
 import numpy as np
 
 from service.core.families.base import Floats
-from service.core.families.iid import Bernoulli
 from service.core.policies.arm_table import ArmTable
-from service.core.policies.base import Request, Slate, SlatePolicy
-from service.core.policies.draws import Draws
-from service.core.policies.restless.chain import HORIZON
+from service.core.policies.base import Request, Slate
+from service.core.policies.moving import MovingArms
+from service.core.policies.restless.drawn_means import DrawnMeans
 from service.core.policies.restless.outlook import Outlook
 from service.core.state import BanditState
 from service.core.statistics.recency import Recency
+from service.core.statistics.slumps import Slumps
 
-_STREAM = 10
-_PRIOR_OBSERVATIONS = 1.5
-_PRIOR_RARE_EVENTS = 0.25
-_LEAST_BOLDNESS = 0.5
-_BOLDNESS_LAG = 4.0
-_DOWNWARD_SHARE = 0.15
-_COIN = Bernoulli()
+_TRUST_TO_REPORT = 0.5
 # Numpy would convert plain floats on every call.
 _ZERO, _ONE, _TINY = np.array(0.0), np.array(1.0), np.array(1e-12)
 
 
-def _divergences(generator: np.random.Generator, shape: tuple[int, int]) -> Floats:
-    """Draws of ±z²/2. Low ones shrink, since benching a leader teaches little."""
-    normal = generator.standard_normal(shape)
-    return np.abs(normal) * np.maximum(0.5 * normal, 0.5 * _DOWNWARD_SHARE * normal)
-
-
-class Restless(SlatePolicy):
+class Restless(MovingArms):
     """Plays the arms that promise most now, given their last rewards and how old these are.
 
     An arm's score is its expected reward in this round, around a stationary mean drawn as in
     Thompson sampling, plus what seeing its state is worth to later rounds. How long rewards
     remember each other is learned for each arm; the model's transitions, if any, are the prior.
     The draws follow from `seed` and the round alone.
+
+    Two arms take turns to be good for 50 rounds, so that either alone would earn 500:
+
+    >>> from markov_bandit import Bandit, Model
+    >>> bandit = Bandit(Model(None, (0.0, 1.0)), Restless(seed=0), arms=2)
+    >>> for round_ in range(1000):
+    ...     decision = bandit.decide()
+    ...     bandit.reward(decision, value=float(decision.arms == [round_ // 50 % 2]))
+    >>> sum(arm.evidence.lifetime.total for arm in bandit.arms) > 900
+    True
     """
 
-    statistics = (Recency,)
+    statistics = (Recency, Slumps)
 
     def __init__(self, seed: int = 0) -> None:
-        self._draws = Draws(seed, _divergences, _STREAM)
+        self._drawn_means = DrawnMeans(seed)
         self._table = ArmTable()
         self._outlook: Outlook | None = None
 
     def select(self, request: Request) -> Slate:
-        state, outlook = request.state, self._outlook
-        if outlook is None or len(outlook.means) != len(state.arms):
-            outlook = self._outlook = Outlook(state)
-        outlook.refresh(state)
+        state = request.state
+        outlook = self._refreshed(state)
         self._table.refresh(state)
-        means = self._drawn_means(state, outlook)
+        means = self._drawn_means(state, outlook, self._table)
         ages = (state.round + 1.0) - outlook.seen_in
         kept = outlook.persistence**ages
         leads = kept * (outlook.reading - outlook.confidence * means)
@@ -68,29 +62,39 @@ class Restless(SlatePolicy):
         scores = means + leads
         scores += news
         if outlook.corrections is not None:
-            columns = np.minimum(ages, HORIZON + 1).astype(np.intp)
-            scores += outlook.corrections[np.arange(len(ages)), columns]
+            scores += outlook.corrections_at(ages)
         return Slate(self._table.best(scores, state.plays, request.excluded))
 
-    def _drawn_means(self, state: BanditState, outlook: Outlook) -> Floats:
-        """For each arm, the y with n·D(mean‖y) equal to its draw, after a hopeful prior."""
-        hope = outlook.hope(state.active_arms)
-        family, prior = state.model.family, _PRIOR_OBSERVATIONS
-        if state.model.rewards or family is None:
-            family, prior = _COIN, prior + _PRIOR_RARE_EVENTS / (hope * (1 - hope))
-        observations = outlook.observations
-        if self._table.weights is not None:
-            observations = observations * self._table.weights
-        total = observations + prior
-        means = outlook.means * observations
-        means += prior * hope
-        means /= total
-        # Draws widen over time, or an arm that started badly might never recover.
-        boldness = max(_LEAST_BOLDNESS, 1 - _BOLDNESS_LAG / math.log(state.clock() + 2))
-        radii = self._draws.at(state.round, len(means)) * (boldness / total)
-        if len(state.model.rewards) > 2:
-            radii *= outlook.dispersion
-        return family.rough_bounds(means, radii)
+    def current_means(self, state: BanditState, now: int) -> list[float | None]:
+        outlook = self._refreshed(state)
+        means, ages = outlook.means, (state.round + 1.0) - outlook.seen_in
+        scaled = means + outlook.persistence**ages * (outlook.reading - outlook.confidence * means)
+        if outlook.corrections is not None:
+            scaled += outlook.corrections_at(ages)
+        expected = outlook.unscaled(state, scaled)
+        # No memory of the arm's past foretells a slump unlike any before it.
+        for arm, slump in enumerate(state.statistic(Slumps).arms):
+            if (trust := slump.trust(state.round)) and (mean := expected[arm]) is not None:
+                expected[arm] = min(mean, mean + trust * (slump.run_total / slump.run - mean))
+        return expected
+
+    def long_run_means(self, state: BanditState) -> list[float | None]:
+        outlook = self._refreshed(state)
+        return outlook.unscaled(state, outlook.means)
+
+    def down_arms(self, state: BanditState) -> list[int]:
+        return [
+            arm
+            for arm, slump in enumerate(state.statistic(Slumps).arms)
+            if state.arms[arm].usage.active and slump.trust(state.round) >= _TRUST_TO_REPORT
+        ]
+
+    def _refreshed(self, state: BanditState) -> Outlook:
+        outlook = self._outlook
+        if outlook is None or len(outlook.means) != len(state.arms):
+            outlook = self._outlook = Outlook(state)
+        outlook.refresh(state)
+        return outlook
 
 
 def _whittle_premium(
