@@ -1,5 +1,6 @@
 """The report's checks. Each is a function from a `Review` to its findings."""
 
+from service.core.analysis.checks.arm_down import arm_down
 from service.core.analysis.checks.base_rate import base_rate_moves
 from service.core.analysis.checks.heavy_subject import heavy_subject
 from service.core.analysis.checks.late_rewards import late_rewards
@@ -15,6 +16,7 @@ CHECKS: tuple[Check, ...] = (
     missing_rewards,
     only_successes,
     late_rewards,
+    arm_down,
     leader_beaten,
     outlier,
     heavy_subject,
