@@ -1,6 +1,7 @@
 """Turns each arm's plain sums into what they would be if all arms were played now, in one slot."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from service.core.statistics.periods import Periods
 _LEAST_FAILURES = 0.1  # Of the overall rate of failures.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Adjustment:
     """What to add to each arm's exposure and total score, as of `round`.
 
@@ -39,6 +40,11 @@ class Adjustment:
     worth: Floats
     slot_weights: Floats
 
+    @cached_property
+    def changes_nothing(self) -> bool:
+        unchanged = not self.exposures.any() and not self.totals.any()
+        return bool(unchanged and (self.worth == 1).all() and (self.slot_weights == 1).all())
+
 
 def adjust(state: BanditState, table: ArmTable, earlier: Adjustment | None) -> Adjustment:
     """Fits the periods, slots and spreads. Learned slot weights go on from the `earlier` ones."""
@@ -46,10 +52,13 @@ def adjust(state: BanditState, table: ArmTable, earlier: Adjustment | None) -> A
     weights = _slot_weights(model, state.plays, earlier)
     rewards = _rewards(state, weights)
     observed = np.flatnonzero(counts > TINY)
+    nothing = Adjustment(state.round, np.zeros(arms), np.zeros(arms), np.ones(arms), weights)
     if not len(observed) or not rewards.count.sum() > TINY:
-        return Adjustment(state.round, np.zeros(arms), np.zeros(arms), np.ones(arms), weights)
+        return nothing
+    periods = PeriodEffects(rewards, came_and_went=any(arm.usage.missed for arm in state.arms))
+    if model.rewards and not model.slots and not periods.moves:
+        return nothing
 
-    periods = PeriodEffects(rewards)
     rival = rivals(model.sign * periods.fit.arms, observed, state.plays)
     inflation = 1 + periods.fit.added_variance(rival)
     if model.slots == "learn":
@@ -74,7 +83,10 @@ def adjust(state: BanditState, table: ArmTable, earlier: Adjustment | None) -> A
     else:
         allowed = family.variances(plain_totals / counts) * (counts > TINY)
         observations = exposures * seen if isinstance(family, Gaussian) else exposures
-        observations = counts if isinstance(family, Exponential) else observations
+        if isinstance(family, Exponential):
+            # One made-up observation at the common mean, since a first one is often near 0.
+            common = totals.sum() / exposures.sum()
+            exposures, totals, observations = exposures + 1, totals + common, counts + 1
         observations = observations / spread.dispersions(periods.scatter, counts, allowed)
     return Adjustment(
         state.round,

@@ -67,10 +67,10 @@ class Posterior:
         model, family = state.model, state.model.family
         means = plain_means = table.means
         counts = observations = table.observations
-        if fit is not None:
+        if fit is not None and not fit.changes_nothing:
             means, counts = _adjusted(state, table, fit)
             observations = counts * fit.worth
-        elif family is None:
+        elif family is None and model.rewards:
             if self._streaks is None or self._streaks.arms != len(means):
                 self._streaks = Streaks(model.rewards, len(means))
             family, means = _COIN, self._streaks.scaled(means)

@@ -1,5 +1,6 @@
 """What periods and slots did to each arm's rewards, in the user's units."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from service.core.statistics.cells import Cells, Indices
 # those are rare. So arms that never met are compared, but never with confidence.
 _PRIOR_ACROSS_PERIODS = 20.0
 _LEAST_RIDGE = 1e-9  # As a share of a period's observations. Keeps the matrix invertible.
+_SPIKE_ERRORS, _DRIFT_LIMIT = 2.5, 0.46  # By chance they are passed 1 to 5 times in 100.
 _RECENT_SHARE, _MOST_RECENT = 1 / 8, 2000
 _LEAST_LEVEL = 0.1  # Of the overall level.
 _SLOT_STEPS = 3
@@ -45,9 +47,13 @@ class Rewards:
 
 
 class PeriodEffects:
-    """Fits each period's effect on the mean, and sums that up for each arm."""
+    """Fits each period's effect on the mean, and sums that up for each arm.
 
-    def __init__(self, rewards: Rewards) -> None:
+    Comparing within periods costs some precision, so the effects are 0 unless the base rate
+    `moves`. It is taken to if that shows, or if it could hide behind arms that `came_and_went`.
+    """
+
+    def __init__(self, rewards: Rewards, came_and_went: bool) -> None:
         cells, self.level, self._signed = rewards.cells, rewards.level, rewards.signed
         shape = rewards.arms, len(cells.starts)
         self._counts = counts = tabulate(cells.arm, cells.period, rewards.exposure, shape)
@@ -55,7 +61,9 @@ class PeriodEffects:
         totals = tabulate(cells.arm, cells.period, centred, shape)
         freedom = rewards.count.sum() - (rewards.count / cells.count).sum()
         self._variance = float(rewards.scatter.sum() / (freedom + TINY))
-        self.fit = TwoWay.fit(counts, totals, self._ridge(totals))
+        movement, shows = self._movement(totals)
+        self.moves = shows or came_and_went
+        self.fit = TwoWay.fit(counts, totals, self._ridge(movement) if self.moves else 1 / TINY)
 
         means = self.level + self.fit.arms[cells.arm] + self.fit.strata[cells.period]
         misfit = (rewards.total - rewards.exposure * means) ** 2 / (rewards.count + TINY)
@@ -77,16 +85,26 @@ class PeriodEffects:
         least = _LEAST_LEVEL * self.level + TINY
         return np.maximum(self.level + met, least), max(self.level + now, least)
 
-    def _ridge(self, totals: Floats) -> float:
-        """Made-up observations for each period: fewer, the more the base rate is seen to move."""
+    def _movement(self, totals: Floats) -> tuple[float, bool]:
+        """The variance of the periods' effects over that of a reward, and whether it is real.
+
+        A chi-squared test sees spikes and cycles, and Cramér-von Mises's sees steps and trends.
+        """
         counts, variance = self._counts, self._variance + TINY
         by_period = counts.sum(axis=0) + TINY
         surprises = totals.sum(axis=0) - (totals.sum(axis=1) / (counts.sum(axis=1) + TINY)) @ counts
-        periods, observations = len(by_period), float(by_period.sum())
-        movement = max(0.0, float((surprises**2 / by_period).sum()) / variance - periods)
-        rarity = 1.0 if self._signed else max(1.0, variance / (self.level**2 + TINY))
-        ridge = 1 / (periods / (_PRIOR_ACROSS_PERIODS * rarity) + movement / observations)
-        return max(ridge, _LEAST_RIDGE * (observations / periods + 1))
+        observations, periods = float(by_period.sum()), len(by_period)
+        excess = float((surprises**2 / by_period).sum()) / variance - periods
+        drift = float(by_period.dot((surprises.cumsum() / observations) ** 2)) / variance
+        shows = excess > _SPIKE_ERRORS * math.sqrt(2 * periods) or drift > _DRIFT_LIMIT
+        return max(excess, 0.0) / observations, shows
+
+    def _ridge(self, movement: float) -> float:
+        """Made-up observations for each period: fewer, the more the base rate moves."""
+        periods = self._counts.shape[1]
+        rarity = 1.0 if self._signed else max(1.0, self._variance / (self.level**2 + TINY))
+        ridge = 1 / (periods / (_PRIOR_ACROSS_PERIODS * rarity) + movement)
+        return max(ridge, _LEAST_RIDGE * (float(self._counts.sum()) / periods + 1))
 
 
 def learn_slot_weights(
