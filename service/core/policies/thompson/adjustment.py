@@ -72,6 +72,8 @@ def adjust(state: BanditState, table: ArmTable, earlier: Adjustment | None) -> A
     if model.amounts:
         sizes = state.statistic(Sizes).faded() * (counts > TINY)[:, None]
         means, exposures, relative = spread.amounts(sizes, exposures, means)
+        if model.sign > 0:
+            relative += spread.unseen_orders(means, exposures, counts)
         totals, observations = means * exposures, 1 / relative
     elif family is None:
         variances = spread.variances(periods.scatter, counts, model.sign * means)

@@ -12,6 +12,7 @@ _PRIOR_SIZE_SPREAD = 100.0
 _PRIOR_SHAPE = 60.0
 # Sizes are at first taken to have a variance of twice their squared mean.
 _FIRST_SIZE_SPREAD, _FIRST_SIZES = 2.0, 3.0
+_UNSEEN_ORDER_PLAYS = 15.0
 _SHAPE_TOLERANCE = 3.0  # A squared number of standard errors, at which trust in a shape halves.
 
 
@@ -70,3 +71,13 @@ def amounts(sums: Floats, exposures: Floats, means: Floats) -> tuple[Floats, Flo
     # The last term doubts that a few alike orders show all of an arm's spread.
     relative = (np.maximum(1 - orders / exposures, 0.0) + spreads + 1 / orders) / orders
     return steadied / exposures, exposures, relative
+
+
+def unseen_orders(means: Floats, exposures: Floats, counts: Floats) -> Floats:
+    """A relative variance for large orders that an arm has yet to show.
+
+    However far behind an arm is, it then needs a draw of no more than z = √(plays / 15) to lead.
+    """
+    behind = np.log((means[counts > TINY].max() + TINY) / (means + TINY))
+    found: Floats = behind**2 * _UNSEEN_ORDER_PLAYS / exposures
+    return found
