@@ -1,4 +1,4 @@
-"""The regret table of docs/policies.md, measured with the policies that serve.
+"""The regret table of docs/results.md, measured with the policies that serve.
 
     python -m benchmarks.regret [--traces FOLDER] [--keep FOLDER] [--only PATTERN] [--minutes 5]
 

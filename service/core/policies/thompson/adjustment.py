@@ -102,8 +102,8 @@ def adjust(state: BanditState, table: ArmTable, earlier: Adjustment | None) -> A
 def _slot_weights(model: Model, plays: int, earlier: Adjustment | None) -> Floats:
     if model.slots == "learn":
         return earlier.slot_weights if earlier else expected_slot_weights(plays)
-    weights = np.array(model.slots or [1.0], dtype=float)
-    return weights / float(weights.max())
+    given = model.slots or (1.0,)
+    return np.array([weight / max(given) for weight in given])
 
 
 def _rewards(state: BanditState, slot_weights: Floats) -> Rewards:

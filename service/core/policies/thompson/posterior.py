@@ -53,7 +53,8 @@ def signed_divergences(generator: np.random.Generator, shape: tuple[int, int]) -
 def _amount_bounds(means: Floats, radii: Floats) -> Floats:
     """The logarithm of a mean amount is taken to be normal, whatever the amounts' own shape."""
     distances = np.sqrt(2 * np.minimum(np.abs(radii), _MOST_RADIUS))
-    return means * np.exp(np.copysign(distances, radii * means))
+    found: Floats = means * np.exp(np.copysign(distances, radii * means))
+    return found
 
 
 class Posterior:

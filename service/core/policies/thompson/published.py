@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from service.core.allocation import Allocation
@@ -21,7 +21,7 @@ _GROWTH, _MOST_GAP = 1 / 32, 256
 _EARLY_FLOOR, _LAST_FLOOR = 0.25, 0.005
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Snapshot:
     """`order` lists every arm, best first, and `slots` the slots, heaviest first."""
 
@@ -54,7 +54,7 @@ class Weights(Statistic):
             self.changed.add(0)
 
     def dump(self, part: int) -> Any:
-        return self._latest and list(astuple(self._latest))
+        return self._latest and list(vars(self._latest).values())
 
     def load(self, part: int, data: Any) -> None:
         self._latest = data and Snapshot(*data)

@@ -22,7 +22,7 @@ TINY = 1e-100
 
 
 def expected_slot_weights(plays: int) -> Floats:
-    return 1 / np.sqrt(np.arange(1.0, plays + 1))
+    return np.array([(slot + 1) ** -0.5 for slot in range(plays)])
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +104,7 @@ class PeriodEffects:
         periods = self._counts.shape[1]
         rarity = 1.0 if self._signed else max(1.0, self._variance / (self.level**2 + TINY))
         ridge = 1 / (periods / (_PRIOR_ACROSS_PERIODS * rarity) + movement)
-        return max(ridge, _LEAST_RIDGE * (float(self._counts.sum()) / periods + 1))
+        return float(max(ridge, _LEAST_RIDGE * (self._counts.sum() / periods + 1)))
 
 
 def learn_slot_weights(
