@@ -9,17 +9,18 @@ from functools import cached_property
 import numpy as np
 
 from service.core.analysis.estimates import Estimates
+from service.core.analysis.steps import step_allowance
 from service.core.analysis.two_way import ratio
 from service.core.families.base import Floats
 from service.core.families.chains import Flags
-from service.core.statistics.cells import Indices
 
 # Normal mixtures, as (precision, share of the error rate): one for small effects, which is
 # tightest after some hundreds of rewards other than 0, and one for large effects.
 _MIXTURES = ((0.05, 0.75), (2.0, 0.25))
 _STRETCHES = (1, 8)  # Periods taken together, when looking for differences that come and go.
 _CHANCE_EXCESS = 1.5  # In standard errors.
-_NEARBY = 2  # Periods on either side, in which a step would show.
+_HUGE_DIFFERENCE = 0.5  # In standard deviations of one reward.
+_MOST_GAIN = 2.0
 
 
 def boundary(information: Floats, miss_rate: float) -> Floats:
@@ -50,12 +51,15 @@ class Comparison:
         """The arms that are worse. Each is named wrongly in at most half of `miss_rate` of runs."""
         if not (self.score > 0).any():
             return np.zeros(len(self.score), dtype=bool)
-        variance = self._independent_variance() * self._dependence
+        stratified = self._independent_variance() * self._dependence
+        variance = stratified / self._steady_gain(stratified)
         needed = boundary(self._information(), miss_rate)
         beaten = (self.score > 0) & (variance > 0) & (self.score**2 > needed * variance)
         if beaten.any():  # Each further allowance can only take away.
-            variance = variance + self._unsteadiness(variance) + self._slot_variance()
-            score = self.score - self._step_allowance()
+            variance = variance + self._unsteadiness(stratified) + self._slot_variance()
+            score = self.score - step_allowance(
+                self._estimates, self._arm, self._terms, self._weights
+            )
             beaten &= (score > 0) & (score**2 > needed * variance)
         return np.asarray(beaten)
 
@@ -129,6 +133,22 @@ class Comparison:
             ratio(self.overlap * share + np.minimum(self.overlap, 1), self._dependence)
         )
 
+    def _steady_gain(self, variance: Floats) -> Floats:
+        """What the periods in which only one arm was played may add to a huge difference.
+
+        A policy drops a hopeless arm after a few plays, when its rival has had few more. If the
+        base rate seems steady and the plain means agree, the rival's later plays count too.
+        """
+        strata, arm = self._strata, self._arm
+        is_huge = self.score**2 > _HUGE_DIFFERENCE**2 * variance * self.overlap
+        if not is_huge.any() or self._estimates.movement is not None:
+            return np.ones(len(variance))
+        exposures, gaps = strata.exposures, strata.model.sign * (strata.means[arm] - strata.means)
+        overlap = ratio(exposures * exposures[arm], exposures + exposures[arm])
+        agreement = np.clip(ratio(gaps * self.overlap, self.score), 0.0, 1.0)
+        gain = np.minimum(ratio(overlap, self.overlap), _MOST_GAIN) * agreement**2
+        return np.asarray(np.maximum(gain * is_huge, 1.0))
+
     def _unsteadiness(self, variance: Floats) -> Floats:
         """The variance to add where the difference changes between periods more than by chance."""
         residuals = self._terms - self._shares * self.score[:, None]
@@ -148,37 +168,3 @@ class Comparison:
         ours = (shares * strata.mean[self._arm]) @ strata.slot_shares_of(self._arm)
         slopes = ours - strata.slot_shares(shares * strata.mean)
         return np.asarray(self.overlap**2 * strata.slots.variances(slopes))
-
-    def _step_allowance(self) -> Floats:
-        """How much of its best period a step in the base rate might have given this arm.
-
-        An arm that was played on both sides of that period shows how large a step can have been.
-        If neither was, one may simply have taken over from the other, and the period is dropped.
-        """
-        first, rows = self._strata.imported, np.arange(len(self.score))
-        if first == self._terms.shape[1]:
-            return np.zeros(len(rows))
-        best = first + self._terms[:, first:].argmax(axis=1)
-        our_step, our_evidence = self._step(np.full(len(rows), self._arm), best)
-        their_step, their_evidence = self._step(rows, best)
-        step = np.where(our_evidence >= their_evidence, our_step, their_step)
-        term = np.maximum(self._terms[rows, best], 0.0)
-        is_spanned = np.maximum(our_evidence, their_evidence) > 0
-        return np.asarray(
-            np.minimum(term, np.where(is_spanned, self._weights[rows, best] * step, term))
-        )
-
-    def _step(self, arms: Indices, periods: Indices) -> tuple[Floats, Floats]:
-        """The change in each arm's mean across its period, and the exposure on the thinner side."""
-        strata, near = self._strata, np.arange(1, _NEARBY + 1)
-        sides = []
-        for columns in (
-            np.maximum(periods[:, None] - near, strata.imported),
-            periods[:, None] + near,
-        ):
-            exists = columns < strata.shape[1]
-            places = arms[:, None], columns * exists
-            exposure = (strata.exposure[places] * exists).sum(axis=1)
-            sides.append((ratio((strata.total[places] * exists).sum(axis=1), exposure), exposure))
-        (before, earlier), (after, later) = sides
-        return np.abs(after - before), np.minimum(earlier, later)

@@ -15,6 +15,7 @@ from service.core.analysis.two_way import Additive, proportional_effects, ratio
 from service.core.bandit import Bandit
 from service.core.families.base import Family, Floats
 from service.core.families.mirrored import Mirrored
+from service.core.policies.moving import MovingArms
 from service.core.state import BanditState, Kept
 from service.core.statistics.cells import Indices
 from service.core.statistics.extremes import Extremes
@@ -43,6 +44,12 @@ class Estimates:
     def current(self) -> list[float | None] | None:
         """What each arm is expected to give now, if the policy follows moving arms."""
         return self.bandit.slate_policy.current_means(self.bandit, self.now)
+
+    @cached_property
+    def long_run(self) -> list[float | None] | None:
+        """Moving arms' means, corrected for their having been played while they were good."""
+        policy = self.bandit.slate_policy
+        return policy.long_run_means(self.bandit) if isinstance(policy, MovingArms) else None
 
     @cached_property
     def strata(self) -> Strata:
@@ -78,7 +85,7 @@ class Estimates:
     @cached_property
     def movement(self) -> Movement | None:
         strata = self.strata
-        return movement(strata, self._variances * self.dependence) if strata.shape[1] > 1 else None
+        return movement(strata, self.variances * self.dependence) if strata.shape[1] > 1 else None
 
     @cached_property
     def adjusted(self) -> Floats:
@@ -94,7 +101,7 @@ class Estimates:
             shifts[self._rows] = fit - strata.means[self._rows]
         if shifts.any() and self.movement is None:
             # While the base rate seems steady, a shift that chance explains is only noise.
-            noise = self._variances * self.dependence * self._unmatched
+            noise = self.variances * self.dependence * self._unmatched
             shifts *= 1 - 1 / max(float(ratio(shifts * shifts, noise).max()), 1.0)
         plain = samples.means if self.model.slots is None else sign * strata.means
         adjusted = np.where(self._covered > 0, plain + sign * self._covered * shifts, samples.means)
@@ -130,7 +137,7 @@ class Estimates:
         return np.asarray(counts / (1 + counts * ratio(doubt, unit)))
 
     @cached_property
-    def _variances(self) -> Floats:
+    def variances(self) -> Floats:
         """Of a total, for each unit of exposure."""
         strata, spread = self.strata, self.spread
         seen = ratio(strata.exposures, spread.counts)

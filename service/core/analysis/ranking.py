@@ -32,7 +32,7 @@ def stand_ins(bandit: Bandit, now: int = 0) -> list[int]:
         return rank(estimates)
     means, known = estimates.samples.means, _adjustments.get(bandit)
     if known is None or bandit.observations > known[0] or len(known[1]) != len(means):
-        until = bandit.observations + _STALE_AFTER * bandit.faded_observations
+        until = bandit.observations + _STALE_AFTER * float(estimates.samples.counts.sum())
         known = _adjustments[bandit] = until, estimates.adjusted - means
     return _well_played_first(bandit, (means + known[1]).tolist())
 

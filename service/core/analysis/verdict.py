@@ -63,6 +63,9 @@ class Assessment(Review):
     def is_clear(self) -> bool:
         """Much cheaper than `verdict` while the answer is no."""
         observed = self.estimates.samples.lifetime_counts[self.leaders].all()
+        # Arms that slow down under load have no mean of their own, by which one could be best.
+        if self.estimates.current is not None and self.estimates.long_run is None:
+            return False
         return bool(observed) and not self.contenders and not self.undermining
 
     @cached_property
@@ -104,7 +107,7 @@ class Assessment(Review):
         estimates, bandit = self.estimates, self.bandit
         if estimates.current is not None or bandit.observed_arms < bandit.active_arms:
             return False
-        if bandit.faded_observations < _FEWEST_OBSERVATIONS or self.expected_loss is None:
+        if estimates.samples.counts.sum() < _FEWEST_OBSERVATIONS or self.expected_loss is None:
             return False
         rewards = estimates.adjusted[self.leaders]
         if not self.model.is_markov:

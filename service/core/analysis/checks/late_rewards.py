@@ -6,25 +6,17 @@ from itertools import accumulate, zip_longest
 
 from service.core.analysis.review import Finding, Review
 from service.core.statistics.lateness import Late, Lateness
-from service.core.statistics.reporting import Reporting
 
 _FEWEST = 10
-_LARGE_SHARE = 0.05  # Of the rewards that came in time.
+_LARGE_SHARE = 0.05
 _TO_CATCH = 0.99
 _CHANCE = 2.0  # In standard errors.
 
 
 def late_rewards(review: Review) -> Iterator[Finding]:
-    estimates = review.estimates
-    lateness, reporting = estimates.kept(Lateness).now(), estimates.kept(Reporting).arms
-    counts, lifetime_counts = estimates.samples.counts, estimates.samples.lifetime_counts
-    arms = [
-        arm
-        for arm, late in sorted(lateness.items(), key=lambda item: -item[1].count)
-        if review.bandit.arms[arm].usage.active
-        and late.count >= _FEWEST
-        and late.count * lifetime_counts[arm] >= _LARGE_SHARE * reporting[arm].reports * counts[arm]
-    ]
+    lateness = review.estimates.kept(Lateness).now()
+    most_first = sorted(lateness, key=lambda arm: -lateness[arm].count)
+    arms = [arm for arm in most_first if _matters(review, arm, lateness[arm])]
     if not arms:
         return
     delays = zip_longest(*(lateness[arm].delays for arm in arms), fillvalue=0.0)
@@ -38,6 +30,15 @@ def late_rewards(review: Review) -> Iterator[Finding]:
         f"`reward_window` of {2**bucket} seconds would have caught {caught[bucket]:,.0f} of them.",
         decides,
     )
+
+
+def _matters(review: Review, arm: int, late: Late) -> bool:
+    """Whether the late rewards are worth a good part of what came in time, beyond the default."""
+    samples, default = review.estimates.samples, review.setting.default_score
+    if late.count < _FEWEST or not review.bandit.arms[arm].usage.active:
+        return False
+    in_time = float(samples.counts[arm] * (samples.means[arm] - default))
+    return abs(late.total - late.count * default) > _LARGE_SHARE * abs(in_time)
 
 
 def _could_decide(review: Review, lateness: dict[int, Late]) -> bool:

@@ -1,0 +1,154 @@
+"""What the checks say of faulty traffic, and whether they keep the verdict open."""
+
+import numpy as np
+import pytest
+
+from service.core.analysis.intervals import plain_intervals
+from service.core.analysis.review import Setting
+from service.core.families.iid import Exponential, Gaussian, Poisson
+from service.core.model import Model
+from service.core.observation import Arrival, Observation
+from tests.support.verdicts import AMOUNT, COIN, POLICIES, Run, names
+
+OVERDISPERSED = {
+    "sigma too small": (Gaussian(1), 100, lambda random: random.normal(100, 30)),
+    "lumpy counts": (Poisson(), 10, lambda random: 100 * (random.random() < 0.1)),
+    "long-tailed counts": (Poisson(), 50, lambda random: random.negative_binomial(0.3, 0.3 / 50.3)),
+    "long-tailed times": (Exponential(), 1, lambda random: random.gamma(0.15, 1 / 0.15)),
+}
+
+
+def text_of(assessment, name):
+    (text,) = (finding.text for finding in assessment.findings if finding.name == name)
+    return text
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("kind", OVERDISPERSED)
+def test_rewards_that_vary_more_than_their_family_widen_intervals(kind, policy):
+    family, mean, draw = OVERDISPERSED[kind]
+    run = Run(Model(family), policy=policy)
+    for _ in range(6):
+        assessment = run.play(100, lambda arm: draw(run.random), 10).assess()
+        assert not assessment.is_clear
+    assert "overdispersed" in names(assessment)
+    assert all(low < mean < high for low, high in plain_intervals(assessment.estimates))
+
+
+def test_overdispersed_arms_can_still_have_a_clear_winner():
+    run = Run(Model(Gaussian(1)))
+    assessment = run.split(1000, lambda arm: run.random.normal(100 + 12 * arm, 30)).assess()
+    assert (assessment.verdict.state, names(assessment)) == ("clear", ["overdispersed"])
+
+
+@pytest.mark.parametrize(
+    ("model", "policy"),
+    [(Model(Gaussian(1)), "default"), (Model(None), "thompson"), (COIN, "default")],
+)
+def test_streaks_are_named_and_make_no_winner(model, policy):
+    run = Run(model, policy=policy)
+    levels = run.random.normal(size=2)
+
+    def value_of(arm):
+        levels[arm] = 0.95 * levels[arm] + run.random.normal(0, (1 - 0.95**2) ** 0.5)
+        return levels[arm] > 0 if model is COIN else levels[arm]
+
+    for _ in range(8):
+        assessment = run.play(100, value_of, 10).assess()
+        assert not assessment.is_clear
+    assert names(assessment) == ["streaks"]
+
+
+@pytest.mark.parametrize("model", [AMOUNT, Model(None), Model(Gaussian(10)), Model(Poisson())])
+@pytest.mark.parametrize("copies", [1, 2])
+def test_a_huge_order_on_the_worse_arm_is_named_and_does_not_win(model, copies):
+    run = Run(model)
+    run.split(1000, lambda arm: run.random.poisson((52, 48)[arm]))
+    run.split(copies, lambda arm: 40_000, (0, 1))
+    assessment = run.split(200, lambda arm: run.random.poisson((52, 48)[arm])).assess()
+    assert assessment.verdict.state == "open"
+    text = text_of(assessment, "outlier")
+    assert "40,000" in text
+    assert "`cap`" in text
+    assert f"(round {1000 + copies})" in text
+
+
+def test_an_outlier_that_cannot_change_the_lead_is_only_named():
+    run = Run(AMOUNT)
+    run.split(2000, lambda arm: run.random.poisson((60, 40)[arm]))
+    assessment = run.split(1, lambda arm: 500, (1, 0)).assess()
+    assert (assessment.verdict.state, names(assessment)) == ("clear", ["outlier"])
+
+
+def test_a_capped_or_ordinary_order_is_no_outlier():
+    run = Run(Model(None, amounts=True, cap=300))
+    run.split(3000, lambda arm: (run.random.random() < 0.1) * run.random.lognormal(3.2, 1.2))
+    assert names(run.split(1, lambda arm: 40_000).assess()) == []
+
+
+def visit(run, arm, values):
+    """One subject's plays of that arm."""
+    for plays, value in enumerate(values):
+        decision = run.bandit.serve([arm])
+        round_, (play,), earlier = (
+            decision.round,
+            decision.play_numbers,
+            (plays, sum(values[:plays])),
+        )
+        run.bandit.arrived(arm, Arrival(round_, play, "reported", 0, 0, value))
+        run.bandit.observe(arm, Observation(round_, play, value, value, 0, earlier))
+        yield
+
+
+@pytest.mark.parametrize(("arm", "value"), [(0, 0), (1, 1)])
+def test_one_busy_subject_cannot_make_the_worse_arm_clear(arm, value):
+    run = Run()
+    for _ in visit(run, arm, [value] * 3000):
+        run.split(1, run.clicks(0.2, 0.12))
+    assessment = run.assess()
+    assert (assessment.leaders, assessment.verdict.state) == ([1], "open")
+    assert "3,000" in text_of(assessment, "heavy-subject")
+
+
+def test_subjects_who_always_do_the_same_count_once_each():
+    factors = []
+    for visits in (1, 10):
+        run = Run()
+        for subject in range(300):
+            list(visit(run, subject % 2, [int(subject % 3 == 0)] * visits))
+        estimates = run.assess().estimates
+        factors.append(estimates.dependence - estimates.streaks.factors + 1)
+    assert np.array(factors) == pytest.approx(np.array([[1, 1], [10, 10]]), rel=0.03)
+
+
+@pytest.mark.parametrize(("late", "state"), [((3, 225), "open"), ((60, 30), "clear")])
+def test_late_rewards_are_named_with_a_window_that_would_have_caught_them(late, state):
+    run = Run()
+    run.split(4000, run.clicks(0.1, 0.05))
+    for arm, count in enumerate(late):
+        for seconds in np.linspace(70, 200, count):
+            run.bandit.arrived(arm, Arrival(1, 1, "late", 0, int(seconds * 1e6), 1.0))
+    assessment = run.assess(Setting(window=60))
+    assert assessment.verdict.state == state
+    assert "`reward_window` of 256 seconds" in text_of(assessment, "late-rewards")
+
+
+def test_a_policy_that_keeps_playing_poor_arms_is_named_with_the_change_to_make():
+    run = Run(arms=5, policy="default")
+    assessment = run.play(20_000, run.clicks(*np.linspace(0.03, 0.045, 5)), 2000).assess()
+    assert '{"policy": {"name": "thompson"}}' in text_of(assessment, "slow-policy")
+    assert not assessment.undermining
+    run.bandit.set_policy(POLICIES["thompson"](0))
+    assert names(run.assess()) == []
+
+
+@pytest.mark.parametrize("rounds", [200, 6000])
+def test_a_frozen_leader_that_falls_is_beaten(rounds):
+    run, frozen = Run(), Setting(frozen=[0, 1])
+    assert run.split(1000, run.clicks(0.8, 0.5)).assess(frozen).verdict.state == "clear"
+    assert run.split(1000, run.clicks(0.8), (1, 0)).assess(frozen).verdict.state == "clear"
+    assessment = run.split(rounds, run.clicks(0), (1, 0)).assess(frozen)
+    assert (assessment.verdict.state, names(assessment)) == ("open", ["leader-beaten"])
+    assert "Resume" in assessment.verdict.text
+    resumed = run.split(1000, run.clicks(0, 0.5), (0, 1)).assess()
+    assert resumed.verdict.state == "open"
