@@ -10,6 +10,7 @@ from service.core.model import Model
 from service.core.observation import NO_STATE, Arrival, Neighbours, Observation, ObservationOrder
 from service.core.policies.base import Choice, Request, Slate, SlatePolicy
 from service.core.policies.klucb import KLUCB
+from service.core.policies.load_aware.policy import LoadAware
 from service.core.policies.restless.policy import Restless
 from service.core.policies.round_robin import RoundRobinKLUCB
 from service.core.policies.thompson.policy import Thompson
@@ -45,6 +46,7 @@ __all__ = [
     "Gaussian",
     "InvalidModel",
     "Layout",
+    "LoadAware",
     "MarkovFamily",
     "Model",
     "Neighbours",

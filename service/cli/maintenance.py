@@ -21,13 +21,13 @@ _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 def verify(keys: Keys = None) -> None:
     """Recompute the statistics from the log, and report any difference. Safe on a live service."""
     from service.cli.configured import configured
-    from service.store import connecting, queries, upkeep
+    from service.store import connecting, queries, recounting
 
     with configured() as (_, database):
         connecting.check_schema(database)
         consistent = True
         for key in keys or queries.keys(database):
-            differences = upkeep.verify(database, key)
+            differences = recounting.verify(database, key)
             consistent &= not differences
             for line in differences or ["the statistics match the log"]:
                 typer.echo(f"{key}: {line}")
@@ -47,7 +47,7 @@ def prune(
 ) -> None:
     """Drop old log rows and idempotency keys. What was learned and open windows stay."""
     from service.cli.configured import configured
-    from service.store import connecting, queries, upkeep
+    from service.store import connecting, pruning, queries
     from service.store.errors import DatabaseInUse
 
     seconds = _seconds(older_than)
@@ -62,7 +62,7 @@ def prune(
                 raise
             admin_key = key or next(iter(config.admin_keys), None)
             return _prune_through(error.server_url, admin_key, keys, seconds, direct=True)
-        prune_some = partial(upkeep.prune_some, database, older_than_seconds=seconds)
+        prune_some = partial(pruning.prune_some, database, older_than_seconds=seconds)
         return _prune_each(keys or queries.keys(database), prune_some)
 
 

@@ -1,7 +1,7 @@
 """K arms and the policy that chooses among them."""
 
 from collections import defaultdict
-from collections.abc import Set
+from collections.abc import Iterable, Sequence, Set
 from copy import copy
 from typing import Protocol, cast
 
@@ -12,8 +12,10 @@ from service.core.errors import InvalidModel
 from service.core.model import Model
 from service.core.observation import NO_STATE, Arrival, Observation, ObservedRuns
 from service.core.policies.base import Choice, Request, SlatePolicy
+from service.core.policies.shares import Shares
 from service.core.policies.warm_up import NewArmsInTurn, WarmUp
 from service.core.state import Changes, ShareBounds
+from service.core.statistics.base import Statistic
 
 __all__ = ["NOBODY", "Bandit", "Decision", "Policy"]
 
@@ -62,11 +64,14 @@ class Bandit(Counts):
         half_life: float | None = None,
         *,
         seed: int = 0,
+        statistics: Iterable[type[Statistic]] = (),
     ) -> None:
         if not 1 <= plays <= arms:
             raise InvalidModel(f"plays must be from 1 to the number of arms, {arms}")
         super().__init__(model, arms, plays, Decay(half_life), seed)
         self._rewarded: defaultdict[int, ObservedRuns] = defaultdict(ObservedRuns)
+        for kind in statistics:
+            self.statistic(kind)
         self.set_policy(policy)
 
     @property
@@ -109,6 +114,18 @@ class Bandit(Counts):
         challenger = self.queue.take_turn(excluded)
         slate = self._wrapped.select(Request(self, challenger, excluded, context, now, subject))
         return self.record(slate, challenger, excluded, now, deadline)
+
+    def propensities(
+        self,
+        arms: Sequence[int],
+        excluded: Set[int] = NOBODY,
+        context: Context | None = None,
+        now: int = 0,
+        subject: str | None = None,
+    ) -> list[float] | None:
+        """The probability with which `decide` would put each arm in that slot, if it is known."""
+        request = Request(self, arms[0], excluded, context, now, subject)
+        return self._wrapped.propensities(request, arms)
 
     def serve(self, chosen: list[int]) -> Decision:
         """Plays one round with arms that the policy did not choose, and uses up no turn."""
@@ -158,3 +175,5 @@ class Bandit(Counts):
     def _wrap(self) -> None:
         policy = self.slate_policy
         self._wrapped = WarmUp(NewArmsInTurn(policy)) if policy.needs_warm_up else policy
+        if self.shares is not None and not policy.keeps_shares:
+            self._wrapped = Shares(self._wrapped)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Set
-from dataclasses import astuple
 from typing import Any, cast
 
 from service.core.arm import Arm, Evidence, Usage
@@ -15,7 +14,7 @@ from service.core.state import BanditState, Kept
 from service.core.statistics.base import Statistic
 from service.core.statistics.evidence import Evidences
 
-_EVENTS = ("served", "arrived", "learn", "remember", "arms_added")
+_EVENTS = ("served", "arrived", "learn", "remember", "arms_added", "erased")
 
 
 class Counts(BanditState):
@@ -62,8 +61,9 @@ class Counts(BanditState):
             ours = self.arms[position].usage
             if ours.active and ours.ticket != usage.ticket:
                 had_a_turn.add(position)
-            ours.ticket, _, ours.plays, ours.missed, *faded = astuple(usage)
-            ours.faded_plays, ours.faded_missed, ours.faded_as_of = faded
+            ours.ticket, ours.plays, ours.missed = usage.ticket, usage.plays, usage.missed
+            ours.faded_plays, ours.faded_missed = usage.faded_plays, usage.faded_missed
+            ours.faded_as_of = usage.faded_as_of
             self.journal.mark(position)
         self.queue.requeue(had_a_turn)
 
@@ -105,7 +105,8 @@ class Counts(BanditState):
             deadline,
         )
         for statistic in self._hear_served:
-            statistic.served(decision)
+            if round_ > statistic.since:
+                statistic.served(decision)
         return decision
 
     def arrived(self, position: int, arrival: Arrival) -> None:
@@ -128,7 +129,7 @@ class Counts(BanditState):
             raise ValueError("a reward that arrives out of order needs its neighbours")
         self.journal.mark(position)
         for statistic in self._hear_learn:
-            if round_ > statistic.since or not statistic.since:
+            if round_ > statistic.since:
                 statistic.learn(position, observation, neighbours)
 
     def remember(self, position: int, state: int, value: float, previous_state: int) -> None:
@@ -140,7 +141,12 @@ class Counts(BanditState):
         self.journal.trim()
         observation = Observation(self.round, usage.plays, state, value)
         for statistic in self._hearing["remember"]:
-            statistic.remember(position, observation, previous_state)
+            if self.round > statistic.since:
+                statistic.remember(position, observation, previous_state)
+
+    def erased(self) -> None:
+        for statistic in self._hearing["erased"]:
+            statistic.erased()
 
     def add_arms(self, count: int) -> None:
         first_ticket = self.queue.next_ticket

@@ -48,11 +48,11 @@ _ROUND = attrgetter("round")
 class ObservationOrder:
     """One arm's observations in round order, for placing rewards that arrive out of it."""
 
-    _observations: list[Observation] = field(default_factory=list)
+    observations: list[Observation] = field(default_factory=list)
 
     def insert(self, observation: Observation) -> Neighbours:
         """Adds the observation unless its round is known, and returns those on either side."""
-        known = self._observations
+        known = self.observations
         if known and known[-1].round < observation.round:
             known.append(observation)
             return known[-2], None

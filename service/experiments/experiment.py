@@ -1,134 +1,142 @@
 """An experiment in memory: its settings, its counters and its bandit."""
 
-import secrets
-from collections.abc import Sequence
+from collections import Counter
 from dataclasses import dataclass, field
-from hashlib import blake2b
 from typing import Self
+
+import numpy as np
 
 from service.core.analysis.lift import Group
 from service.core.bandit import Bandit, Policy
+from service.core.families.base import Floats
+from service.core.statistics.base import KINDS, Statistic
+from service.core.statistics.in_flight import InFlight
 from service.core.statistics.recency import Recency
-from service.experiments.outcomes import Outcomes
-from service.experiments.records import DecisionRecord
-from service.experiments.refusals import refuse_faults
-from service.experiments.schemas.definition import Definition
-from service.experiments.schemas.policies import PolicySpec
-from service.experiments.schemas.requests import Status
+from service.core.statistics.reported import report_statistics
+from service.core.statistics.reporting import Reporting
+from service.core.statistics.sample_counts import SampleCounts
+from service.core.subject_draws import SubjectDraws
+from service.experiments.catalogue import Catalogue
+from service.experiments.edges import Edges
+from service.experiments.records import SECOND, HistoryRecord
+from service.experiments.schemas.policies import ThompsonSpec
+from service.experiments.settings import Settings
+from service.experiments.windows import Windows
 
+__all__ = ["CLOCK_TOLERANCE", "Catalogue", "Experiment", "Progress", "Settings"]
 
-@dataclass(slots=True)
-class Settings:
-    """What changes only when an operator acts. `definition` stays as it was created."""
-
-    definition: Definition
-    secret: str
-    created_at: int
-    model_warnings: list[str]
-    policy: PolicySpec
-    policy_arms: int  # Active arms when the policy was set.
-    arm_names: list[str]
-    description: str | None
-    status: Status = "running"
-    retired: set[int] = field(default_factory=set)
-    frozen_order: list[int] = field(default_factory=list)
-
-    @classmethod
-    def new(cls, definition: Definition) -> Self:
-        """Checks the definition. The store sets `created_at`."""
-        family = definition.check().family
-        return cls(
-            definition=definition.with_defaults(),
-            secret=secrets.token_hex(16),
-            created_at=0,
-            model_warnings=list(family.warnings) if family else [],
-            policy=definition.checked_policy(definition.policy, len(definition.arms)),
-            policy_arms=len(definition.arms),
-            arm_names=list(definition.arms),
-            description=definition.description,
-        )
+CLOCK_TOLERANCE = SECOND
+"""A clock that runs back by less is waited for. One that runs back by more was set."""
 
 
 @dataclass(slots=True)
 class Progress:
     """The experiment's own counters, beside the bandit's."""
 
-    clock: int = 0  # Never runs backwards, so deadlines are in round order.
-    settled_round: int = 0  # Windows are closed up to here.
-    next_deadline: int | None = None
+    clock: int = 0  # The time of the last write.
     pruned_round: int = 0
     imported: int = 0
     late: int = 0
     defaulted: int = 0
+    unmatched_events: int = 0
+    changes: int = 0
+    allocation_version: int = 0
+    largest_entry: int = 0  # The most bytes of context and exclusions that a decision has had.
+    last_decision_at: int | None = None
+    last_reward_at: int | None = None
+    # The policy's and the holdout's, in the user's units.
     groups: tuple[Group, Group] = field(default_factory=lambda: (Group(), Group()))
+    windows: Windows = field(default_factory=Windows)
+    waiting_events: Counter[int] = field(default_factory=Counter)  # By when they expire.
 
-
-@dataclass(slots=True)
-class Reporting:
-    """How one arm's rewards have been arriving, to spot new ones quickly and to notice silence."""
-
-    reports: int = 0
-    newest_play: int = 0
-    usual_delay: float = 0.0  # In the arm's own plays: the longest of late.
-
-
-class Catalogue:
-    """Turns positions and rounds into the names and ids that clients use, and back."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.definition = definition = settings.definition
-        self.outcomes = Outcomes(definition.model)
-        self.default_outcome = definition.default_outcome()
-        self._secret = bytes.fromhex(settings.secret)
-        self._id_prefix = self.digest("decision ids")[:12]
-        self.index_names()
-
-    def index_names(self) -> None:
-        self.positions = {name: index for index, name in enumerate(self.settings.arm_names)}
-
-    def positions_of(self, names: Sequence[str], pointer: str) -> list[int]:
-        faults = [
-            (f"{pointer}/{index}", f"the experiment has no arm {name!r}")
-            for index, name in enumerate(names)
-            if name not in self.positions
-        ]
-        if faults:
-            raise refuse_faults(faults)
-        return [self.positions[name] for name in names]
-
-    def digest(self, text: str) -> str:
-        """A hash that only this experiment can make."""
-        return blake2b(text.encode(), key=self._secret, digest_size=16).hexdigest()
-
-    def decision_id(self, decision: DecisionRecord) -> str:
-        # The time tells apart two decisions of one round, either side of a restored backup.
-        return f"{self._id_prefix}-{decision.round}-{decision.created_at & 0xFFFFF:x}"
-
-    def round_of(self, decision_id: str) -> int:
-        """The round that an id names, or 0 if it is not one of this experiment's."""
-        prefix, _, rest = decision_id.partition("-")
-        digits = rest.partition("-")[0]
-        is_ours = prefix == self._id_prefix and digits.isdecimal() and len(digits) < 19
-        return int(digits) if is_ours else 0
+    def next_deadline(self) -> int | None:
+        """When a window or an event's wait next ends."""
+        ends = [*self.waiting_events, *(stretch.due_at for stretch in self.windows.stretches)]
+        return min(ends, default=None)
 
 
 class Experiment(Catalogue):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         definition = self.definition
+        model = definition.build_model()
         self.progress = Progress()
-        self.bandit = Bandit(
-            definition.model.build(),
+        self.allocation_check = 0, 0.0  # When this process last weighed the arms, and on how much.
+        self.subject_draws = SubjectDraws(self.digest("allocation salt"))
+        self.tracks_subjects = definition.unit == "subject" or bool(definition.sticky_seconds)
+        self._seed = int(self.digest("seed")[:16], 16)
+        self.bandit = bandit = Bandit(
+            model,
             self.build_policy(),
             len(settings.arm_names),
             definition.plays,
             definition.half_life_rounds,
+            seed=getattr(settings.policy, "seed", None) or self._seed,
+            # Recency is kept under every policy, so that a change to restless has a past.
+            statistics=(Recency, Edges, SampleCounts, *report_statistics(model)),
         )
-        self.bandit.statistic(Recency)
-        self.bandit.warm_up_rounds = len(definition.arms)
-        self.reporting = [Reporting() for _ in settings.arm_names]
+        bandit.warm_up_rounds = len(definition.arms)
+        bandit.arm_features = settings.arm_features
+        if settings.retired:
+            bandit.set_active(settings.retired, False)
+        self.reporting = bandit.statistic(Reporting).arms
+        for name, (_, since) in settings.options.statistics.items():
+            if name in KINDS:
+                bandit.statistic(KINDS[name]).since = since
+        self.apply_options()
+
+    @classmethod
+    def new(cls, settings: Settings) -> Self:
+        experiment = cls(settings)
+        for statistic in experiment.unstored_statistics():
+            experiment.store_statistic(statistic)
+        return experiment
 
     def build_policy(self) -> Policy:
-        seed = int(self.digest("seed")[:16], 16)
-        return self.settings.policy.build(self.settings.policy_arms, seed)
+        spec, arms = self.settings.policy, self.settings.policy_arms
+        if isinstance(spec, ThompsonSpec):
+            return spec.build(arms, self._seed, self.definition.propensities)
+        return spec.build(arms, self._seed)
+
+    def apply_options(self) -> None:
+        """Call it after the options or the arms have changed."""
+        options = self.settings.options
+        self.bandit.set_shares(options.shares)
+        seconds, limits = options.window_seconds, options.max_pending
+        self.window = None if seconds is None else round(seconds * SECOND)
+        self.pending_limits: float | Floats | None = None if isinstance(limits, dict) else limits
+        if isinstance(limits, dict):
+            names = self.settings.arm_names
+            self.pending_limits = np.array([limits.get(name, np.inf) for name in names])
+        if limits is not None:
+            self.bandit.statistic(InFlight)
+
+    def unstored_statistics(self) -> list[Statistic]:
+        """Those that it needs, and that the database does not hold in their present version."""
+        stored = self.settings.options.statistics
+        return [
+            statistic
+            for statistic in self.bandit.statistics.values()
+            if stored.get(statistic.name, (0, 0))[0] != statistic.version
+        ]
+
+    def store_statistic(self, statistic: Statistic, since: int = -1) -> None:
+        statistic.since = since
+        self.settings.options.statistics[statistic.name] = statistic.version, since
+
+    def training_time(self) -> int | None:
+        """When a replica may next begin to train its policy's model."""
+        return None
+
+    def remember(self, record: HistoryRecord) -> None:
+        score = self.outcomes.score(record.state, record.value)
+        self.bandit.remember(record.arm, record.state, score, record.previous_state)
+        self.progress.imported += 1
+
+    def advance_clock(self, now: int) -> int:
+        """The time to act by, given what the database's clock says."""
+        progress = self.progress
+        if now < progress.clock - CLOCK_TOLERANCE:
+            progress.windows.clock_set_back(now)
+            return now
+        return max(now, progress.clock)

@@ -1,13 +1,15 @@
 """Between the states and values that clients name and the numbers that a bandit learns from."""
 
+import math
+from bisect import bisect_left
 from typing import Any
 
 from service.core.errors import InvalidModel
 from service.core.observation import NO_STATE
-from service.experiments.schemas.models import BernoulliModel, MarkovModel, ModelSpec
+from service.experiments.schemas.models import BernoulliModel, Goal, MarkovModel, ModelSpec
 
 Outcome = tuple[int, float | None]
-"""A state's position and its reward."""
+"""A state's position, and the value as the user gave it or else the state's reward."""
 
 SKIPPED: Outcome = (NO_STATE, None)
 
@@ -23,20 +25,30 @@ class BadOutcome(Exception):
 
 
 class Outcomes:
-    def __init__(self, model: ModelSpec) -> None:
+    def __init__(self, model: ModelSpec, goal: Goal = "maximize") -> None:
         self._model = model
         states = model.states if isinstance(model, MarkovModel) else []
         self._names = [state.name for state in states]
         self._by_name = {state.name: (index, state.reward) for index, state in enumerate(states)}
+        limits = [math.inf if state.up_to is None else state.up_to for state in states]
+        self._by_limit = sorted(range(len(states)), key=limits.__getitem__)
+        self._limits = sorted(limits) if min(limits, default=math.inf) < math.inf else []
+        self._sign = -1.0 if goal == "minimize" else 1.0
+        self._scores = [self._sign * state.reward + 0.0 for state in states]
+        self._cap: float = getattr(model, "cap", None) or math.inf
+
+    def score(self, state: int, value: float) -> float:
+        """What the bandit learns from an outcome, as `Model.score` has it."""
+        if self._scores:
+            return self._scores[state]
+        return self._sign * (value if value < self._cap else self._cap) + 0.0
 
     def read(self, state: str | None, value: float | None) -> tuple[int, float]:
         if value is None and state in self._by_name:
             return self._by_name[state]
         model = self._model
         if isinstance(model, MarkovModel):
-            if value is not None:
-                raise BadOutcome("value", "a Markov model takes `state`, not `value`")
-            return self.read_state(state, "state")
+            return self.read_state(state, "state") if value is None else self._level(state, value)
         if state is not None:
             raise BadOutcome("state", f"the {model.family} family takes `value`, not `state`")
         if value is None:
@@ -47,6 +59,22 @@ class Outcomes:
             return model.state_of(value), float(value)
         except InvalidModel as error:
             raise BadOutcome("value", str(error)) from None
+
+    def read_event(self, value: float) -> float:
+        """A Bernoulli reward is 1 after any event, so there the value is free."""
+        return 1.0 if isinstance(self._model, BernoulliModel) else self.read(None, value)[1]
+
+    def of_events(self, total: float) -> Outcome:
+        return (1, 1.0) if isinstance(self._model, BernoulliModel) else (NO_STATE, total)
+
+    def _level(self, state: str | None, value: float) -> tuple[int, float]:
+        if not self._limits:
+            raise BadOutcome(
+                "value", "a Markov model takes `state`, not `value`, unless its states have `up_to`"
+            )
+        if state is not None or isinstance(value, bool):
+            raise BadOutcome("value", "give either a `state`, or a number as the `value`")
+        return self._by_limit[bisect_left(self._limits, value)], float(value)
 
     def read_state(self, state: str | None, field: str) -> tuple[int, float]:
         if state in self._by_name:

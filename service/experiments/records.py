@@ -1,15 +1,19 @@
 """The rows of an experiment's log. Times are microseconds since 1970, by the database's clock."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from service.core.observation import Observation
+import numpy as np
+import orjson
+
+from service.core.decision import Source
 from service.experiments.outcomes import Outcome
 
 SECOND = 1_000_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 
 Play = tuple[int, int]
 """An arm's position and a round."""
@@ -21,6 +25,28 @@ def timestamp(microseconds: int) -> str:
     return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
+def microseconds_of(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+@lru_cache(maxsize=16)
+def pack_arms(arms: frozenset[int]) -> str:
+    """A JSON list or, where that is shorter, a mask of bits in hexadecimal."""
+    if len(arms) * 20 < max(arms):
+        return orjson.dumps(sorted(arms)).decode()
+    flags = np.zeros(max(arms) + 1, dtype=bool)
+    flags[list(arms)] = True
+    return np.packbits(flags).tobytes().hex()
+
+
+@lru_cache(maxsize=16)
+def unpack_arms(text: str | None) -> frozenset[int]:
+    if text is None or text.startswith("["):
+        return frozenset(orjson.loads(text or "[]"))
+    flags = np.unpackbits(np.frombuffer(bytes.fromhex(text), np.uint8))
+    return frozenset(np.flatnonzero(flags).tolist())
+
+
 class DecisionRecord(NamedTuple):
     round: int
     created_at: int
@@ -29,10 +55,12 @@ class DecisionRecord(NamedTuple):
     play_numbers: list[int]
     explored: bool  # The challenger took the last slot.
     holdout: bool
-    subject: str | None
-
-    def is_overdue(self, now: int) -> bool:
-        return self.deadline is not None and now > self.deadline
+    subject: str | None  # A hash.
+    source: Source | None  # Schema 0001 did not keep it.
+    excluded: str | None  # See `pack_arms`.
+    propensities: list[float] | None
+    version: int | None  # Of the model or allocation that it was drawn from.
+    client_id: str | None  # Of a local decision.
 
 
 class RewardRecord(NamedTuple):
@@ -48,10 +76,6 @@ class RewardRecord(NamedTuple):
     @property
     def outcome(self) -> Outcome:
         return self.state, self.value
-
-    def observation(self) -> Observation:
-        assert self.value is not None
-        return Observation(self.round, self.play, self.state, self.value)
 
 
 class HistoryRecord(NamedTuple):
@@ -73,6 +97,39 @@ class AnswerRecord(NamedTuple):
     created_at: int
 
 
+class AllocationRecord(NamedTuple):
+    """What clients decide from, as it was published."""
+
+    version: int
+    created_at: int
+    document: str
+
+
+ChangeKind = Literal[
+    "status",
+    "policy",
+    "shares",
+    "max_pending",
+    "reward_window",
+    "arms_added",
+    "arms_retired",
+    "arms_restored",
+]
+
+
+class ChangeRecord(NamedTuple):
+    """An operator's change, made after that round.
+
+    An `upgrade` is no one's change: it holds the turns that schema 0001 left out of its log.
+    """
+
+    number: int
+    round: int
+    created_at: int
+    kind: ChangeKind | Literal["upgrade"]
+    detail: dict[str, Any]
+
+
 class Snapshot(NamedTuple):
     """Every arm's plays and mean at one point of the timeline."""
 
@@ -83,12 +140,27 @@ class Snapshot(NamedTuple):
     means: list[float | None]
 
 
+class WaitingEvent(NamedTuple):
+    """Events that came while their subject had no open window, and may yet get one."""
+
+    at: int
+    expires_at: int
+    value: float
+    events: int
+    is_late: bool
+
+
 @dataclass(slots=True)
 class Subject:
-    """A returning visitor: the arms promised to it, then any stand-ins, and what it has earned."""
+    """A visitor: the arms promised to it, then any stand-ins, and what it has earned."""
 
     hash: str
-    arms: list[int]
+    arms: list[int] = field(default_factory=list)
     sticky_until: int = 0
     closed_plays: int = 0
     reward: float = 0.0
+    needed_until: int = 0  # Pruning spares it until then.
+    round: int = 0  # Of its latest decision, where decisions keep track of subjects.
+    propensities: list[float] | None = None  # Of the promised arms.
+    by_arm: dict[int, tuple[int, float]] = field(default_factory=dict)  # Plays learned, and score.
+    waiting: list[WaitingEvent] = field(default_factory=list)

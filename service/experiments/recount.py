@@ -1,17 +1,17 @@
-"""Recomputing an experiment's statistics from its log, to verify them or to prune the log."""
+"""Playing an experiment's log again: to verify its statistics, to prune, or to count new ones."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import sys
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from service.core.arm import Arm
-from service.core.bandit import Bandit
-from service.core.observation import Observation
-from service.core.statistics.reward_stats import RewardStats
-from service.experiments.experiment import Experiment
-from service.experiments.records import DecisionRecord, HistoryRecord
-from service.experiments.reporting.views import LogPage
+from service.core.decision import OUTSIDE_TURNS, Slate
+from service.core.statistics.base import Statistic
+from service.experiments.commands.learning import arrive, learn
+from service.experiments.commands.unit_of_work import UnitOfWork
+from service.experiments.experiment import Experiment, Settings
+from service.experiments.log_page import LogPage
+from service.experiments.records import ChangeRecord, DecisionRecord, HistoryRecord, unpack_arms
 
 
 @dataclass(slots=True)
@@ -22,106 +22,134 @@ class Totals:
     defaulted: int = 0
     closed_plays: list[int] = field(default_factory=lambda: [0, 0])
     reward: list[float] = field(default_factory=lambda: [0.0, 0.0])
+    turns: int = 0
+    faded_turns: float = 0.0
+    changes: int = -1  # The number of the last one that it includes.
 
 
 class Recount:
-    """Plays a log, in order, into `experiment`, which starts as the pruned rows left it."""
+    """Its `experiment` has the arms that `totals` reaches. Load the pruned sums into that, and
+    then add the rest of the log in order.
+    """
 
-    def __init__(self, experiment: Experiment, totals: Totals) -> None:
-        self.experiment = experiment
-        self.totals = totals
+    def __init__(self, settings: Settings, changes: list[ChangeRecord], totals: Totals) -> None:
+        self._positions = {name: arm for arm, name in enumerate(settings.arm_names)}
+        added = sum(len(each.detail["arms"]) for each in changes if each.kind == "arms_added")
+        names = settings.arm_names[: len(settings.arm_names) - added]
+        self.experiment = Experiment(replace(settings, arm_names=names, retired=set()))
         self.gaps: list[str] = []
+        self.touched: set[int] = set()  # Arms whose usage has changed.
+        self._changes = deque(changes)
+        self._scratch = UnitOfWork(0)
+        while self._changes and self._changes[0].number <= totals.changes:
+            self._enact(self._changes.popleft())
+        self.touched.clear()
+        for statistic in self.experiment.bandit.statistics.values():
+            statistic.changed.clear()
+        progress = self.experiment.progress
+        progress.imported, progress.defaulted = totals.imported, totals.defaulted
+        progress.changes = totals.changes
+        for group, plays, reward in zip(
+            progress.groups, totals.closed_plays, totals.reward, strict=True
+        ):
+            group.plays, group.reward = plays, reward
+
+    def totals(self) -> Totals:
+        bandit, progress = self.experiment.bandit, self.experiment.progress
+        return Totals(
+            progress.imported,
+            progress.defaulted,
+            [group.plays for group in progress.groups],
+            [group.reward for group in progress.groups],
+            bandit.turns,
+            bandit.faded_turns,
+            progress.changes,
+        )
+
+    def count_only_what_is_compared(self) -> None:
+        """Spares the work of the statistics that offer no figures."""
+        for statistic in self.experiment.bandit.statistics.values():
+            if type(statistic).figures is Statistic.figures:
+                statistic.since = sys.maxsize
+
+    def add_all(self, entries: Iterable[HistoryRecord | tuple[LogPage, DecisionRecord]]) -> None:
+        for entry in entries:
+            if isinstance(entry, HistoryRecord):
+                self.add_history(entry)
+            else:
+                self.add_decision(*entry)
+        self._enact_changes_so_far()
 
     def add_history(self, record: HistoryRecord) -> None:
-        self.experiment.bandit.remember(
-            record.arm, record.state, record.value, record.previous_state
-        )
-        self.totals.imported += 1
+        self._enact_changes_so_far()
+        self.experiment.remember(record)
+        self.touched.add(record.arm)
 
     def add_decision(self, page: LogPage, decision: DecisionRecord) -> None:
-        bandit, totals = self.experiment.bandit, self.totals
+        experiment, bandit = self.experiment, self.experiment.bandit
         if decision.round != bandit.round + 1:
             self.gaps.append(f"the log lacks rounds {bandit.round + 1} to {decision.round - 1}")
             bandit.round = decision.round - 1
-        bandit.serve(decision.arms)
-        is_open = page.is_open(decision)
-        for arm, play in zip(decision.arms, decision.play_numbers, strict=True):
-            status, outcome = page.result(self.experiment, (arm, decision.round))
-            bandit.arms[arm].evidence.skipped += status == "skipped"
-            totals.defaulted += status == "defaulted"
-            if outcome is None or is_open:
-                continue
-            state, value = outcome
-            totals.closed_plays[decision.holdout] += 1
-            if value is not None:
-                totals.reward[decision.holdout] += value
-                bandit.observe(arm, Observation(decision.round, play, state, value))
+        self._enact_changes_so_far()
+        self._serve(decision)
+        for slot, arm in enumerate(decision.arms):
+            play = (arm, decision.round)
+            if (record := page.rewards.get(play)) is not None:
+                arrive(experiment, decision, slot, "reported", record.outcome, record.reported_at)
+            elif (outcome := page.result(experiment, play)[1]) is not None:
+                arrive(experiment, decision, slot, "defaulted", outcome, decision.deadline or 0)
+                experiment.progress.defaulted += 1
+            if (record := page.late.get(play)) is not None:
+                arrive(experiment, decision, slot, "late", record.outcome, record.reported_at)
+        # Subjects can be forgotten or pruned, so a recount does without them.
+        anonymous = decision._replace(subject=None) if decision.subject else decision
+        for slot, outcome in page.closed_plays(experiment, decision):
+            learn(experiment, self._unit(), anonymous, slot, outcome)
 
-    def differences(self, stored: Experiment) -> Iterator[str]:
-        """How the stored statistics differ from those recomputed."""
-        yield from self.gaps
-        bandit, progress = self.experiment.bandit, stored.progress
-        ours: _Figures = {
-            "round": [bandit.round],
-            "imported": [self.totals.imported],
-            "defaulted": [self.totals.defaulted],
-        }
-        theirs: _Figures = {
-            "round": [stored.bandit.round],
-            "imported": [progress.imported],
-            "defaulted": [progress.defaulted],
-        }
-        if stored.definition.holdout is not None:
-            ours["closed plays by group"] = list(self.totals.closed_plays)
-            theirs["closed plays by group"] = [group.plays for group in progress.groups]
-            ours["reward by group"] = self.totals.reward
-            theirs["reward by group"] = [group.reward for group in progress.groups]
-        yield from _compare("", ours, theirs)
-        for name, mine, other in zip(
-            stored.settings.arm_names, bandit.arms, stored.bandit.arms, strict=True
+    def _unit(self) -> UnitOfWork:
+        """In round order a play's one neighbour is its arm's latest, so no row is needed."""
+        unit = self._scratch
+        unit.orders.clear()
+        unit.closed_so_far.clear()
+        return unit
+
+    def _serve(self, decision: DecisionRecord) -> None:
+        bandit, excluded = self.experiment.bandit, unpack_arms(decision.excluded)
+        challenger, source = None, decision.source or "local"
+        if source not in OUTSIDE_TURNS:
+            challenger = bandit.queue.take_turn(excluded)
+            self.touched.update((challenger,), excluded)
+        self.touched.update(decision.arms)
+        slate = Slate(decision.arms, None, decision.propensities, source, decision.version)
+        bandit.record(slate, challenger, excluded, decision.created_at, decision.deadline)
+
+    def _enact_changes_so_far(self) -> None:
+        while self._changes and self._changes[0].round <= self.experiment.bandit.round:
+            self._enact(self._changes.popleft())
+
+    def _enact(self, change: ChangeRecord) -> None:
+        bandit = self.experiment.bandit
+        self.experiment.progress.changes = change.number
+        if change.kind == "upgrade":
+            self._adopt(change)
+        elif change.kind.startswith("arms_"):
+            positions = [self._positions[name] for name in change.detail["arms"]]
+            self.touched.update(positions)
+            if change.kind == "arms_added":
+                bandit.add_arms(len(positions))
+            else:
+                bandit.set_active(positions, change.kind == "arms_restored")
+
+    def _adopt(self, upgrade: ChangeRecord) -> None:
+        """Takes on trust what the log before an upgrade cannot show."""
+        bandit, detail = self.experiment.bandit, upgrade.detail
+        bandit.set_active(range(len(bandit.arms)), True)  # Also fades each arm's usage to now.
+        bandit.turns, bandit.faded_turns = detail["turns"], detail["faded_turns"]
+        for arm, (active, ticket, missed, faded, as_of) in zip(
+            bandit.arms, detail["usage"], strict=True
         ):
-            yield from _compare(
-                f"arm {name!r}: ", _figures(bandit, mine), _figures(stored.bandit, other)
-            )
-
-
-_Figures = dict[str, list[float]]
-
-
-def _figures(bandit: Bandit, arm: Arm) -> _Figures:
-    """An arm's statistics: counts as integers, which must agree exactly, and the rest as floats."""
-    usage, evidence = arm.usage, arm.evidence
-    lifetime, latest = evidence.lifetime, evidence.latest
-    figures: _Figures = {
-        "plays": [usage.plays],
-        "observations": [int(lifetime.count)],
-        "skipped": [evidence.skipped],
-        "total reward and mean": [lifetime.total, lifetime.mean],
-        "state counts": list(map(int, lifetime.state_counts)),
-        "transition counts": list(map(int, lifetime.transitions)),
-        "adjacent transition counts": list(map(int, evidence.adjacent)),
-        "latest round and state": [latest.round, latest.state] if latest else [0, 0],
-    }
-    if bandit.half_life is not None:
-        figures["faded plays"] = [usage.faded_plays * bandit.weight(usage.faded_as_of)]
-        figures["faded evidence"] = _flatten(evidence.weighted)
-    return figures
-
-
-def _flatten(tally: RewardStats) -> list[float]:
-    return [tally.count, tally.mean, tally.as_of, *tally.state_counts, *tally.transitions]
-
-
-def _compare(prefix: str, recomputed: _Figures, stored: _Figures) -> Iterator[str]:
-    for name, ours in recomputed.items():
-        theirs = stored[name]
-        if ours == theirs:
-            continue
-        # Sums of real values round differently when they are added in another order.
-        is_real = len(ours) == len(theirs) and isinstance(ours[0], float)
-        if not (is_real and np.allclose(ours, theirs, rtol=1e-9, atol=1e-9)):
-            yield f"{prefix}{name}: stored {_show(theirs)}, but the log gives {_show(ours)}"
-
-
-def _show(numbers: list[float]) -> str:
-    return ", ".join(map(str, numbers[:16])) + (", …" if len(numbers) > 16 else "")
+            usage = arm.usage
+            usage.active, usage.ticket, usage.missed = active, ticket, missed
+            usage.faded_missed = faded * bandit.decay.weight(as_of, upgrade.round)
+        bandit.reindex()
+        self.touched.update(range(len(bandit.arms)))

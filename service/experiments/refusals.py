@@ -42,6 +42,13 @@ class Refusal(Exception):
         self.faults = faults
 
 
+class RefusalMidway(Refusal):
+    """Found after a command began to change its experiment, which is then read again."""
+
+    def __init__(self, refusal: Refusal) -> None:
+        super().__init__(refusal.cause, refusal.detail, refusal.faults)
+
+
 def refuse_faults(faults: Sequence[Fault], cause: Cause = Cause.INVALID_REQUEST) -> Refusal:
     pointer, detail = faults[0]
     summary = detail if pointer == "#" else f"{pointer.removeprefix('#/')}: {detail}"

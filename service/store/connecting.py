@@ -12,6 +12,7 @@ from service.store.backends.postgres import Postgres
 from service.store.backends.postgres_url import read_url
 from service.store.backends.sqlite import Sqlite
 from service.store.errors import StoreError, reason
+from service.store.recounting import catch_up
 
 _ADVICE = "Set BANDIT_DATABASE_URL to sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME."
 
@@ -34,6 +35,7 @@ def migrate(database: Database) -> None:
     with database.writing() as bulk:
         database.lock_schema(bulk)
         revisions.upgrade(database, bulk)
+    catch_up(database)
 
 
 def check_schema(database: Database) -> None:

@@ -49,9 +49,9 @@ class _Reader:
 
     def plays(self, rounds: range) -> Iterator[list[Row]]:
         while rounds:
-            count = min(len(rounds), log.page_size(self._catalogue.definition.plays))
+            count = min(len(rounds), log.page_size(self._head, self._catalogue.definition.plays))
             with self._reading() as bulk:
-                page = log.read_page(bulk, self._head.id, rounds.start - 1, count)
+                page = log.read_page(bulk, find(bulk, self._head.key), rounds.start - 1, count)
             if len(page.decisions) != count:
                 raise _overtaken()
             yield from sliced(play_rows(self._catalogue, page))

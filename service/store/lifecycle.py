@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Table, delete, insert, select, tuple_, update
 
-from service.experiments.experiment import Experiment, Settings
+from service.experiments.experiment import CLOCK_TOLERANCE, Experiment, Settings
 from service.experiments.refusals import Cause, Refusal, no_such_experiment
 from service.experiments.reporting.views import describe_experiment
 from service.store import tables
@@ -12,6 +12,7 @@ from service.store.backends.bulk import Bulk
 from service.store.backends.database import Database
 from service.store.loading import Loaded, load_settings
 from service.store.tables import experiments
+from service.store.versions import Version, first_version
 from service.store.writes.saving import Changes
 
 ROWS_AT_A_TIME = 5_000
@@ -42,11 +43,18 @@ def create(database: Database, experiment: Experiment) -> dict[str, Any]:
     del counters["id"]
     with database.writing() as bulk:
         settings.created_at = counters["clock"] = database.now(bulk)
-        statement = insert(experiments).values(key=settings.definition.key, **counters)
+        version = Version(first_version(), {})
+        counters["version"] = counters["settings_version"] = version.number
+        statement = insert(experiments).values(
+            key=settings.definition.key,
+            bulk_evaluation=settings.definition.bulk_evaluation,
+            **counters,
+        )
         id_ = bulk.connection.execute(statement.returning(experiments.c.id)).scalar_one()
         database.take_key(bulk, settings.definition.key, id_)
         changes = Changes()
-        changes.add_settings(Loaded(id_, 0, 0, experiment), range(len(settings.arm_names)))
+        loaded = Loaded(id_, version, version.number, experiment)
+        changes.add_settings(loaded, range(len(settings.arm_names)))
         changes.write(bulk)
     return describe_experiment(settings, 0)
 
@@ -59,7 +67,7 @@ def remove(database: Database, key: str) -> None:
             raise no_such_experiment(key)
         id_, _ = locks.held[key]
         retire = update(experiments).where(experiments.c.id == id_)
-        bulk.connection.execute(retire.values(key=None, next_deadline=None))
+        bulk.connection.execute(retire.values(key=None, next_deadline=None, train_at=None))
         database.free_key(bulk, key)
         _purge(bulk, id_)
 
@@ -81,7 +89,9 @@ def purge(database: Database) -> bool:
 def needing_attention(database: Database) -> list[str | None]:
     """The keys of experiments with windows to close, and None for each one to purge."""
     with database.reading() as bulk:
-        due = (experiments.c.next_deadline < database.now(bulk)) | experiments.c.key.is_(None)
+        now, deadline = database.now(bulk), experiments.c.next_deadline
+        clock_set_back = deadline.is_not(None) & (experiments.c.clock > now + CLOCK_TOLERANCE)
+        due = (deadline < now) | clock_set_back | experiments.c.key.is_(None)
         return list(bulk.connection.scalars(select(experiments.c.key).where(due)))
 
 

@@ -1,23 +1,30 @@
 """Reading experiments into memory, or just what has changed since they were last read."""
 
-from collections import defaultdict
+from collections import defaultdict, namedtuple
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import select
+import orjson
+from sqlalchemy import Table, select
 
+from service.core.arm import Usage
+from service.core.statistics.base import KINDS
 from service.experiments.experiment import Experiment, Settings
 from service.experiments.refusals import no_such_experiment
 from service.store import rows, tables
 from service.store.backends.bulk import Bulk, Row, lookup
+from service.store.versions import Version
 
+_MOST_ARMS_TO_SCAN = 100
+
+_Head = namedtuple("_Head", tables.experiments.c.keys())  # type: ignore[misc]
 _BY_ID = lookup(tables.experiments)
 _SETTINGS = lookup(tables.settings)
 _ARMS = lookup(tables.arms, "experiment_id =")
-_CHANGED = ("experiment_id =", "pruned =", "version >")
-_USAGE = lookup(tables.arm_usage, *_CHANGED)
-_EVIDENCE = lookup(tables.arm_evidence, *_CHANGED)
+_SUMS = (tables.arm_usage, tables.statistics)
+_SCAN = {table: lookup(table, "experiment_id =", "pruned =", "version >") for table in _SUMS}
+_SEEK = {table: lookup(table, "experiment_id =", "indexed_version >") for table in _SUMS}
 
 
 @dataclass(slots=True)
@@ -25,58 +32,45 @@ class Loaded:
     """An experiment as it stood at one version of its row."""
 
     id: int
-    version: int
+    version: Version
     settings_version: int
     experiment: Experiment
+
+    @property
+    def is_indexed(self) -> bool:
+        """Whether it has so many arms that its changed sums are best found through an index."""
+        return len(self.experiment.bandit.arms) > _MOST_ARMS_TO_SCAN
 
 
 def find(bulk: Bulk, key: str) -> Any:
     """The experiment's row, with its columns as attributes."""
-    query = select(tables.experiments).where(tables.experiments.c.key == key)
-    found = bulk.connection.execute(query).first()
+    found = bulk.connection.execute(select(tables.experiments).where(bulk.has_key(key))).first()
     if found is None:
         raise no_such_experiment(key)
     return found
 
 
+def version_of(head: Any) -> Version:
+    return Version(head.version, orjson.loads(head.writers or "{}"))
+
+
 def load(bulk: Bulk, key: str) -> Loaded:
-    id_ = find(bulk, key).id
-    return refresh(bulk, {id_: None})[id_]
+    return _load_whole(bulk, find(bulk, key))
 
 
 def bring_up_to_date(
     bulk: Bulk, held: Mapping[str, tuple[int, int]], cached: Mapping[str, Loaded]
 ) -> dict[str, Loaded]:
     """The experiments with those ids and versions, by key, reading only what `cached` lacks."""
-    current: dict[str, Loaded] = {}
-    stale: dict[int, Loaded | None] = {}
-    for key, (id_, version) in held.items():
-        entry = cached.get(key)
-        if entry is None or entry.id != id_ or entry.version > version:
-            stale[id_] = None
-        elif entry.version < version:
-            stale[id_] = entry
-        else:
-            current[key] = entry
-    for entry in refresh(bulk, stale).values() if stale else ():
-        current[entry.experiment.definition.key] = entry
-    return current
-
-
-def refresh(bulk: Bulk, stale: Mapping[int, Loaded | None]) -> dict[int, Loaded]:
-    """Brings experiments up to date by id, from what is known of each, which it uses up."""
-    heads = {row[0]: row for row in bulk.read(_BY_ID, [(id_,) for id_ in stale])}
-    loaded = {
-        id_: old for id_, old in stale.items() if old and old.settings_version == heads[id_][3]
+    current = {
+        key: entry for key, entry in cached.items() if held[key] == (entry.id, entry.version.number)
     }
-    for id_, settings in load_settings(bulk, [id_ for id_ in stale if id_ not in loaded]).items():
-        loaded[id_] = Loaded(id_, -1, heads[id_][3], Experiment(settings))
-    for id_, entry in loaded.items():
-        rows.read_progress(entry.experiment, heads[id_])
-    load_arms(bulk, loaded, pruned=False)
-    for id_, entry in loaded.items():
-        entry.version = heads[id_][2]
-    return loaded
+    for row in bulk.read(_BY_ID, [(held[key][0],) for key in held.keys() - current.keys()]):
+        head: Any = _Head(*row)
+        entry = cached.get(head.key)
+        is_updated = entry is not None and _update(bulk, entry, head)
+        current[head.key] = cached[head.key] if is_updated else _load_whole(bulk, head)
+    return current
 
 
 def load_settings(bulk: Bulk, ids: Sequence[int]) -> dict[int, Settings]:
@@ -87,12 +81,54 @@ def load_settings(bulk: Bulk, ids: Sequence[int]) -> dict[int, Settings]:
     return {row[0]: rows.read_settings(row, arms[row[0]]) for row in bulk.read(_SETTINGS, keys)}
 
 
-def load_arms(bulk: Bulk, loaded: Mapping[int, Loaded], *, pruned: bool) -> None:
-    """Reads the arms' sums that are newer than each entry's version."""
-    keys = [(id_, pruned, entry.version) for id_, entry in loaded.items()]
-    for row in bulk.read(_USAGE, keys):
-        rows.read_usage(loaded[row[0]].experiment, row)
-    for row in bulk.read(_EVIDENCE, keys):
-        rows.read_evidence(loaded[row[0]].experiment, row)
-    for entry in loaded.values():
-        entry.experiment.bandit.reindex()
+def load_sums(bulk: Bulk, id_: int, experiment: Experiment, *, pruned: bool) -> None:
+    """Fills a new experiment, whose round and turns have been set."""
+    bandit, everything = experiment.bandit, [(id_, pruned, -1)]
+    for row in bulk.read(_SCAN[tables.arm_usage], everything):
+        bandit.arms[row[2]].usage = rows.read_usage(bandit, row)
+    parts = bulk.read(_SCAN[tables.statistics], everything)
+    _load_statistics(experiment, [row for row in parts if row[5] is not None])
+    bandit.reindex()
+
+
+def _load_whole(bulk: Bulk, head: Any) -> Loaded:
+    experiment = Experiment(load_settings(bulk, [head.id])[head.id])
+    experiment.progress, bandit = rows.read_progress(head), experiment.bandit
+    bandit.round, bandit.turns, bandit.faded_turns = head.round, head.turns, head.faded_turns
+    load_sums(bulk, head.id, experiment, pruned=False)
+    return Loaded(head.id, version_of(head), head.settings_version, experiment)
+
+
+def _update(bulk: Bulk, entry: Loaded, head: Any) -> bool:
+    """Reads what others have written, unless the entry is of no use as a start."""
+    version, experiment = version_of(head), entry.experiment
+    same_settings = (entry.id, entry.settings_version) == (head.id, head.settings_version)
+    if not (same_settings and entry.version.leads_to(version.writers)):
+        return False
+
+    def changed(table: Table) -> list[Row]:
+        if entry.is_indexed:
+            return bulk.read(_SEEK[table], [(entry.id, entry.version.number)])
+        return bulk.read(_SCAN[table], [(entry.id, False, entry.version.number)])
+
+    bandit = experiment.bandit
+    usages: dict[int, Usage] = {
+        row[2]: rows.read_usage(bandit, row) for row in changed(tables.arm_usage)
+    }
+    bandit.resume(head.round, head.turns, head.faded_turns, usages)
+    _load_statistics(experiment, changed(tables.statistics))
+    experiment.progress = rows.read_progress(head)
+    entry.version.number, entry.version.writers = version.number, version.writers
+    return True
+
+
+def _load_statistics(experiment: Experiment, found: list[Row]) -> None:
+    """Passes over any that another release stored in a form unknown to this one."""
+    readable = {
+        name: experiment.bandit.statistic(KINDS[name]).load
+        for name, (version, _) in experiment.settings.options.statistics.items()
+        if name in KINDS and KINDS[name].version == version
+    }
+    for _, _, name, part, _, data, _ in found:
+        if name in readable:
+            readable[name](part, data and orjson.loads(data))

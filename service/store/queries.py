@@ -8,7 +8,11 @@ from sqlalchemy import select
 from service.experiments.experiment import Catalogue, Experiment
 from service.experiments.refusals import Cause, Refusal
 from service.experiments.reporting.timeline import describe_timeline
-from service.experiments.reporting.views import describe_experiment, describe_logged_decision
+from service.experiments.reporting.views import (
+    describe_change,
+    describe_experiment,
+    describe_logged_decision,
+)
 from service.experiments.schemas.fields import MAX_BATCH_PLAYS
 from service.store import log, rows
 from service.store.backends.bulk import Bulk
@@ -63,8 +67,8 @@ def get_timeline(database: Database, key: str, arms: Sequence[str]) -> View:
 def list_decisions(database: Database, key: str, after: int, limit: int) -> View:
     with database.reading() as bulk:
         head, catalogue = _catalogue(bulk, key)
-        limit = min(limit, 4 * log.page_size(catalogue.definition.plays))
-        page = log.read_page(bulk, head.id, max(after, head.pruned_round), limit)
+        limit = min(limit, 4 * log.page_size(head, catalogue.definition.plays))
+        page = log.read_page(bulk, head, max(after, head.pruned_round), limit)
     items = [describe_logged_decision(catalogue, page, decision) for decision in page.decisions]
     has_more = items and items[-1]["round"] < head.round
     return {"items": items, "next_cursor": str(items[-1]["round"]) if has_more else None}
@@ -73,14 +77,22 @@ def list_decisions(database: Database, key: str, after: int, limit: int) -> View
 def get_decision(database: Database, key: str, decision_id: str) -> View:
     with database.reading() as bulk:
         head, catalogue = _catalogue(bulk, key)
-        page = log.read_page(bulk, head.id, catalogue.round_of(decision_id) - 1, 1)
+        page = log.read_page(bulk, head, log.round_of(bulk, head, catalogue, decision_id) - 1, 1)
     for decision in page.decisions:
-        if catalogue.decision_id(decision) == decision_id:
+        own_id = catalogue.own_id(decision.round, decision.created_at)
+        if decision_id == own_id or not catalogue.round_of(decision_id):
             return describe_logged_decision(catalogue, page, decision)
     raise Refusal(
         Cause.DECISION_NOT_FOUND,
         "This experiment made no decision with that id, or the decision has been pruned.",
     )
+
+
+def list_changes(database: Database, key: str, after: int, limit: int) -> View:
+    with database.reading() as bulk:
+        later = [each for each in log.read_changes(bulk, find(bulk, key).id) if each.number > after]
+    cursor = str(later[limit - 1].number) if len(later) > limit else None
+    return {"items": list(map(describe_change, later[:limit])), "next_cursor": cursor}
 
 
 def _catalogue(bulk: Bulk, key: str) -> tuple[Any, Catalogue]:

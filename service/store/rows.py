@@ -1,7 +1,6 @@
-"""Between objects in memory and the rows of `tables`, whose column order these follow."""
+"""Between settings and counters in memory and the rows of `tables`, in their column order."""
 
-from array import array
-from dataclasses import astuple
+from collections import Counter
 from operator import itemgetter
 from typing import Any
 
@@ -9,46 +8,71 @@ import orjson
 from pydantic import TypeAdapter
 
 from service.core.analysis.lift import Group
-from service.core.arm import Evidence, Usage
+from service.core.arm import Usage
 from service.core.bandit import Bandit
-from service.core.observation import Observation
-from service.core.statistics.recency import Recency
-from service.core.statistics.reward_stats import RewardStats
-from service.experiments.experiment import Experiment, Progress, Reporting, Settings
-from service.experiments.records import DecisionRecord, Snapshot, Subject
+from service.core.statistics.base import statistics_digest
+from service.experiments.experiment import Experiment, Progress
+from service.experiments.records import (
+    ChangeRecord,
+    DecisionRecord,
+    Snapshot,
+    Subject,
+    WaitingEvent,
+)
 from service.experiments.schemas.definition import Definition
 from service.experiments.schemas.policies import PolicySpec
+from service.experiments.settings import Options, Settings
+from service.experiments.windows import Stretch, Windows
 from service.store.backends.bulk import Row
 
 _POLICY: TypeAdapter[PolicySpec] = TypeAdapter(PolicySpec)
+_DETAILS = (
+    *("unmatched_events", "changes", "allocation_version", "largest_entry"),
+    *("last_decision_at", "last_reward_at"),
+)
 
 
 def to_json(value: Any) -> str:
-    return orjson.dumps(value, default=array.tolist).decode()
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()
 
 
-def _counts(text: str) -> "array[float]":
-    return array("d", orjson.loads(text))
-
-
-def progress_row(id_: int, version: int, settings_version: int, experiment: Experiment) -> Row:
-    """A row of `experiments`, without its key."""
+def progress_row(experiment: Experiment) -> Row:
+    """The columns of `experiments` from `round` to `train_at`."""
     bandit, progress = experiment.bandit, experiment.progress
+    details = {name: value for name in _DETAILS if (value := getattr(progress, name))}
+    settled_round = 0
+    if experiment.window is not None:
+        stretches = details["windows"] = progress.windows.stretches
+        details["waiting_events"] = list(progress.waiting_events.items())
+        settled_round = stretches[0].first - 1 if stretches else bandit.round
     return (
-        *(id_, version, settings_version, bandit.round, bandit.turns, bandit.faded_turns),
-        *(progress.clock, progress.settled_round, progress.next_deadline, progress.pruned_round),
-        *(progress.imported, progress.late, progress.defaulted),
+        *(bandit.round, bandit.turns, bandit.faded_turns, progress.clock, settled_round),
+        None if experiment.window is None else progress.next_deadline(),
+        *(progress.pruned_round, progress.imported, progress.late, progress.defaulted),
         to_json(progress.groups) if experiment.definition.holdout else None,
+        to_json(details),
+        experiment.training_time(),
     )
 
 
-def read_progress(experiment: Experiment, row: Row) -> None:
-    bandit = experiment.bandit
-    bandit.round, bandit.turns, bandit.faded_turns, *counters, groups = row[4:]
-    experiment.progress = Progress(*counters)
-    if groups is not None:
-        policy, holdout = orjson.loads(groups)
-        experiment.progress.groups = Group(**policy), Group(**holdout)
+def read_progress(head: Any) -> Progress:
+    """From a row of `experiments` that has its columns as attributes."""
+    details = orjson.loads(head.details or "{}")
+    progress = Progress(
+        head.clock,
+        head.pruned_round,
+        head.imported,
+        head.late,
+        head.defaulted,
+        windows=Windows([Stretch(**fields) for fields in details.pop("windows", ())]),
+        waiting_events=Counter(dict(details.pop("waiting_events", ()))),
+    )
+    for name, value in details.items():
+        setattr(progress, name, value)
+    if head.groups is not None:
+        policy, holdout = orjson.loads(head.groups)
+        progress.groups = Group(**policy), Group(**holdout)
+    return progress
 
 
 def settings_row(id_: int, settings: Settings) -> Row:
@@ -56,16 +80,18 @@ def settings_row(id_: int, settings: Settings) -> Row:
         *(id_, settings.definition.model_dump_json(), settings.secret, settings.created_at),
         *(to_json(settings.model_warnings), settings.policy.model_dump_json()),
         *(settings.policy_arms, settings.status, to_json(settings.frozen_order)),
-        settings.description,
+        *(settings.description, to_json(settings.options), statistics_digest()),
     )
 
 
 def arm_row(id_: int, settings: Settings, arm: int) -> Row:
-    return id_, arm, settings.arm_names[arm], arm not in settings.retired
+    features = to_json(settings.arm_features[arm]) if arm in settings.arm_features else None
+    return id_, arm, settings.arm_names[arm], arm not in settings.retired, features
 
 
 def read_settings(row: Row, arm_rows: list[Row]) -> Settings:
-    _, definition, secret, created_at, warnings, policy, policy_arms, status, order, text = row
+    _, definition, secret, created_at, warnings, policy, policy_arms, *rest = row
+    status, order, description, options, _ = rest
     return Settings(
         definition=Definition.model_validate_json(definition),
         secret=secret,
@@ -73,76 +99,82 @@ def read_settings(row: Row, arm_rows: list[Row]) -> Settings:
         model_warnings=orjson.loads(warnings),
         policy=_POLICY.validate_json(policy),
         policy_arms=policy_arms,
-        arm_names=[name for _, _, name, _ in sorted(arm_rows, key=itemgetter(1))],
-        description=text,
+        arm_names=[name for _, _, name, _, _ in sorted(arm_rows, key=itemgetter(1))],
+        description=description,
+        options=Options(**orjson.loads(options)),
         status=status,
-        retired={arm for _, arm, _, active in arm_rows if not active},
+        retired={arm for _, arm, _, active, _ in arm_rows if not active},
         frozen_order=orjson.loads(order),
+        arm_features={arm: orjson.loads(known) for _, arm, _, _, known in arm_rows if known},
     )
 
 
-def usage_row(id_: int, pruned: bool, arm: int, version: int, bandit: Bandit) -> Row:
+def usage_columns(bandit: Bandit, arm: int) -> Row:
     usage, faded = bandit.arms[arm].usage, None
     if bandit.half_life is not None:
         faded = to_json((usage.faded_plays, usage.faded_missed, usage.faded_as_of))
-    return id_, pruned, arm, version, usage.ticket, usage.plays, usage.missed, faded
+    return usage.ticket, usage.plays, usage.missed, faded
 
 
-def read_usage(experiment: Experiment, row: Row) -> None:
-    _, _, arm, _, ticket, plays, missed, faded = row
-    active = arm not in experiment.settings.retired
+def read_usage(bandit: Bandit, row: Row) -> Usage:
+    _, _, arm, _, ticket, plays, missed, faded, _ = row
     weighted = orjson.loads(faded) if faded else ()
-    experiment.bandit.arms[arm].usage = Usage(ticket, active, plays, missed, *weighted)
-
-
-def evidence_row(id_: int, pruned: bool, arm: int, version: int, experiment: Experiment) -> Row:
-    evidence = experiment.bandit.arms[arm].evidence
-    lifetime, weighted = evidence.lifetime, evidence.weighted
-    return (
-        *(id_, pruned, arm, version, int(lifetime.count), evidence.skipped),
-        to_json((lifetime.total, lifetime.mean)),
-        *map(to_json, (lifetime.state_counts, lifetime.transitions, evidence.adjacent)),
-        *map(to_json, (experiment.bandit.statistic(Recency).arms[arm], experiment.reporting[arm])),
-        None if weighted is lifetime else to_json(weighted),
-        evidence.latest and to_json(evidence.latest),
-    )
-
-
-def read_evidence(experiment: Experiment, row: Row) -> None:
-    _, _, arm, _, count, skipped, sums, *counts, reporting, faded, latest = row
-    states, transitions, adjacent, recency = map(_counts, counts)
-    weighted = lifetime = RewardStats(states, transitions, float(count), *orjson.loads(sums))
-    if faded is not None:
-        weighted = RewardStats(**orjson.loads(faded))
-        weighted.state_counts = array("d", weighted.state_counts)
-        weighted.transitions = array("d", weighted.transitions)
-    newest = Observation(**orjson.loads(latest)) if latest else None
-    evidence = Evidence(lifetime, weighted, adjacent, skipped, newest)
-    experiment.bandit.statistic(Recency).arms[arm] = recency
-    experiment.bandit.arms[arm].evidence = evidence
-    experiment.reporting[arm] = Reporting(**orjson.loads(reporting))
+    return Usage(ticket, bandit.arms[arm].usage.active, plays, missed, *weighted)
 
 
 def decision_row(id_: int, decision: DecisionRecord) -> Row:
-    round_, created_at, deadline, arms, play_numbers, explored, holdout, subject = decision
+    round_, created_at, deadline, arms, play_numbers, *marks, chances, version, client_id = decision
     plays = orjson.dumps(arms).decode(), orjson.dumps(play_numbers).decode()
-    return id_, round_, created_at, deadline, *plays, explored, holdout, subject
+    propensities = chances and orjson.dumps(chances).decode()
+    return id_, round_, created_at, deadline, *plays, *marks, propensities, version, client_id
 
 
 def read_decision(row: Row) -> DecisionRecord:
-    _, round_, created_at, deadline, arms, play_numbers, explored, holdout, subject = row
-    plays = orjson.loads(arms), orjson.loads(play_numbers)
+    _, round_, created_at, deadline, arms, play_numbers, explored, holdout, *rest = row
+    subject, source, excluded, propensities, version, client_id = rest
     return DecisionRecord(
-        round_, created_at, deadline, *plays, bool(explored), bool(holdout), subject
+        round_,
+        created_at,
+        deadline,
+        orjson.loads(arms),
+        orjson.loads(play_numbers),
+        bool(explored),
+        bool(holdout),
+        subject,
+        source,
+        excluded,
+        propensities and orjson.loads(propensities),
+        version,
+        client_id,
     )
 
 
 def subject_row(id_: int, subject: Subject) -> Row:
-    return id_, subject.hash, to_json(subject.arms), *astuple(subject)[2:]
+    waiting = list(map(tuple, subject.waiting))
+    return (
+        *(id_, subject.hash, to_json(subject.arms), subject.sticky_until, subject.closed_plays),
+        *(subject.reward, subject.needed_until),
+        to_json((subject.round, subject.propensities, list(subject.by_arm.items()), waiting)),
+    )
 
 
 def read_subject(row: Row) -> Subject:
-    return Subject(row[1], orjson.loads(row[2]), *row[3:])
+    _, hash_, arms, *counters, details = row
+    subject = Subject(hash_, orjson.loads(arms), *counters)
+    if details is not None:
+        subject.round, subject.propensities, by_arm, waiting = orjson.loads(details)
+        subject.by_arm = {arm: (plays, score) for arm, (plays, score) in by_arm}
+        subject.waiting = [WaitingEvent(*fields) for fields in waiting]
+    return subject
+
+
+def change_row(id_: int, change: ChangeRecord) -> Row:
+    return id_, *change[:-1], to_json(change.detail)
+
+
+def read_change(row: Row) -> ChangeRecord:
+    _, number, round_, created_at, kind, detail = row
+    return ChangeRecord(number, round_, created_at, kind, orjson.loads(detail))
 
 
 def snapshot_row(id_: int, snapshot: Snapshot) -> Row:

@@ -93,7 +93,7 @@ class Store:
 
     async def create(self, definition: Definition) -> tuple[dict[str, Any], bool]:
         """The experiment, and whether it is new."""
-        experiment = await self._builders.run(lambda: Experiment(Settings.new(definition)), 60)
+        experiment = await self._builders.run(lambda: Experiment.new(Settings.new(definition)), 60)
         while True:
             if found := await self.read(lifecycle.existing, experiment.settings):
                 return found, False

@@ -1,5 +1,5 @@
-"""The schema. Every key starts with the experiment's id, and no table has a second index on the
-write path.
+"""The schema. Every key starts with the experiment's id. The few second indexes are partial, so
+a write pays for one only if it needs it.
 
 Times are microseconds since 1970. An arm's real-valued sums are JSON text: both databases keep it
 digit for digit, and SQLite can then return thousands of arms as one value (see `bulk`).
@@ -13,6 +13,7 @@ from sqlalchemy import (
     Column,
     Double,
     ForeignKey,
+    Index,
     Integer,
     MetaData,
     SmallInteger,
@@ -47,10 +48,10 @@ def _state_table(name: str, *columns: Column[Any]) -> Table:
     return Table(name, metadata, key, *columns)
 
 
-def _log_table(name: str, *columns: Column[Any]) -> Table:
+def _log_table(name: str, *columns: Column[Any], rowid: bool = False) -> Table:
     # No foreign key: checking one costs as much as the insert, and a log is deleted in pieces.
     key = _keys(experiment_id=BigInteger)
-    return Table(name, metadata, *key, *columns, sqlite_with_rowid=False)
+    return Table(name, metadata, *key, *columns, sqlite_with_rowid=rowid)
 
 
 # Every write locks and updates this row, so it holds counters alone. `key` is null from a
@@ -64,7 +65,8 @@ experiments = Table(
     *_required(turns=BigInteger, faded_turns=Double, clock=BigInteger, settled_round=BigInteger),
     *_optional(next_deadline=BigInteger),
     *_required(pruned_round=BigInteger, imported=BigInteger, late=BigInteger, defaulted=BigInteger),
-    *_optional(groups=Text),
+    *_optional(groups=Text, details=Text, train_at=BigInteger, writers=Text),
+    *_optional(bulk_evaluation=Boolean),  # As defined, so that listing those reads no settings.
     sqlite_autoincrement=True,
 )
 
@@ -72,28 +74,34 @@ settings = _state_table(
     "settings",
     *_required(definition=Text, secret=Text, created_at=BigInteger, model_warnings=Text),
     *_required(policy=Text, policy_arms=Integer, status=Text, frozen_order=Text),
-    *_optional(description=Text),
+    *_optional(description=Text, options=Text, statistics_digest=Text),
 )
 
-arms = _state_table("arms", *_keys(arm=Integer), *_required(name=Text, active=Boolean))
+arms = _state_table(
+    "arms", *_keys(arm=Integer), *_required(name=Text, active=Boolean), *_optional(features=Text)
+)
 
-# An arm's sums are split so that a decision does not rewrite its transition counts. An arm with
-# no row is as it was created. Rows marked `pruned` sum only what has been pruned from the log.
+# The sums over the log. What has no row is as it was created. Rows marked `pruned` sum only what
+# has been pruned. `indexed_version` repeats `version` where an experiment has many arms.
 arm_usage = _state_table(
     "arm_usage",
     *_keys(pruned=Boolean, arm=Integer),
     *_required(version=BigInteger, ticket=BigInteger, plays=BigInteger, missed=BigInteger),
-    *_optional(faded=Text),
+    *_optional(faded=Text, indexed_version=BigInteger),
 )
 arm_usage.dialect_kwargs["sqlite_with_rowid"] = False
 
-arm_evidence = _state_table(
-    "arm_evidence",
-    *_keys(pruned=Boolean, arm=Integer),
-    *_required(version=BigInteger, observations=BigInteger, skipped=BigInteger),
-    *_required(total_and_mean=Text, state_counts=Text, transitions=Text, adjacent=Text),
-    *_required(recency=Text, reporting=Text),
-    *_optional(faded=Text, latest=Text),
+statistics = _state_table(
+    "statistics",
+    *_keys(pruned=Boolean, name=Text, part=Integer),
+    *_required(version=BigInteger),
+    *_optional(data=Text, indexed_version=BigInteger),
+)
+
+changes = _state_table(
+    "changes",
+    *_keys(number=Integer),
+    *_required(round=BigInteger, created_at=BigInteger, kind=Text, detail=Text),
 )
 
 pruned_totals = _state_table("pruned_totals", *_required(totals=Text))
@@ -111,8 +119,12 @@ decisions = _log_table(
     *_required(created_at=BigInteger),
     *_optional(deadline=BigInteger),
     *_required(arms=Text, play_numbers=Text, explored=Boolean, holdout=Boolean),
-    *_optional(subject=Text),
+    *_optional(subject=Text, source=Text, excluded=Text, propensities=Text),
+    *_optional(version=BigInteger, client_id=Text),
 )
+
+# Apart from the decisions, which every reward reads.
+contexts = _log_table("contexts", *_keys(round=BigInteger), *_required(context=Text), rowid=True)
 
 
 def _rewards_table(name: str) -> Table:
@@ -140,10 +152,36 @@ subjects = _log_table(
     "subjects",
     *_keys(hash=Text),
     *_required(arms=Text, sticky_until=BigInteger, closed_plays=BigInteger, reward=Double),
+    *_optional(needed_until=BigInteger, details=Text),
 )
 
 answers = _log_table(
     "answers", *_keys(key=Text), *_required(fingerprint=Text, answer=Text, created_at=BigInteger)
 )
 
-LOG_TABLES = (decisions, rewards, late_rewards, history, subjects, answers)
+# The ids that clients chose, each of which counts once.
+events = _log_table("events", *_keys(id=Text), *_required(created_at=BigInteger))
+assignments = _log_table(
+    "assignments", *_keys(id=Text), *_required(round=BigInteger, created_at=BigInteger)
+)
+
+allocations = _log_table(
+    "allocations",
+    *_keys(version=BigInteger),
+    *_required(created_at=BigInteger, document=Text),
+    rowid=True,
+)
+
+LOG_TABLES = (
+    *(decisions, contexts, rewards, late_rewards, history),
+    *(subjects, answers, events, assignments, allocations),
+)
+
+for _column in (decisions.c.subject, arm_usage.c.indexed_version, statistics.c.indexed_version):
+    Index(
+        f"{_column.table.name}_by_{_column.name}",
+        _column.table.c.experiment_id,
+        _column,
+        sqlite_where=_column.is_not(None),
+        postgresql_where=_column.is_not(None),
+    )

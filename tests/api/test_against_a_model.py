@@ -15,7 +15,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from service.store import upkeep
+from service.store import recounting
 from service.store.connecting import open_database
 from tests.support.experiments import POLICIES, Trial, answer, problem, reward
 
@@ -188,7 +188,7 @@ class ServiceAndModel(RuleBasedStateMachine):
 
     def teardown(self):
         if hasattr(self, "trial"):
-            assert upkeep.verify(self.database, self.trial.key) == []
+            assert recounting.verify(self.database, self.trial.key) == []
 
 
 def test_the_service_agrees_with_the_model(each_server):

@@ -10,7 +10,7 @@ from service.experiments.commands.deciding import Decide, DecideBatch
 from service.experiments.refusals import Cause, Refusal
 from service.experiments.schemas.definition import Definition
 from service.experiments.schemas.requests import BatchRequest, DecisionRequest
-from service.store import connecting, upkeep
+from service.store import connecting, recounting
 from service.store.store import Store
 from tests.support.experiments import Trial, answer, definition, problem
 from tests.support.postgres import Postgres
@@ -91,7 +91,7 @@ def test_a_fault_in_one_command_spares_its_neighbours_and_leaves_no_trace(databa
         assert isinstance(fault, ZeroDivisionError)
         assert b'"round":1,' in first
         assert b'"round":2,' in second
-        assert upkeep.verify(database, "k") == []
+        assert recounting.verify(database, "k") == []
 
 
 def test_the_queues_together_are_bounded(tmp_path):

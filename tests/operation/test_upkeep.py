@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from service.store import connecting, upkeep
+from service.store import connecting, recounting
 from tests.support.experiments import LEARNED, Trial, answer, problem, reward
 from tests.support.servers import Server, run_command, wait_until
 
@@ -84,7 +84,7 @@ def test_closed_windows_are_pruned_and_still_verify(each_server):
     experiment.tell(reward(decisions[3], "good"))
     assert answer(experiment.post("prune", {"older_than_seconds": 0}))["decisions"] == 20
     with connecting.open_database(each_server.database_url) as database:
-        assert upkeep.verify(database, experiment.key) == []
+        assert recounting.verify(database, experiment.key) == []
 
 
 def test_a_deleted_experiments_long_log_is_purged(database_url):

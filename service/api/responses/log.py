@@ -1,10 +1,11 @@
 """Answers about the log."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from service.api.responses.base import Answer, Cursor
 from service.api.responses.traffic import Decision
+from service.core.decision import Source
 
 
 class Outcome(Answer):
@@ -23,6 +24,13 @@ class LoggedReward(Outcome):
 
 
 class LoggedDecision(Decision):
+    source: Source | None
+    """Why it got these arms. Null for a decision that the first release logged."""
+    version: int | None
+    """Of the model or the allocation that it was drawn from."""
+    exclude: list[str]
+    """The active arms that the request excluded, or that had reached `max_pending`."""
+    context: dict[str, Any] | None
     deadline: datetime | None
     rewards: list[LoggedReward]
     pending: list[str]
@@ -38,6 +46,7 @@ class PruneReceipt(Answer):
     decisions: int
     imported: int
     idempotency_keys: int
+    """With the ids of events and of local decisions."""
     subjects: int
     done: bool
     """False if there is more to prune: repeat the request."""

@@ -15,11 +15,18 @@ class Decision(Answer):
     explored: str | None = Field(examples=["ch1"])
     """The challenger, if it displaced a leader."""
     holdout: bool = Field(examples=[False])
+    propensities: list[float] | None = Field(default=None, examples=[None])
+    """For each slot, the probability with which that arm was put there. Null if unknown."""
     created_at: datetime
 
 
 class DecisionBatch(Answer):
     items: list[Decision]
+
+
+class EventReceipt(Answer):
+    accepted: int = Field(examples=[1])
+    duplicates: int = Field(examples=[0])
 
 
 class RewardReceipt(Answer):

@@ -5,6 +5,7 @@ from functools import partial
 from fastapi import APIRouter, Request, Response
 
 from service.api import responses
+from service.api.responses.experiments import ChangePage, ForgetReceipt
 from service.api.routes.json_route import JsonRoute
 from service.api.routes.shared import (
     EXPERIMENT,
@@ -20,9 +21,11 @@ from service.api.routes.shared import (
     submit,
     submit_once,
 )
+from service.experiments.commands.forgetting_subjects import Forget
 from service.experiments.commands.history import ImportHistory
 from service.experiments.commands.managing import AddArms, ChangeArms, ChangeExperiment
 from service.experiments.schemas.definition import Definition
+from service.experiments.schemas.events import ForgetRequest
 from service.experiments.schemas.requests import (
     ArmChanges,
     ExperimentChanges,
@@ -70,7 +73,7 @@ async def get_experiment(request: Request) -> Response:
 
 @_change(EXPERIMENT, methods=["PATCH"])
 async def change_experiment(request: Request, body: ExperimentChanges) -> Response:
-    """Pauses, freezes or resumes, or changes the policy or description. What was learned stays."""
+    """Pauses, freezes or resumes, or changes the policy or an option. What was learned stays."""
     return json_response(await submit(request, ChangeExperiment(body)))
 
 
@@ -101,3 +104,21 @@ async def change_arms(request: Request, body: ArmChanges) -> Response:
 async def import_history(request: Request, body: HistoryRequest) -> Response:
     """Learns from past observations, given in time order."""
     return json_response(await submit_once(request, ImportHistory(body), body))
+
+
+@router.post(
+    f"{EXPERIMENT}/forget",
+    response_model=ForgetReceipt,
+    responses=WRITE_PROBLEMS,
+    openapi_extra=KEYED,
+)
+async def forget_subjects(request: Request, body: ForgetRequest) -> Response:
+    """Erases subjects' records and stored context. What was learned from them stays."""
+    return json_response(await submit(request, Forget(body)))
+
+
+@router.get(f"{EXPERIMENT}/changes", response_model=ChangePage, openapi_extra=KEYED)
+async def list_changes(request: Request, limit: Limit = 100, cursor: Cursor = None) -> Response:
+    """What operators have changed, oldest first."""
+    key, after = key_of(request), int(cursor or 0)
+    return json_response(await store_of(request).read(queries.list_changes, key, after, limit))

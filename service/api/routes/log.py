@@ -27,7 +27,7 @@ from service.experiments.refusals import Refusal
 from service.experiments.reporting.export import Export
 from service.experiments.reporting.export_formats import as_csv, as_json_lines
 from service.experiments.schemas.requests import PruneRequest
-from service.store import exporting, queries, upkeep
+from service.store import exporting, pruning, queries
 
 router = APIRouter(prefix=EXPERIMENT, tags=["Log"], responses=PROBLEMS, route_class=JsonRoute)
 
@@ -105,11 +105,11 @@ async def export_log(
 async def prune_log(request: Request, body: PruneRequest) -> Response:
     """Drops old log rows for about two seconds. What was learned and open windows stay."""
     store, key = store_of(request), key_of(request)
-    total = Counter(dict.fromkeys(upkeep.PRUNED_KINDS, 0))
+    total = Counter(dict.fromkeys(pruning.PRUNED_KINDS, 0))
     stop_at = time.monotonic() + _PRUNING_SECONDS
     done = False
     while not done and time.monotonic() < stop_at:
-        pruned = await store.write(upkeep.prune_some, key, body.older_than_seconds)
+        pruned = await store.write(pruning.prune_some, key, body.older_than_seconds)
         total.update(pruned)
         done = not pruned
     return json_response({**total, "done": done})

@@ -6,13 +6,12 @@ from typing import Annotated, Any
 
 import orjson
 from fastapi import Path, Query, Request, Response
-from pydantic import BaseModel
 
 from service.api.problems import documented
 from service.experiments.commands.idempotency import Idempotent
 from service.experiments.commands.unit_of_work import Answer, Command
 from service.experiments.refusals import invalid, no_such_experiment
-from service.experiments.schemas.fields import KEY_PATTERN
+from service.experiments.schemas.fields import KEY_PATTERN, Schema
 from service.store.store import Store
 
 EXPERIMENT = "/v1/experiments/{key}"
@@ -61,7 +60,7 @@ def submit(request: Request, command: Command[Answer]) -> Awaitable[Answer]:
     return store_of(request).writer.submit(key_of(request), command)
 
 
-def submit_once(request: Request, command: Command[bytes], body: BaseModel) -> Awaitable[bytes]:
+def submit_once(request: Request, command: Command[bytes], body: Schema) -> Awaitable[bytes]:
     header = request.scope["header_values"].get(b"idempotency-key")
     if header is not None:
         match = _IDEMPOTENCY_KEY.fullmatch(header)

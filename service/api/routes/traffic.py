@@ -3,6 +3,8 @@
 from fastapi import APIRouter, Request, Response
 
 from service.api import responses
+from service.api.problems import documented
+from service.api.responses.traffic import EventReceipt
 from service.api.routes.json_route import JsonRoute
 from service.api.routes.shared import (
     EXPERIMENT,
@@ -13,8 +15,10 @@ from service.api.routes.shared import (
     submit,
     submit_once,
 )
-from service.experiments.commands.deciding import Decide, DecideBatch
+from service.experiments.commands.deciding import Decide, DecideBatch, Repeated
+from service.experiments.commands.events import TakeEvents
 from service.experiments.commands.rewarding import TakeRewards
+from service.experiments.schemas.events import EventsRequest
 from service.experiments.schemas.requests import BatchRequest, DecisionRequest, RewardsRequest
 
 router = APIRouter(
@@ -25,15 +29,22 @@ router = APIRouter(
 )
 
 _NO_OPTIONS = DecisionRequest()
+_BUSY = documented(429)
+_REPEATED = {"model": responses.Decision, "description": "The subject's window is still open."}
 
 
 @router.post(
-    "/decisions", status_code=201, response_model=responses.Decision, openapi_extra=REPEATABLE
+    "/decisions",
+    status_code=201,
+    response_model=responses.Decision,
+    responses=_BUSY | {200: _REPEATED},
+    openapi_extra=REPEATABLE,
 )
 async def decide(request: Request, body: DecisionRequest | None = None) -> Response:
     """Chooses the arms to play in the next round."""
     body = body or _NO_OPTIONS
-    return json_response(await submit_once(request, Decide(body), body), 201)
+    answer = await submit_once(request, Decide(body), body)
+    return json_response(answer, 200 if isinstance(answer, Repeated) else 201)
 
 
 @router.post("/rewards", response_model=responses.RewardReceipt, openapi_extra=KEYED)
@@ -46,8 +57,15 @@ async def send_rewards(request: Request, body: RewardsRequest) -> Response:
     "/decisions/batch",
     status_code=201,
     response_model=responses.DecisionBatch,
+    responses=_BUSY,
     openapi_extra=REPEATABLE,
 )
 async def decide_batch(request: Request, body: BatchRequest) -> Response:
     """Makes the decisions of consecutive rounds."""
     return json_response(await submit_once(request, DecideBatch(body), body), 201)
+
+
+@router.post("/events", response_model=EventReceipt, openapi_extra=KEYED)
+async def send_events(request: Request, body: EventsRequest) -> Response:
+    """Adds what subjects did to the rewards of their open decisions. Repeats are harmless."""
+    return json_response(await submit(request, TakeEvents(body)))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from hashlib import blake2b
 from typing import Any, ClassVar
 
 from service.core.decision import Decision
@@ -12,6 +13,12 @@ Figures = Mapping[str, Sequence[float]]
 
 KINDS: dict[str, type["Statistic"]] = {}
 """Every class of statistic, by name."""
+
+
+def statistics_digest() -> str:
+    """Changes whenever a release adds a statistic or raises the version of one."""
+    known = sorted((name, kind.version) for name, kind in KINDS.items())
+    return blake2b(repr(known).encode(), digest_size=8).hexdigest()
 
 
 class Statistic(ABC):
@@ -32,7 +39,7 @@ class Statistic(ABC):
     def __init__(self, state: BanditState) -> None:
         self.state = state
         self.changed: set[int] = set()
-        self.since = 0  # It hears only of the plays after this round.
+        self.since = -1  # It hears only of the plays after this round.
 
     def served(self, decision: Decision) -> None:
         """A decision was made, from any source."""
@@ -52,6 +59,10 @@ class Statistic(ABC):
 
     def arms_added(self) -> None:
         """`state.arms` has grown."""
+        return
+
+    def erased(self) -> None:
+        """Contexts were removed from the log, so whatever quotes them must go too."""
         return
 
     @abstractmethod

@@ -59,6 +59,7 @@ class Evidences(Statistic):
             lifetime, weighted, array("d", adjacent), skipped, last and Observation(*last)
         )
         self._add_to_totals(part, 1)
+        self.state.journal.mark(part)
 
     def figures(self) -> Figures:
         figures: dict[str, list[float]] = {}

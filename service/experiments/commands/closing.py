@@ -1,16 +1,17 @@
 """Closing reward windows.
 
-Deadlines are in round order, so one cursor says which windows are closed. Moving it in the
-transaction that learns from them closes each exactly once, whichever replica does it.
+A stretch of open rounds is shortened in the transaction that learns from them, so each window
+closes exactly once, whichever replica does it.
 """
 
 from itertools import takewhile
 
-from service.core.observation import Observation
-from service.experiments.commands.earnings import credit, want_subject
+from service.experiments.commands.learning import arrive, learn, want_to_learn
 from service.experiments.commands.unit_of_work import Command, UnitOfWork
+from service.experiments.commands.waiting import expire_waiting_events
+from service.experiments.edges import Edges
 from service.experiments.experiment import Experiment
-from service.experiments.records import DecisionRecord
+from service.experiments.windows import Stretch
 
 
 class CloseWindows(Command[bool]):
@@ -18,48 +19,67 @@ class CloseWindows(Command[bool]):
 
     def __init__(self, plays: int) -> None:
         self.items = plays
+        self._stretch: Stretch | None = None
         self._rounds = range(0)
-        self._due: list[DecisionRecord] = []
 
     def want_decisions(self, experiment: Experiment, unit: UnitOfWork) -> None:
-        first = experiment.progress.settled_round + 1
-        count = max(1, self.items // experiment.bandit.plays)
-        self._rounds = range(first, min(first + count, experiment.bandit.round + 1))
-        unit.wanted_decisions.update(self._rounds, [self._rounds.stop])
+        self._stretch = stretch = experiment.progress.windows.next_due()
+        if stretch is not None:
+            count = max(1, self.items // experiment.bandit.plays)
+            self._rounds = range(stretch.first, min(stretch.first + count, stretch.last + 1))
+            unit.wanted_decisions.update(self._rounds, [self._rounds.stop])
 
     def want_details(self, experiment: Experiment, unit: UnitOfWork) -> None:
+        if (stretch := self._stretch) is None:
+            return
         decisions = (unit.decisions[round_] for round_ in self._rounds)
-        self._due = list(takewhile(lambda decision: decision.is_overdue(unit.now), decisions))
-        for decision in self._due:
-            want_subject(experiment, unit, decision)
-            unit.wanted_rewards.update((arm, decision.round) for arm in decision.arms)
+        due = list(takewhile(lambda decision: unit.now > stretch.deadline(decision), decisions))
+        self._rounds = self._rounds[: len(due)]
+        for decision in due:
+            for arm in decision.arms:
+                unit.wanted_rewards.add((arm, decision.round))
+                want_to_learn(experiment, unit, decision, arm)
 
     def apply(self, experiment: Experiment, unit: UnitOfWork) -> bool:
-        progress = experiment.progress
-        for decision in self._due:
-            if decision.round > progress.settled_round:
-                _close(experiment, unit, decision)
-                progress.settled_round = decision.round
-                unit.changed = True
-        if self._due:
-            following = unit.decisions.get(progress.settled_round + 1)
-            following = following or next(iter(unit.new_decisions), None)
-            progress.next_deadline = following.deadline if following else None
-        return progress.next_deadline is not None and unit.now > progress.next_deadline
+        progress, stretch = experiment.progress, self._stretch
+        if stretch is not None and stretch.first == self._rounds.start:  # Or another was first.
+            self._close(experiment, unit, stretch)
+        expire_waiting_events(experiment, unit)
+        following = progress.next_deadline()
+        return following is not None and unit.now > following
+
+    def _close(self, experiment: Experiment, unit: UnitOfWork, stretch: Stretch) -> None:
+        windows, edges = experiment.progress.windows, experiment.bandit.statistic(Edges)
+        learns_early = experiment.definition.learns_early
+        is_all_that_is_open = (
+            len(windows.stretches) == 1 and stretch.last == experiment.bandit.round
+        )
+        in_order = is_all_that_is_open and not learns_early
+        for round_ in self._rounds:
+            _close_window(experiment, unit, round_)
+        before = stretch.first, stretch.due_at
+        stretch.first += len(self._rounds)
+        if stretch.first > stretch.last:
+            windows.stretches.remove(stretch)
+        else:
+            stretch.due_at = stretch.deadline(unit.decisions[stretch.first])
+        unit.changed |= before != (stretch.first, stretch.due_at)
+        for arm, order in unit.orders.items():
+            if not in_order:
+                edges.keep(arm, order.observations, windows, newest=learns_early)
+            elif arm in edges.arms:
+                edges.keep(arm, [], windows, newest=False)
 
 
-def _close(experiment: Experiment, unit: UnitOfWork, decision: DecisionRecord) -> None:
-    assert experiment.default_outcome is not None
-    earned = 0.0
-    for slot, (arm, play) in enumerate(zip(decision.arms, decision.play_numbers, strict=True)):
-        record = unit.rewards.get((arm, decision.round))
-        state, value = record.outcome if record else experiment.default_outcome
+def _close_window(experiment: Experiment, unit: UnitOfWork, round_: int) -> None:
+    decision, default = unit.decisions[round_], experiment.default_outcome
+    assert default is not None
+    for slot, arm in enumerate(decision.arms):
+        record = unit.rewards.get((arm, round_))
         if record is None:
             experiment.progress.defaulted += 1
             unit.counts["defaulted"] += 1
-        if value is not None:
-            experiment.bandit.observe(arm, Observation(decision.round, play, state, value))
-            unit.changed_evidence.add(arm)
-        if experiment.definition.holdout is not None:
-            credit(experiment, unit, decision, value or 0.0, (slot, earned))
-            earned += value or 0.0
+            arrive(experiment, decision, slot, "defaulted", default, unit.now)
+            learn(experiment, unit, decision, slot, default)
+        elif not experiment.definition.learns_early:
+            learn(experiment, unit, decision, slot, record.outcome)

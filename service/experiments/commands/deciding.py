@@ -1,95 +1,104 @@
 """Making decisions."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from typing import Any
 
 import orjson
 
-from service.core.bandit import NOBODY
-from service.experiments.commands.serving import assign, in_holdout
+from service.experiments.commands.admitting import admit, check_enough_left, with_busy_arms
+from service.experiments.commands.recording import log_decision, open_decision, want_open_decision
+from service.experiments.commands.serving import in_holdout, serve
 from service.experiments.commands.unit_of_work import Command, UnitOfWork
 from service.experiments.experiment import Experiment
-from service.experiments.records import SECOND, DecisionRecord, Subject
-from service.experiments.refusals import Cause, Refusal, invalid, refuse_faults
+from service.experiments.refusals import Refusal, RefusalMidway, invalid
 from service.experiments.reporting.views import describe_decision
 from service.experiments.schemas.fields import MAX_BATCH_PLAYS
 from service.experiments.schemas.requests import BatchRequest, DecisionRequest
 
+_MAX_BATCH_CONTEXT_BYTES = 4_000_000
 
-class Decide(Command[bytes]):
+
+class Repeated(bytes):
+    """An answer that was given before, and changed nothing this time."""
+
+
+class _Deciding(Command[bytes]):
+    def __init__(self, requests: Sequence[DecisionRequest]) -> None:
+        self._names = {request.subject for request in requests if request.subject is not None}
+        self._hashes: dict[str | None, str] = {}
+
+    def want_keys(self, experiment: Experiment, unit: UnitOfWork) -> None:
+        if self._names:
+            self._hashes = {name: experiment.subject_hash(name) for name in self._names}
+            if experiment.tracks_subjects:
+                unit.wanted_subjects.update(self._hashes.values())
+
+    def want_decisions(self, experiment: Experiment, unit: UnitOfWork) -> None:
+        for hash_ in self._hashes.values():
+            want_open_decision(experiment, unit, hash_)
+
+    def _decide(
+        self, experiment: Experiment, unit: UnitOfWork, request: DecisionRequest, excluded: Set[int]
+    ) -> dict[str, Any]:
+        hash_, context = self._hashes.get(request.subject), request.context
+        record = open_decision(experiment, unit, hash_) if hash_ else None
+        if record is None:
+            excluded = with_busy_arms(experiment, excluded, unit.now)
+            holdout = in_holdout(experiment, request.subject)
+            decision = serve(experiment, unit, excluded, holdout, hash_, context)
+            record = log_decision(experiment, unit, decision, holdout, hash_, context)
+        return describe_decision(experiment, record)
+
+
+class Decide(_Deciding):
+    """Answers with `Repeated` where a subject's open decision is given again."""
+
     def __init__(self, request: DecisionRequest) -> None:
+        super().__init__((request,))
         self._request = request
-        self._subject_hash: str | None = None
         self.items = 1 + len(request.exclude or ()) // 10
 
-    def want_details(self, experiment: Experiment, unit: UnitOfWork) -> None:
-        subject, definition = self._request.subject, experiment.definition
-        if subject is not None and (definition.sticky_seconds or definition.holdout):
-            self._subject_hash = experiment.digest(f"subject {subject}")
-            unit.wanted_subjects.add(self._subject_hash)
+    def apply(self, experiment: Experiment, unit: UnitOfWork) -> bytes:
+        request, round_ = self._request, experiment.bandit.round
+        answer = orjson.dumps(self._decide(experiment, unit, request, admit(experiment, request)))
+        return answer if experiment.bandit.round > round_ else Repeated(answer)
+
+
+class DecideBatch(_Deciding):
+    def __init__(self, batch: BatchRequest) -> None:
+        super().__init__(batch.requests or ())
+        self._batch = batch
+        self._size = batch.count or len(batch.requests or ())
+        exclusions = sum(len(each.exclude or ()) for each in (batch, *(batch.requests or ())))
+        self.items = self._size + exclusions // 10
 
     def apply(self, experiment: Experiment, unit: UnitOfWork) -> bytes:
-        excluded = _admit(experiment, self._request.exclude)
-        subject = None
-        if (hash_ := self._subject_hash) is not None:
-            subject = unit.subjects.setdefault(hash_, Subject(hash_, []))
-            unit.changed_subjects.add(hash_)
-        return orjson.dumps(_decide(experiment, unit, excluded, subject))
-
-
-class DecideBatch(Command[bytes]):
-    def __init__(self, request: BatchRequest) -> None:
-        self._request = request
-        self.items = request.count + len(request.exclude or ()) // 10
-
-    def apply(self, experiment: Experiment, unit: UnitOfWork) -> bytes:
-        count, most = self._request.count, MAX_BATCH_PLAYS // experiment.bandit.plays
-        if count > most:
-            raise invalid("#/count", f"a batch holds 100,000 plays, so at most {most} decisions")
-        excluded = _admit(experiment, self._request.exclude)
-        items = [_decide(experiment, unit, excluded, None) for _ in range(count)]
+        items, round_ = [], experiment.bandit.round
+        for request, excluded in self._admit(experiment):
+            try:
+                items.append(self._decide(experiment, unit, request, excluded))
+            except Refusal as refusal:  # The batch's own plays filled the arms.
+                raise (
+                    RefusalMidway(refusal) if experiment.bandit.round > round_ else refusal
+                ) from None
         return orjson.dumps({"items": items})
 
-
-def _admit(experiment: Experiment, exclude: list[str] | None) -> Set[int]:
-    """Refuses a decision that cannot be made, or returns the active arms that it excludes."""
-    if experiment.settings.status == "paused":
-        raise Refusal(Cause.PAUSED, 'The experiment is paused. PATCH {"status": "running"} to it.')
-    if not exclude:
-        return NOBODY
-    bandit = experiment.bandit
-    excluded = set(experiment.positions_of(exclude, "#/exclude")) - experiment.settings.retired
-    left = bandit.active_arms - len(excluded)
-    if left < bandit.plays:
-        detail = (
-            f"a decision needs {bandit.plays} of the arms and this leaves {left}; exclude fewer"
-        )
-        raise refuse_faults([("#/exclude", detail)], Cause.TOO_MANY_EXCLUDED)
-    return excluded
-
-
-def _decide(
-    experiment: Experiment, unit: UnitOfWork, excluded: Set[int], subject: Subject | None
-) -> dict[str, Any]:
-    holdout = in_holdout(experiment, subject)
-    decision = assign(experiment, excluded, subject, holdout, unit.now)
-    deadline = None
-    if (window := experiment.definition.reward_window) is not None:
-        deadline = unit.now + round(window.seconds * SECOND)
-        experiment.progress.next_deadline = experiment.progress.next_deadline or deadline
-    record = DecisionRecord(
-        decision.round,
-        unit.now,
-        deadline,
-        decision.arms,
-        decision.play_numbers,
-        decision.explored is not None,
-        holdout,
-        subject.hash if subject else None,
-    )
-    unit.new_decisions.append(record)
-    unit.changed_usage.update(decision.arms, excluded)
-    if decision.challenger is not None:
-        unit.changed_usage.add(decision.challenger)
-    unit.changed = True
-    return describe_decision(experiment, record)
+    def _admit(self, experiment: Experiment) -> list[tuple[DecisionRequest, Set[int]]]:
+        batch, most = self._batch, MAX_BATCH_PLAYS // experiment.bandit.plays
+        if self._size > most:
+            pointer = "#/count" if batch.requests is None else "#/requests"
+            raise invalid(pointer, f"a batch holds 100,000 plays, so at most {most} decisions")
+        if batch.requests is None:
+            if self._size * len(orjson.dumps(batch.context)) > _MAX_BATCH_CONTEXT_BYTES:
+                raise invalid("#/count", "a batch logs at most 4 MB of context; ask for fewer")
+            each = DecisionRequest.model_construct(exclude=batch.exclude, context=batch.context)
+            return [(each, admit(experiment, each))] * self._size
+        common = set(experiment.positions_of(batch.exclude or (), "#/exclude"))
+        shared = frozenset(common - experiment.settings.retired)
+        admitted: list[tuple[DecisionRequest, Set[int]]] = []
+        for index, request in enumerate(batch.requests):
+            pointer = f"#/requests/{index}"
+            own = admit(experiment, request, pointer)
+            admitted.append((request, shared | own if own else shared))
+            check_enough_left(experiment, admitted[-1][1], pointer)
+        return admitted

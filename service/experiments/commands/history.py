@@ -19,13 +19,8 @@ class ImportHistory(Command[bytes]):
     def apply(self, experiment: Experiment, unit: UnitOfWork) -> bytes:
         records = self._read(experiment, unit.now)
         for record in records:
-            experiment.bandit.remember(
-                record.arm, record.state, record.value, record.previous_state
-            )
-        experiment.progress.imported += len(records)
-        arms = {record.arm for record in records}
-        unit.changed_usage |= arms
-        unit.changed_evidence |= arms
+            experiment.remember(record)
+        unit.changed_usage.update(record.arm for record in records)
         unit.new_history += records
         unit.changed = True
         return orjson.dumps({"imported": len(records)})

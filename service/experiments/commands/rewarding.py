@@ -1,17 +1,15 @@
 """Taking rewards: any plays of any decisions, in any order, all or nothing."""
 
-from service.core.observation import Observation
-from service.experiments.commands.earnings import credit, want_subject
+from service.experiments.commands.learning import arrive, learn, want_to_learn
 from service.experiments.commands.unit_of_work import Command, UnitOfWork
 from service.experiments.experiment import Experiment
 from service.experiments.outcomes import SKIPPED, BadOutcome, Outcome
 from service.experiments.records import DecisionRecord, Play, RewardRecord
-from service.experiments.refusals import Cause, Fault, refuse_faults
+from service.experiments.refusals import Cause, Fault, invalid, refuse_faults
 from service.experiments.schemas.requests import ReportedReward, RewardsRequest
 
-_DELAY_MEMORY = 0.99
-
-_Report = tuple[DecisionRecord, RewardRecord]
+_Report = tuple[DecisionRecord, int, RewardRecord]
+"""A decision, one of its slots, and what was said of that."""
 
 
 class TakeRewards(Command[dict[str, int]]):
@@ -19,21 +17,32 @@ class TakeRewards(Command[dict[str, int]]):
         self._rewards = request.rewards
         self.items = len(request.rewards)
         self._rounds: dict[str, int] = {}
+        self._slots: dict[int, dict[int, int]] = {}
         self._reports: list[_Report | None] = []
         self._faults: list[Fault] = []
 
-    def want_decisions(self, experiment: Experiment, unit: UnitOfWork) -> None:
+    def want_keys(self, experiment: Experiment, unit: UnitOfWork) -> None:
         ids = {reward.decision_id for reward in self._rewards}
         self._rounds = {id_: experiment.round_of(id_) for id_ in ids}
+        if experiment.progress.allocation_version:
+            unit.wanted_assignments.update(
+                id_ for id_, round_ in self._rounds.items() if not round_ and "\0" not in id_
+            )
+
+    def want_decisions(self, experiment: Experiment, unit: UnitOfWork) -> None:
+        if unit.assignments:
+            known = unit.assignments
+            self._rounds = {id_: known.get(id_, round_) for id_, round_ in self._rounds.items()}
         unit.wanted_decisions.update(self._rounds.values())
 
     def want_details(self, experiment: Experiment, unit: UnitOfWork) -> None:
         decisions = {
             id_: decision
             for id_, round_ in self._rounds.items()
-            if (decision := unit.decisions.get(round_)) and experiment.decision_id(decision) == id_
+            if (decision := unit.decisions.get(round_))
+            and (id_ in unit.assignments or experiment.own_id(round_, decision.created_at) == id_)
         }
-        self._reports, self._faults = [], []
+        self._reports, self._faults, self._slots = [], [], {}
         for index, reward in enumerate(self._rewards):
             try:
                 report = self._read(experiment, reward, decisions.get(reward.decision_id), unit.now)
@@ -42,30 +51,33 @@ class TakeRewards(Command[dict[str, int]]):
                 continue
             self._reports.append(report)
             if report is not None:
-                _want_surroundings(experiment, unit, *report)
-        if experiment.definition.holdout and experiment.definition.reward_window is None:
+                _want_surroundings(experiment, unit, report)
+        definition = experiment.definition
+        if definition.holdout and definition.plays > 1 and definition.learns_early:
             for decision in decisions.values():
-                want_subject(experiment, unit, decision)
                 unit.wanted_rewards.update((arm, decision.round) for arm in decision.arms)
 
     def apply(self, experiment: Experiment, unit: UnitOfWork) -> dict[str, int]:
+        if experiment.definition.unit == "subject":
+            raise invalid("#/rewards", "with the `unit` subject, send events to /events instead")
         if self._faults:
             raise refuse_faults(self._faults, Cause.INVALID_REWARD)
+        progress = experiment.progress
         accepted: dict[Play, _Report] = {}
-        kept_late: dict[Play, RewardRecord] = {}
+        first_late: dict[Play, _Report] = {}
         conflicts: list[Fault] = []
         duplicates = late = 0
         for index, report in enumerate(self._reports):
             if report is None:
                 late += 1
                 continue
-            decision, record = report
+            decision, _, record = report
             play = (record.arm, record.round)
-            known = accepted[play][1] if play in accepted else unit.rewards.get(play)
+            known = accepted[play][2] if play in accepted else unit.rewards.get(play)
             if known is not None and known.outcome == record.outcome:
                 duplicates += 1
-            elif decision.is_overdue(unit.now):
-                first = unit.late.get(play) or kept_late.setdefault(play, record)
+            elif progress.windows.is_over(decision, unit.now):
+                first = unit.late.get(play) or first_late.setdefault(play, report)[2]
                 is_repeat = first is not record and first.outcome == record.outcome
                 duplicates += is_repeat
                 late += not is_repeat
@@ -77,13 +89,11 @@ class TakeRewards(Command[dict[str, int]]):
         if conflicts:
             raise refuse_faults(conflicts, Cause.REWARD_CONFLICT)
 
-        for decision, record in accepted.values():
-            _accept(experiment, unit, decision, record)
-        if late:
-            unit.late.update(kept_late)
-            unit.new_late += kept_late.values()
-            experiment.progress.late += late
-        unit.changed |= bool(accepted or late)
+        _accept(experiment, unit, accepted, first_late)
+        if accepted or late:
+            progress.late += late
+            progress.last_reward_at = unit.now
+            unit.changed = True
         receipt = {"accepted": len(accepted), "duplicates": duplicates, "late": late}
         for kind, count in receipt.items():
             if count:
@@ -106,10 +116,16 @@ class TakeRewards(Command[dict[str, int]]):
             if 0 < self._rounds[reward.decision_id] <= experiment.progress.pruned_round:
                 return None
             raise BadOutcome("decision_id", "this experiment made no decision with that id")
-        if arm not in decision.arms:
+        slot = 0 if arm == decision.arms[0] else self._slots_of(decision).get(arm)
+        if slot is None:
             raise BadOutcome("arm", f"that decision did not play {reward.arm!r}")
-        play = decision.play_numbers[decision.arms.index(arm)]
-        return decision, RewardRecord(arm, decision.round, play, state, value, now)
+        play = decision.play_numbers[slot]
+        return decision, slot, RewardRecord(arm, decision.round, play, state, value, now)
+
+    def _slots_of(self, decision: DecisionRecord) -> dict[int, int]:
+        if decision.round not in self._slots:
+            self._slots[decision.round] = {arm: slot for slot, arm in enumerate(decision.arms)}
+        return self._slots[decision.round]
 
 
 def _outcome(experiment: Experiment, reward: ReportedReward) -> Outcome:
@@ -120,42 +136,32 @@ def _outcome(experiment: Experiment, reward: ReportedReward) -> Outcome:
     return SKIPPED
 
 
-def _want_surroundings(
-    experiment: Experiment, unit: UnitOfWork, decision: DecisionRecord, record: RewardRecord
-) -> None:
-    """A reward that is its arm's newest, as most are, needs nothing more from the log."""
-    arm, play = record.arm, (record.arm, record.round)
-    if record.play <= experiment.reporting[arm].newest_play:
+def _want_surroundings(experiment: Experiment, unit: UnitOfWork, report: _Report) -> None:
+    decision, _, record = report
+    play = (record.arm, record.round)
+    if record.play <= experiment.reporting[record.arm].newest_play:
         unit.wanted_rewards.add(play)
-    if decision.deadline is not None:
-        if decision.is_overdue(unit.now):
-            unit.wanted_late.add(play)
-    elif (latest := experiment.bandit.arms[arm].evidence.latest) is not None:
-        if arm not in unit.orders:
-            unit.orders[arm].insert(latest)
-        if record.round < latest.round:
-            unit.wanted_neighbours.add(play)
+    if experiment.progress.windows.is_over(decision, unit.now):
+        unit.wanted_late.add(play)
+    elif experiment.definition.learns_early:
+        want_to_learn(experiment, unit, decision, record.arm)
 
 
 def _accept(
-    experiment: Experiment, unit: UnitOfWork, decision: DecisionRecord, record: RewardRecord
+    experiment: Experiment,
+    unit: UnitOfWork,
+    in_time: dict[Play, _Report],
+    late: dict[Play, _Report],
 ) -> None:
-    position, round_, play, state, value, _ = record
-    arm, reporting = experiment.bandit.arms[position], experiment.reporting[position]
-    reporting.reports += 1
-    reporting.newest_play = max(reporting.newest_play, play)
-    reporting.usual_delay = max(reporting.usual_delay * _DELAY_MEMORY, arm.usage.plays - play)
-    if value is None:
-        arm.evidence.skipped += 1
-    if decision.deadline is None:  # Otherwise it is learned when its window closes.
-        if experiment.definition.holdout is not None:
-            others = (unit.rewards.get((other, round_)) for other in decision.arms)
-            closed = [other.value or 0.0 for other in others if other is not None]
-            credit(experiment, unit, decision, value or 0.0, (len(closed), sum(closed)))
-        if value is not None:
-            observation = Observation(round_, play, state, value)
-            neighbours = unit.orders[position].insert(observation)
-            experiment.bandit.observe(position, observation, neighbours)
-    unit.rewards[position, round_] = record
-    unit.new_rewards.append(record)
-    unit.changed_evidence.add(position)
+    learns_early = experiment.definition.learns_early
+    for play, (decision, slot, record) in in_time.items():
+        outcome = record.outcome
+        arrive(experiment, decision, slot, "reported", outcome, unit.now)
+        if learns_early:
+            learn(experiment, unit, unit.decisions[decision.round], slot, outcome)
+        unit.rewards[play] = record
+        unit.new_rewards.append(record)
+    for play, (decision, slot, record) in late.items():
+        arrive(experiment, decision, slot, "late", record.outcome, unit.now)
+        unit.late[play] = record
+        unit.new_late.append(record)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from service.experiments.experiment import Catalogue
+from service.experiments.log_page import LogPage
 from service.experiments.records import HistoryRecord, timestamp
-from service.experiments.reporting.views import LogPage, describe_plays
+from service.experiments.reporting.views import describe_plays
 
 COLUMNS = (
     *("round", "decision_id", "created_at", "slot", "arm", "play", "status", "state", "value"),

@@ -2,49 +2,39 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
+import orjson
+
 from service.experiments.experiment import Catalogue, Settings
-from service.experiments.outcomes import Outcome
-from service.experiments.records import DecisionRecord, Play, RewardRecord, timestamp
-
-
-@dataclass(frozen=True, slots=True)
-class LogPage:
-    """Consecutive decisions, with all that was reported for them."""
-
-    decisions: list[DecisionRecord]
-    rewards: dict[Play, RewardRecord]
-    late: dict[Play, RewardRecord]
-    settled_round: int
-
-    def is_open(self, decision: DecisionRecord) -> bool:
-        """Whether it has a reward window that is yet to close."""
-        return decision.deadline is not None and decision.round > self.settled_round
-
-    def result(self, catalogue: Catalogue, play: Play) -> tuple[str, Outcome | None]:
-        """The play's status, and its outcome unless it is pending."""
-        if (record := self.rewards.get(play)) is not None:
-            return ("skipped" if record.value is None else "reported"), record.outcome
-        if play[1] <= self.settled_round:
-            return "defaulted", catalogue.default_outcome
-        return "pending", None
+from service.experiments.log_page import LogPage
+from service.experiments.records import (
+    ChangeRecord,
+    DecisionRecord,
+    timestamp,
+    unpack_arms,
+)
 
 
 def describe_experiment(settings: Settings, round_: int) -> dict[str, Any]:
-    names = settings.arm_names
+    names, options = settings.arm_names, settings.options
     view: dict[str, Any] = settings.definition.model_dump()
     view |= {
         "arms": list(names),
         "retired_arms": [names[position] for position in sorted(settings.retired)],
         "policy": settings.policy.model_dump(),
+        "min_share": options.min_share,
+        "max_share": options.max_share,
+        "max_pending": options.max_pending,
+        "arm_features": {names[arm]: known for arm, known in settings.arm_features.items()} or None,
         "description": settings.description,
         "status": settings.status,
         "round": round_,
         "created_at": timestamp(settings.created_at),
         "warnings": settings.model_warnings,
     }
+    if view["reward_window"] is not None:
+        view["reward_window"]["seconds"] = options.window_seconds
     if "delta" in view["policy"]:
         view["policy"]["delta"] *= settings.policy_arms / (len(names) - len(settings.retired))
     for row in view["model"].get("transitions") or ():
@@ -62,6 +52,7 @@ def describe_decision(catalogue: Catalogue, decision: DecisionRecord) -> dict[st
         "arms": arms,
         "explored": arms[-1] if decision.explored else None,
         "holdout": decision.holdout,
+        "propensities": decision.propensities,
         "created_at": timestamp(decision.created_at),
     }
 
@@ -70,10 +61,24 @@ def describe_logged_decision(
     catalogue: Catalogue, page: LogPage, decision: DecisionRecord
 ) -> dict[str, Any]:
     plays = list(describe_plays(catalogue, page, decision))
+    names, context = catalogue.settings.arm_names, page.contexts.get(decision.round)
     return describe_decision(catalogue, decision) | {
+        "source": decision.source,
+        "version": decision.version,
+        "exclude": [names[arm] for arm in sorted(unpack_arms(decision.excluded))],
+        "context": context and orjson.loads(context),
         "deadline": decision.deadline and timestamp(decision.deadline),
         "rewards": [play for play in plays if play["status"] != "pending"],
         "pending": [play["arm"] for play in plays if play["status"] == "pending"],
+    }
+
+
+def describe_change(change: ChangeRecord) -> dict[str, Any]:
+    return {
+        "round": change.round,
+        "at": timestamp(change.created_at),
+        "kind": change.kind,
+        **{field: change.detail.get(field) for field in ("arms", "before", "after")},
     }
 
 

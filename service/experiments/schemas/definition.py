@@ -1,17 +1,16 @@
-"""What a user says to create an experiment."""
+"""What a user says to create an experiment. `conflicts` refuses fields that do not fit together."""
 
-from typing import Annotated
+from dataclasses import replace
+from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, StringConstraints
 
-from service.core.errors import InvalidModel
-from service.core.model import Model
+from service.core.model import Model, Slots
 from service.core.policies.round_robin import default_delta
-from service.experiments.outcomes import BadOutcome, Outcomes
-from service.experiments.refusals import invalid
+from service.experiments.outcomes import Outcomes
+from service.experiments.schemas.context import Features
 from service.experiments.schemas.fields import (
     MAX_ARMS,
-    MAX_TRANSITION_CELLS,
     TEXT_PATTERN,
     Distinct,
     Key,
@@ -20,11 +19,29 @@ from service.experiments.schemas.fields import (
     Schema,
     Seconds,
     Value,
+    is_unset,
 )
-from service.experiments.schemas.models import MarkovModel, ModelSpec
+from service.experiments.schemas.models import Goal, ModelSpec
 from service.experiments.schemas.policies import PolicySpec, RoundRobinSpec, ThompsonSpec
 
 Description = Annotated[str, StringConstraints(max_length=10_000, pattern=TEXT_PATTERN)]
+MinShare = Annotated[
+    float, Field(ge=0, le=1, description="The least probability that an arm is in a decision.")
+]
+MaxShare = Annotated[
+    float, Field(gt=0, le=1, description="The most probability that an arm is in a decision.")
+]
+_Pending = Annotated[int, Field(ge=1, le=10**9)]
+MaxPending = Annotated[
+    _Pending | Annotated[dict[str, _Pending], Field(max_length=MAX_ARMS)],
+    Field(description="An arm with this many unanswered plays is unavailable. One, or by arm."),
+]
+ArmFeatures = Annotated[
+    dict[str, Features], Field(max_length=MAX_ARMS, description="By arm, for `contextual`.")
+]
+_SlotWeights = Annotated[
+    list[Annotated[float, Field(ge=1e-6, le=1e6)]], Field(min_length=1, max_length=MAX_ARMS)
+]
 
 
 class RewardWindow(Schema):
@@ -33,6 +50,11 @@ class RewardWindow(Schema):
     seconds: Seconds
     state: Name | None = None
     value: Value | None = None
+    learn_early: bool = Field(
+        default=False,
+        exclude_if=is_unset,
+        description="Learn each reward on arrival. For clients that report every play.",
+    )
 
 
 class Holdout(Schema):
@@ -64,8 +86,9 @@ class Definition(Schema):
     arms: Annotated[list[Name], Field(min_length=2, max_length=MAX_ARMS), Distinct]
     plays: int = Field(default=1, ge=1, le=MAX_ARMS, description="Arms in each decision (M).")
     model: ModelSpec
+    goal: Goal = Field(default="maximize", description="`minimize` when values are costs.")
     policy: PolicySpec | None = Field(
-        default=None, description="`round_robin_klucb`, or `thompson` if dynamics are learned."
+        default=None, description="`round_robin_klucb` where it can run, and else `thompson`."
     )
     reward_window: RewardWindow | None = None
     half_life_rounds: float | None = Field(
@@ -75,67 +98,43 @@ class Definition(Schema):
     sticky_seconds: Seconds | None = Field(
         default=None, description="For this long, one `subject` gets the same arms."
     )
+    unit: Literal["decision", "subject"] = Field(
+        default="decision", description="With `subject`, rewards are the sums of events."
+    )
+    slots: Literal["learn"] | _SlotWeights | None = Field(
+        default=None, description="How much each slot of a decision is seen."
+    )
+    min_share: MinShare | None = None
+    max_share: MaxShare | None = None
+    max_pending: MaxPending | None = None
+    propensities: bool = Field(default=False, description="Has `thompson` log probabilities.")
+    arm_features: ArmFeatures | None = None
+    bulk_evaluation: bool = Field(
+        default=False, description="OpenFeature's bulk route may enrol subjects in it."
+    )
     description: Description | None = None
 
     @property
-    def learns_dynamics(self) -> bool:
-        return isinstance(self.model, MarkovModel) and self.model.transitions is None
+    def learns_early(self) -> bool:
+        """Whether a reward is learned when it arrives, and not when its window closes."""
+        return self.reward_window is None or self.reward_window.learn_early
 
-    def check(self) -> Model:
-        """Refuses fields that do not fit together, and builds the model, which can be slow."""
-        if self.plays > len(self.arms):
-            raise invalid("#/plays", f"must be at most the number of arms, {len(self.arms)}")
-        self.check_size(len(self.arms), "#/arms")
-        self.checked_policy(self.policy, len(self.arms))
-        self._check_holdout()
-        try:
-            self.default_outcome()
-        except BadOutcome as error:
-            raise invalid(*error.at("#/reward_window")) from None
-        try:
-            return self.model.build()
-        except InvalidModel as error:
-            raise invalid("#/model/transitions", str(error)) from None
+    def build_model(self) -> Model:
+        """This can be slow. Raises InvalidModel."""
+        slots: Slots = self.slots if not isinstance(self.slots, list) else None
+        if isinstance(self.slots, list):
+            slots = tuple(weight / self.slots[0] for weight in self.slots)
+        return replace(self.model.build(self.goal), slots=slots)
 
-    def check_size(self, arms: int, pointer: str) -> None:
-        states = len(self.model.states) if isinstance(self.model, MarkovModel) else 1
-        most = min(MAX_ARMS, MAX_TRANSITION_CELLS // states**2)
-        if arms > most:
-            why = f" with {states} states (arms × states² is at most 1,000,000)"
-            raise invalid(
-                pointer, f"an experiment has at most {most:,} arms{why * (most < MAX_ARMS)}"
-            )
-
-    def checked_policy(self, policy: PolicySpec | None, arms: int) -> PolicySpec:
-        """The policy with its defaults filled in for that many active arms."""
-        if policy is None and self.learns_dynamics:
-            policy = ThompsonSpec(name="thompson")
+    def policy_with_defaults(self, policy: PolicySpec | None, arms: int) -> PolicySpec:
+        """That policy, or else the default one, as set for that many active arms."""
+        if policy is None and (self.model.unknown or self.slots or self.propensities):
+            return ThompsonSpec(name="thompson")
         policy = policy or RoundRobinSpec(name="round_robin_klucb")
-        if policy.needs_transitions and self.learns_dynamics:
-            raise invalid(
-                "#/policy/name",
-                f"{policy.name} needs model.transitions; give them, or use thompson or restless",
-            )
         if isinstance(policy, RoundRobinSpec):
-            delta = policy.delta or default_delta(arms)
-            if delta >= 1 / arms:
-                raise invalid("#/policy/delta", f"must be below 1/K = {1 / arms:g}")
-            return policy.model_copy(update={"delta": delta})
+            return policy.model_copy(update={"delta": policy.delta or default_delta(arms)})
         return policy
 
     def default_outcome(self) -> tuple[int, float] | None:
         window = self.reward_window
         return None if window is None else Outcomes(self.model).read(window.state, window.value)
-
-    def with_defaults(self) -> "Definition":
-        return self.model_copy(update={"policy": self.checked_policy(self.policy, len(self.arms))})
-
-    def _check_holdout(self) -> None:
-        if self.holdout is None or self.holdout.arms is None:
-            return
-        if len(self.holdout.arms) != self.plays:
-            raise invalid("#/holdout/arms", f"name as many arms as `plays`, {self.plays}")
-        known = set(self.arms)
-        for index, name in enumerate(self.holdout.arms):
-            if name not in known:
-                raise invalid(f"#/holdout/arms/{index}", f"{name!r} is not among `arms`")

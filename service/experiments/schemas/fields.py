@@ -31,6 +31,19 @@ class Schema(BaseModel):
 
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
+    def meaning(self) -> str:
+        """A text that two requests share exactly when they ask for the same thing."""
+        return self.model_dump_json(exclude_none=True)
+
+
+def example(body: dict[str, Any]) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [body]})
+
+
+def is_unset(value: Any) -> bool:
+    """For `exclude_if`: an object that users compare whole shows only the options that they set."""
+    return value is None or value is False
+
 
 def _spell_integer(name: Any) -> Any:
     return str(name) if type(name) is int else name

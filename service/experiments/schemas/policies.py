@@ -1,24 +1,39 @@
-"""The `policy` object of an experiment or a scenario. A new policy is registered here."""
+"""The `policy` object of an experiment or a scenario. A subclass of `Spec` registers a policy."""
 
-from typing import Annotated, ClassVar, Literal
+from abc import abstractmethod
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field
 
 from service.core.bandit import Policy
 from service.core.policies.klucb import KLUCB
+from service.core.policies.load_aware.policy import LoadAware
 from service.core.policies.restless.policy import Restless
 from service.core.policies.round_robin import DEFAULT_LOGLOG_WEIGHT, RoundRobinKLUCB
 from service.core.policies.thompson.policy import Thompson
-from service.experiments.schemas.fields import Schema
+from service.experiments.schemas.fields import MAX_REWARD, Schema
 
 _LoglogWeight = Annotated[float, Field(ge=0, le=1000, description="The c of ln t + c·ln ln t.")]
 _Seed = Annotated[int, Field(ge=0, lt=2**64)]
 
 
-class RoundRobinSpec(Schema):
+class Spec(Schema):
+    needs_transitions: ClassVar[bool] = False
+    """Whether it needs the model's family whole: its transitions, or its spread."""
+
+    name: str
+
+    @abstractmethod
+    def build(self, arms: int, seed: int) -> Policy:
+        """The policy, for that many active arms. `seed` is the experiment's own."""
+
+
+class RoundRobinSpec(Spec):
     """Algorithm 1 of Moulos (2020)."""
 
-    needs_transitions: ClassVar[bool] = True
+    needs_transitions = True
     name: Literal["round_robin_klucb"]
     delta: float | None = Field(
         default=None,
@@ -34,10 +49,10 @@ class RoundRobinSpec(Schema):
         return policy
 
 
-class KLUCBSpec(Schema):
+class KLUCBSpec(Spec):
     """The arms with the highest upper bounds."""
 
-    needs_transitions: ClassVar[bool] = True
+    needs_transitions = True
     name: Literal["klucb"]
     loglog_weight: _LoglogWeight = DEFAULT_LOGLOG_WEIGHT
 
@@ -45,21 +60,19 @@ class KLUCBSpec(Schema):
         return KLUCB(self.loglog_weight)
 
 
-class ThompsonSpec(Schema):
-    """Thompson sampling that allows for streaks."""
+class ThompsonSpec(Spec):
+    """Thompson sampling that allows for streaks, moving base rates and heavy tails."""
 
-    needs_transitions: ClassVar[bool] = False
     name: Literal["thompson"]
     seed: _Seed | None = None
 
-    def build(self, arms: int, seed: int) -> Policy:
-        return Thompson(seed if self.seed is None else self.seed)
+    def build(self, arms: int, seed: int, propensities: bool = False) -> Policy:
+        return Thompson(seed if self.seed is None else self.seed, propensities)
 
 
-class RestlessSpec(Schema):
+class RestlessSpec(Spec):
     """For arms that move whether they are played or not."""
 
-    needs_transitions: ClassVar[bool] = False
     name: Literal["restless"]
     seed: _Seed | None = None
 
@@ -67,6 +80,19 @@ class RestlessSpec(Schema):
         return Restless(seed if self.seed is None else self.seed)
 
 
-PolicySpec = Annotated[
-    RoundRobinSpec | KLUCBSpec | ThompsonSpec | RestlessSpec, Field(discriminator="name")
-]
+class LoadAwareSpec(Spec):
+    """For arms that slow down with their pending plays."""
+
+    name: Literal["load_aware"]
+    failure_cost: float | None = Field(
+        default=None, gt=0, le=MAX_REWARD, description="A value this high or higher is a failure."
+    )
+
+    def build(self, arms: int, seed: int) -> Policy:
+        return LoadAware(self.failure_cost)
+
+
+if TYPE_CHECKING:
+    PolicySpec = Spec
+else:
+    PolicySpec = Annotated[reduce(or_, Spec.__subclasses__()), Field(discriminator="name")]

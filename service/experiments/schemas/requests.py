@@ -1,10 +1,17 @@
 """What a user says to a running experiment."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, StringConstraints
+from pydantic import Field, StringConstraints, model_validator
 
-from service.experiments.schemas.definition import Description
+from service.experiments.schemas.context import Features
+from service.experiments.schemas.definition import (
+    ArmFeatures,
+    Description,
+    MaxPending,
+    MaxShare,
+    MinShare,
+)
 from service.experiments.schemas.fields import (
     MAX_ARMS,
     MAX_BATCH_DECISIONS,
@@ -14,7 +21,9 @@ from service.experiments.schemas.fields import (
     Name,
     Names,
     Schema,
+    Seconds,
     Value,
+    example,
 )
 from service.experiments.schemas.policies import PolicySpec
 
@@ -25,40 +34,62 @@ _Excluded = Annotated[
 ]
 
 
-def _example(example: dict[str, Any]) -> ConfigDict:
-    return ConfigDict(json_schema_extra={"examples": [example]})
+class WindowChange(Schema):
+    seconds: Seconds = Field(description="For later plays.")
 
 
 class ExperimentChanges(Schema):
-    model_config = _example({"status": "paused"})
+    """Fields left out stay. `null` removes a description, a share or `max_pending`."""
+
+    model_config = example({"status": "paused"})
     status: Status | None = None
-    description: Description | None = Field(default=None, description="`null` removes it.")
+    description: Description | None = None
     policy: PolicySpec | None = None
+    min_share: MinShare | None = None
+    max_share: MaxShare | None = None
+    max_pending: MaxPending | None = None
+    reward_window: WindowChange | None = None
 
 
 class NewArms(Schema):
-    model_config = _example({"names": ["ch36"]})
+    model_config = example({"names": ["ch36"]})
     names: Names
+    arm_features: ArmFeatures | None = None
 
 
 class ArmChanges(Schema):
-    model_config = _example({"names": ["ch6"], "status": "retired"})
+    model_config = example({"names": ["ch6"], "status": "retired"})
     names: Names
     status: ArmStatus
 
 
 class DecisionRequest(Schema):
-    model_config = _example({"exclude": ["ch6"], "subject": "device-17"})
+    model_config = example({"exclude": ["ch6"], "subject": "device-17"})
     exclude: _Excluded | None = None
     subject: Name | None = Field(
         default=None, description="Your name for a visitor or device. Only a hash is stored."
     )
+    context: Features | None = None
 
 
 class BatchRequest(Schema):
-    model_config = _example({"count": 100})
-    count: int = Field(ge=1, le=MAX_BATCH_DECISIONS)
+    """`count` decisions that are alike, or one for each of `requests`. `exclude` holds for all."""
+
+    model_config = example({"count": 100})
+    count: int | None = Field(default=None, ge=1, le=MAX_BATCH_DECISIONS)
     exclude: _Excluded | None = None
+    context: Features | None = None
+    requests: list[DecisionRequest] | None = Field(
+        default=None, min_length=1, max_length=MAX_BATCH_DECISIONS
+    )
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if (self.count is None) == (self.requests is None):
+            raise ValueError("give either `count` or `requests`")
+        if self.requests is not None and self.context is not None:
+            raise ValueError("with `requests`, put the `context` in each of them")
+        return self
 
 
 class ReportedReward(Schema):
@@ -72,7 +103,7 @@ class ReportedReward(Schema):
 
 
 class RewardsRequest(Schema):
-    model_config = _example(
+    model_config = example(
         {"rewards": [{"decision_id": "5f0c1d2e3a4b-41-9c2e1", "arm": "ch1", "state": "good"}]}
     )
     rewards: list[ReportedReward] = Field(max_length=MAX_REWARDS)
@@ -89,12 +120,21 @@ class PastObservation(Schema):
 
 
 class HistoryRequest(Schema):
-    model_config = _example(
+    model_config = example(
         {"observations": [{"arm": "ch1", "state": "good"}, {"arm": "ch1", "state": "bad"}]}
     )
     observations: list[PastObservation] = Field(max_length=MAX_HISTORY)
 
+    def meaning(self) -> str:
+        """Here alone, a null says something that leaving the field out does not."""
+        gaps = [
+            index
+            for index, each in enumerate(self.observations)
+            if each.previous_state is None and "previous_state" in each.model_fields_set
+        ]
+        return f"{super().meaning()} {gaps}"
+
 
 class PruneRequest(Schema):
-    model_config = _example({"older_than_seconds": 2_592_000})
+    model_config = example({"older_than_seconds": 2_592_000})
     older_than_seconds: float = Field(ge=0, le=MAX_SECONDS)

@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 
 from service.experiments.commands.unit_of_work import UnitOfWork
-from service.experiments.records import AnswerRecord, RewardRecord
+from service.experiments.records import AllocationRecord, AnswerRecord, RewardRecord
 from service.store import rows, tables
-from service.store.backends.bulk import Bulk, Statement, column_list, lookup
+from service.store.backends.bulk import Bulk, Row, Statement, column_list, lookup
 
 DECISIONS = lookup(tables.decisions)
 REWARDS = lookup(tables.rewards)
 LATE_REWARDS = lookup(tables.late_rewards)
+ASSIGNMENTS = lookup(tables.assignments)
+_ALLOCATIONS = lookup(tables.allocations)
+_EVENTS = lookup(tables.events)
 _SUBJECTS = lookup(tables.subjects)
 _ANSWERS = lookup(tables.answers)
 
@@ -34,25 +37,36 @@ def _neighbour(side: str, order: str) -> Statement:
 _NEIGHBOURS = (_neighbour("<", "DESC"), _neighbour(">", "ASC"))
 
 
-def fetch_decisions(bulk: Bulk, units: Mapping[int, UnitOfWork]) -> None:
-    keys = [(id_, round_) for id_, unit in units.items() for round_ in unit.wanted_decisions]
-    for row in bulk.read(DECISIONS, keys):
-        units[row[0]].decisions[row[1]] = rows.read_decision(row)
+def fetch_wanted(bulk: Bulk, units: Mapping[int, UnitOfWork]) -> None:
+    """Fetches what the units want now, and forgets that they did."""
+    wanting = {id_: unit for id_, unit in units.items() if unit.wants_rows()}
+    if not wanting:
+        return
 
+    def read(wanted: str, *statements: Statement) -> list[tuple[UnitOfWork, Row]]:
+        keys: list[Row] = []
+        by_play = len(statements[0].columns) > 2
+        for id_, unit in wanting.items():
+            if own := getattr(unit, wanted):
+                keys += [(id_, *play) for play in own] if by_play else [(id_, key) for key in own]
+                own.clear()
+        return [(units[row[0]], row) for query in statements for row in bulk.read(query, keys)]
 
-def fetch_details(bulk: Bulk, units: Mapping[int, UnitOfWork]) -> None:
-    each = units.items()
-    for row in bulk.read(REWARDS, [(i, *play) for i, led in each for play in led.wanted_rewards]):
-        units[row[0]].rewards[row[1], row[2]] = RewardRecord(*row[1:])
-    for row in bulk.read(LATE_REWARDS, [(i, *play) for i, led in each for play in led.wanted_late]):
-        units[row[0]].late[row[1], row[2]] = RewardRecord(*row[1:])
-    out_of_order = [(i, *play) for i, led in each for play in led.wanted_neighbours]
-    for statement in _NEIGHBOURS:
-        for row in bulk.read(statement, out_of_order):
-            units[row[0]].orders[row[1]].insert(RewardRecord(*row[1:]).observation())
-    for row in bulk.read(
-        _SUBJECTS, [(i, hash_) for i, led in each for hash_ in led.wanted_subjects]
-    ):
-        units[row[0]].subjects[row[1]] = rows.read_subject(row)
-    for row in bulk.read(_ANSWERS, [(i, key) for i, led in each for key in led.wanted_answers]):
-        units[row[0]].answers[row[1]] = AnswerRecord(*row[1:])
+    for unit, row in read("wanted_decisions", DECISIONS):
+        unit.decisions[row[1]] = rows.read_decision(row)
+    for unit, row in read("wanted_rewards", REWARDS):
+        unit.rewards[row[1], row[2]] = RewardRecord(*row[1:])
+    for unit, row in read("wanted_late", LATE_REWARDS):
+        unit.late[row[1], row[2]] = RewardRecord(*row[1:])
+    for unit, row in read("wanted_neighbours", *_NEIGHBOURS):
+        unit.neighbours[row[1]].append(RewardRecord(*row[1:]))
+    for unit, row in read("wanted_subjects", _SUBJECTS):
+        unit.subjects[row[1]] = rows.read_subject(row)
+    for unit, row in read("wanted_answers", _ANSWERS):
+        unit.answers[row[1]] = AnswerRecord(*row[1:])
+    for unit, row in read("wanted_events", _EVENTS):
+        unit.events.add(row[1])
+    for unit, row in read("wanted_assignments", ASSIGNMENTS):
+        unit.assignments[row[1]] = row[2]
+    for unit, row in read("wanted_allocations", _ALLOCATIONS):
+        unit.allocations[row[1]] = AllocationRecord(*row[1:])

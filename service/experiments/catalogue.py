@@ -1,0 +1,54 @@
+"""Between the positions, rounds and scores of the core, and what clients call them."""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+
+from service.experiments.outcomes import Outcomes
+from service.experiments.records import DecisionRecord
+from service.experiments.refusals import refuse_faults
+from service.experiments.settings import Settings
+
+
+class Catalogue:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.definition = definition = settings.definition
+        self.outcomes = Outcomes(definition.model, definition.goal)
+        self.default_outcome = definition.default_outcome()
+        self._secret = bytes.fromhex(settings.secret)
+        self._id_prefix = self.digest("decision ids")[:12]
+        self.index_names()
+
+    def index_names(self) -> None:
+        self.positions = {name: index for index, name in enumerate(self.settings.arm_names)}
+
+    def positions_of(self, names: Sequence[str], pointer: str) -> list[int]:
+        faults = [
+            (f"{pointer}/{index}", f"the experiment has no arm {name!r}")
+            for index, name in enumerate(names)
+            if name not in self.positions
+        ]
+        if faults:
+            raise refuse_faults(faults)
+        return [self.positions[name] for name in names]
+
+    def digest(self, text: str) -> str:
+        """A hash that only this experiment can make."""
+        return blake2b(text.encode(), key=self._secret, digest_size=16).hexdigest()
+
+    def subject_hash(self, name: str) -> str:
+        return self.digest(f"subject {name}")
+
+    def decision_id(self, decision: DecisionRecord) -> str:
+        return decision.client_id or self.own_id(decision.round, decision.created_at)
+
+    def own_id(self, round_: int, created_at: int) -> str:
+        # The time tells apart two decisions of one round, either side of a restored backup.
+        return f"{self._id_prefix}-{round_}-{created_at & 0xFFFFF:x}"
+
+    def round_of(self, decision_id: str) -> int:
+        """The round that an id names, or 0 if this experiment did not make the id."""
+        prefix, _, rest = decision_id.partition("-")
+        digits = rest.partition("-")[0]
+        is_ours = prefix == self._id_prefix and digits.isdecimal() and len(digits) < 19
+        return int(digits) if is_ours else 0

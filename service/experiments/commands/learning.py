@@ -1,0 +1,109 @@
+"""Learning from one play: the single path for rewards, closing windows and replays of the log."""
+
+from typing import Literal
+
+from service.core.observation import Arrival, Neighbours, Observation, ObservationOrder
+from service.experiments.commands.unit_of_work import UnitOfWork
+from service.experiments.edges import Edges
+from service.experiments.experiment import Experiment
+from service.experiments.outcomes import Outcome
+from service.experiments.records import DecisionRecord
+
+
+def arrive(
+    experiment: Experiment,
+    decision: DecisionRecord,
+    slot: int,
+    kind: Literal["reported", "defaulted", "late"],
+    outcome: Outcome,
+    now: int,
+) -> None:
+    """Tells the statistics that a play was answered, whether or not it is learned yet."""
+    state, value = outcome
+    arrival = Arrival(
+        decision.round,
+        decision.play_numbers[slot],
+        "skipped" if value is None and kind == "reported" else kind,
+        decision.created_at,
+        now,
+        None if value is None else experiment.outcomes.score(state, value),
+    )
+    experiment.bandit.arrived(decision.arms[slot], arrival)
+
+
+def want_to_learn(
+    experiment: Experiment, unit: UnitOfWork, decision: DecisionRecord, arm: int
+) -> None:
+    """A play that is its arm's newest and has no subject, as most are, needs no other row."""
+    if decision.subject is not None:
+        unit.wanted_subjects.add(decision.subject)
+    latest = experiment.bandit.arms[arm].evidence.latest
+    if latest is not None and decision.round < latest.round and experiment.definition.learns_early:
+        unit.wanted_neighbours.add((arm, decision.round))
+
+
+def learn(
+    experiment: Experiment, unit: UnitOfWork, decision: DecisionRecord, slot: int, outcome: Outcome
+) -> None:
+    """Closes a play. Call it before the play's own reward is put in `unit.rewards`."""
+    state, value = outcome
+    arm = decision.arms[slot]
+    score = 0.0 if value is None else experiment.outcomes.score(state, value)
+    if experiment.definition.holdout is not None:
+        _credit(experiment, unit, decision, experiment.bandit.model.sign * score)
+    if value is None:
+        return
+    observation = Observation(decision.round, decision.play_numbers[slot], state, score, slot)
+    if decision.subject is not None:
+        by_arm = unit.subject_to_change(decision.subject).by_arm
+        observation.earlier = plays, earned = by_arm.get(arm, (0, 0.0))
+        by_arm[arm] = plays + 1, earned + score
+    experiment.bandit.observe(arm, observation, _place(experiment, unit, arm, observation))
+
+
+def _place(
+    experiment: Experiment, unit: UnitOfWork, arm: int, observation: Observation
+) -> Neighbours:
+    order = unit.orders.get(arm)
+    if order is None:
+        order = unit.orders[arm] = ObservationOrder()
+        bandit, score = experiment.bandit, experiment.outcomes.score
+        for _, round_, play, state, value, _ in unit.neighbours.get(arm, ()):
+            assert value is not None
+            order.insert(Observation(round_, play, state, score(state, value)))
+        for known in (*bandit.statistic(Edges).arms.get(arm, ()), bandit.arms[arm].evidence.latest):
+            if known is not None:
+                order.insert(known)
+    return order.insert(observation)
+
+
+def _credit(
+    experiment: Experiment, unit: UnitOfWork, decision: DecisionRecord, reward: float
+) -> None:
+    """Counts a play for the policy or the holdout, in its unit: its subject, or its decision."""
+    if decision.subject is not None:
+        subject = unit.subject_to_change(decision.subject)
+        plays, earned = subject.closed_plays, subject.reward
+        subject.closed_plays, subject.reward = plays + 1, earned + reward
+    elif len(decision.arms) == 1:
+        plays, earned = 0, 0.0
+    else:
+        plays, earned = unit.closed_so_far.get(decision.round) or _closed(
+            experiment, unit, decision
+        )
+        unit.closed_so_far[decision.round] = plays + 1, earned + reward
+    experiment.progress.groups[decision.holdout].add(plays, earned, reward)
+
+
+def _closed(
+    experiment: Experiment, unit: UnitOfWork, decision: DecisionRecord
+) -> tuple[int, float]:
+    """The decision's plays that earlier transactions closed, and their reward."""
+    if not experiment.definition.learns_early:
+        return 0, 0.0
+    records = [
+        record for arm in decision.arms if (record := unit.rewards.get((arm, decision.round)))
+    ]
+    score = experiment.outcomes.score
+    earned = sum(score(each.state, each.value) for each in records if each.value is not None)
+    return len(records), experiment.bandit.model.sign * earned
