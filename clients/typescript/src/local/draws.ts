@@ -1,0 +1,143 @@
+// The arithmetic of a draw. The service and the Python client do the same, operation for
+// operation, and clients/draws.json holds all three to the same results.
+
+/** A subject's independent streams. */
+export const [ARMS, HOLDOUT, ROTATION] = [0, 1, 2];
+
+const STREAM_STEP = 0x9e3779b9;
+const CRC_TABLE = Int32Array.from({ length: 256 }, (_, bits) => {
+  for (let step = 0; step < 8; step++) bits = bits & 1 ? 0xedb88320 ^ (bits >>> 1) : bits >>> 1;
+  return bits;
+});
+const encoder = new TextEncoder();
+
+/** Turns subjects into uniform numbers: a CRC-32, scrambled by MurmurHash3's finalizer. */
+export class Salt {
+  readonly #inner: number;
+  readonly #outer: number;
+
+  constructor(digits: string) {
+    this.#inner = parseInt(digits.slice(0, 8), 16) | 0;
+    this.#outer = parseInt(digits.slice(8, 16), 16) | 0;
+  }
+
+  seed(subject: string): number {
+    return (scramble(crc32(subject) ^ this.#inner) + this.#outer) | 0;
+  }
+}
+
+export function uniform(seed: number, stream: number): number {
+  return (scramble((seed + Math.imul(stream, STREAM_STEP)) | 0) >>> 0) / 2 ** 32;
+}
+
+function scramble(bits: number): number {
+  bits = Math.imul(bits ^ (bits >>> 16), 0x85ebca6b);
+  bits = Math.imul(bits ^ (bits >>> 13), 0xc2b2ae35);
+  return bits ^ (bits >>> 16);
+}
+
+/** Of the text in UTF-8. Encoding costs more than a decision, and ASCII needs none. */
+function crc32(text: string): number {
+  let crc = -1;
+  for (let index = 0; index < text.length; index++) {
+    const code = text.charCodeAt(index);
+    if (code > 127) return ~encoder.encode(text.slice(index)).reduce(crcStep, crc);
+    crc = crcStep(crc, code);
+  }
+  return ~crc;
+}
+
+function crcStep(crc: number, byte: number): number {
+  return CRC_TABLE[(crc ^ byte) & 255] ^ (crc >>> 8);
+}
+
+/** Chances that sum to `plays`, in proportion to the weights wherever no bound holds them. */
+export function boundedChances(weights: number[], plays: number, least: number, most: number) {
+  const count = weights.length;
+  const chances = weights.map(() => plays / count);
+  if (count * least >= plays || count * most <= plays) return chances;
+  let free = weights.map((_, arm) => arm);
+  let left = plays;
+  while (free.length) {
+    let [total, excess, shortfall] = [0, 0, 0];
+    for (const arm of free) total += weights[arm];
+    for (const arm of free) {
+      chances[arm] = total ? (weights[arm] / total) * left : left / free.length;
+      excess += Math.max(chances[arm] - most, 0);
+      shortfall += Math.max(least - chances[arm], 0);
+    }
+    if (!excess && !shortfall) break;
+    const tooHigh = excess >= shortfall;
+    const stillFree = [];
+    for (const arm of free) {
+      if (tooHigh ? chances[arm] > most : chances[arm] < least) {
+        chances[arm] = tooHigh ? most : least;
+        left -= chances[arm];
+      } else stillFree.push(arm);
+    }
+    free = stillFree;
+  }
+  return chances;
+}
+
+/**
+ * Fills the first slots with `fixed` arms, and the rest by systematic sampling.
+ *
+ * The chances are laid end to end, and the drawn slot s gets the arm that covers s + u. With
+ * probability `mixing`, the drawn arms are then rotated at random.
+ */
+export class Sampler {
+  readonly #fixed: string[];
+  readonly #draws: number;
+  readonly #mixing: number;
+  readonly #arms: string[] = [];
+  readonly #ends: number[] = [];
+  readonly #spans = new Map<string, { chance: number; end: number }>();
+
+  constructor(plays: number, fixed: string[], arms: string[], chances: number[], mixing: number) {
+    this.#fixed = fixed;
+    this.#draws = plays - fixed.length;
+    this.#mixing = mixing;
+    let end = 0;
+    chances.forEach((chance, index) => {
+      if (!(chance > 0)) return;
+      end += chance;
+      this.#arms.push(arms[index]);
+      this.#ends.push(end);
+      this.#spans.set(arms[index], { chance, end });
+    });
+  }
+
+  draw(point: number, rotation: number): string[] {
+    const draws = this.#draws;
+    const start = this.#fixed.length;
+    const first = rotation < this.#mixing ? Math.floor((rotation / this.#mixing) * draws) : 0;
+    const slate = new Array<string>(start + draws);
+    for (let slot = 0; slot < start; slot++) slate[slot] = this.#fixed[slot];
+    for (let slot = 0, index = -1; slot < draws; slot++) {
+      index = bisect(this.#ends, slot + point, index + 1, this.#arms.length - draws + slot);
+      slate[start + ((slot - first + draws) % draws)] = this.#arms[index];
+    }
+    return slate;
+  }
+
+  propensity(arm: string, slot: number): number {
+    if (slot < this.#fixed.length) return this.#fixed[slot] === arm ? 1 : 0;
+    const span = this.#spans.get(arm);
+    if (!span || this.#draws === 1) return span?.chance ?? 0;
+    const { chance, end } = span;
+    slot -= this.#fixed.length;
+    const overlap = Math.max(0, Math.min(end, slot + 1) - Math.max(end - chance, slot));
+    return (1 - this.#mixing) * overlap + (this.#mixing * chance) / this.#draws;
+  }
+}
+
+/** The first index from `low` whose end is past the point, and at most `high`. */
+function bisect(ends: number[], point: number, low: number, high: number): number {
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (point < ends[middle]) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}

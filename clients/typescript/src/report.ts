@@ -1,0 +1,44 @@
+// The report, as the service sends it. A newer one may add fields.
+
+import type { Status } from "./messages.js";
+
+export type Interval = [low: number, high: number];
+
+export interface ArmReport {
+  name: string;
+  status: "active" | "retired";
+  plays: number;
+  observations: number;
+  effective_observations: number;
+  skipped: number;
+  pending: number;
+  mean: number | null;
+  lifetime_mean: number | null;
+  upper_bound: number | null;
+  interval: Interval | null;
+  adjusted_mean: number | null;
+  adjusted_interval: Interval | null;
+  probability_best: number | null;
+  current_mean?: number | null;
+  state_counts?: number[] | null;
+  transition_counts?: number[][] | null;
+}
+
+export interface Report {
+  key: string;
+  status: Status;
+  round: number;
+  verdict: { state: "clear" | "close" | "open"; text: string };
+  leaders: string[];
+  expected_loss: number | null;
+  total_reward: number;
+  pending: number;
+  late: number;
+  defaulted: number;
+  unmatched_events: number;
+  lift: { estimate: number | null; interval: Interval | null; relative: number | null } | null;
+  checks: { name: string; text: string }[];
+  warnings: string[];
+  slot_weights?: number[] | null;
+  arms: ArmReport[];
+}
