@@ -1,12 +1,13 @@
 // Creates an experiment, plays it and reads its report, through a generated client.
-// Usage: node example.js http://127.0.0.1:8000
+// It needs BANDIT_URL and BANDIT_KEY.
 
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import createClient from "openapi-fetch";
 import type { paths } from "./schema.js";
 
-const client = createClient<paths>({ baseUrl: process.argv[2] });
+const headers = { Authorization: `Bearer ${process.env.BANDIT_KEY}` };
+const client = createClient<paths>({ baseUrl: process.env.BANDIT_URL, headers });
 const path = { key: "typescript" };
 
 const created = await client.POST("/v1/experiments", {

@@ -9,12 +9,13 @@ export interface Published {
   status: Status;
   plays: number;
   arms: string[];
-  weights: number[];
+  raw_weights: number[];
   order: number[];
   retired_arms: string[];
   min_share: number;
   max_share: number;
   mixing: number;
+  slot_ranks: number[] | null;
   holdout_share: number;
   holdout_arms: string[];
   sticky_seconds: number | null;
@@ -85,12 +86,12 @@ export class Allocation {
   }
 
   #policy(order: number[]): Sampler {
-    const { arms, weights, plays, status, min_share, max_share, mixing } = this.published;
+    const { arms, raw_weights, plays, status, min_share, max_share, mixing } = this.published;
     const names = order.map((index) => arms[index]);
     if (status === "frozen") return new Sampler(plays, names.slice(0, plays), [], [], 0);
-    const available = order.map((index) => weights[index]);
+    const available = order.map((index) => raw_weights[index]);
     const chances = boundedChances(available, plays, min_share, max_share);
-    return new Sampler(plays, [], names, chances, mixing);
+    return new Sampler(plays, [], names, chances, mixing, this.published.slot_ranks);
   }
 
   /** The holdout's arms, and for slots that they leave, any others alike. */

@@ -84,20 +84,32 @@ export function boundedChances(weights: number[], plays: number, least: number, 
  * Fills the first slots with `fixed` arms, and the rest by systematic sampling.
  *
  * The chances are laid end to end, and the drawn slot s gets the arm that covers s + u. With
- * probability `mixing`, the drawn arms are then rotated at random.
+ * probability `mixing`, the drawn arms are then rotated at random. `ranks` says, by slot, which of
+ * them goes there, where the first slot is not the most seen.
  */
 export class Sampler {
   readonly #fixed: string[];
   readonly #draws: number;
   readonly #mixing: number;
+  readonly #ranks: number[];
+  readonly #slots: number[] = [];
   readonly #arms: string[] = [];
   readonly #ends: number[] = [];
   readonly #spans = new Map<string, { chance: number; end: number }>();
 
-  constructor(plays: number, fixed: string[], arms: string[], chances: number[], mixing: number) {
+  constructor(
+    plays: number,
+    fixed: string[],
+    arms: string[],
+    chances: number[],
+    mixing: number,
+    ranks?: number[] | null,
+  ) {
     this.#fixed = fixed;
     this.#draws = plays - fixed.length;
     this.#mixing = mixing;
+    this.#ranks = ranks ?? Array.from({ length: this.#draws }, (_, slot) => slot);
+    this.#ranks.forEach((rank, slot) => (this.#slots[rank] = fixed.length + slot));
     let end = 0;
     chances.forEach((chance, index) => {
       if (!(chance > 0)) return;
@@ -116,7 +128,7 @@ export class Sampler {
     for (let slot = 0; slot < start; slot++) slate[slot] = this.#fixed[slot];
     for (let slot = 0, index = -1; slot < draws; slot++) {
       index = bisect(this.#ends, slot + point, index + 1, this.#arms.length - draws + slot);
-      slate[start + ((slot - first + draws) % draws)] = this.#arms[index];
+      slate[this.#slots[(slot - first + draws) % draws]] = this.#arms[index];
     }
     return slate;
   }
@@ -126,8 +138,8 @@ export class Sampler {
     const span = this.#spans.get(arm);
     if (!span || this.#draws === 1) return span?.chance ?? 0;
     const { chance, end } = span;
-    slot -= this.#fixed.length;
-    const overlap = Math.max(0, Math.min(end, slot + 1) - Math.max(end - chance, slot));
+    const rank = this.#ranks[slot - this.#fixed.length];
+    const overlap = Math.max(0, Math.min(end, rank + 1) - Math.max(end - chance, rank));
     return (1 - this.#mixing) * overlap + (this.#mixing * chance) / this.#draws;
   }
 }

@@ -27,7 +27,7 @@ class Allocation:
     def __init__(self, body: Json) -> None:
         self.version: int = body["version"]
         self.is_paused = body["status"] == "paused"
-        self.weights: dict[str, float] = dict(zip(body["arms"], body["weights"], strict=True))
+        self.weights: dict[str, float] = dict(zip(body["arms"], body["raw_weights"], strict=True))
         self.known_arms = frozenset(body["arms"] + body["retired_arms"])
         self.subject_seconds: float | None = body["subject_seconds"]
         self.sticky_seconds: float | None = body["sticky_seconds"]
@@ -36,6 +36,7 @@ class Allocation:
         self._plays: int = body["plays"]
         self._shares: tuple[float, float] = body["min_share"], body["max_share"]
         self._mixing: float = body["mixing"]
+        self._slot_ranks: list[int] | None = body["slot_ranks"]
         self._holdout_share: float = body["holdout_share"]
         self._holdout_arms: list[str] = body["holdout_arms"]
         self._salt = Salt(body["salt"])
@@ -84,7 +85,9 @@ class Allocation:
         if self._is_frozen:
             return Sampler(plays, order[:plays], {}, 0.0)
         chances = bounded_chances([self.weights[arm] for arm in order], plays, *self._shares)
-        return Sampler(plays, (), dict(zip(order, chances, strict=True)), self._mixing)
+        return Sampler(
+            plays, (), dict(zip(order, chances, strict=True)), self._mixing, self._slot_ranks
+        )
 
     def _control(self, excluded: set[str]) -> Sampler:
         """The holdout's arms, and for slots that they leave, any others alike."""

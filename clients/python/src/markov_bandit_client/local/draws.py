@@ -70,12 +70,19 @@ class Sampler:
     """Fills the first slots with `fixed` arms, and the rest by systematic sampling.
 
     The chances are laid end to end, and the drawn slot s gets the arm that covers s + u. With
-    probability `mixing`, the drawn arms are then rotated at random.
+    probability `mixing`, the drawn arms are then rotated at random. `ranks` says, by slot, which
+    of them goes there, where the first slot is not the most seen.
     """
 
     def __init__(
-        self, plays: int, fixed: Sequence[str], chances: dict[str, float], mixing: float
+        self,
+        plays: int,
+        fixed: Sequence[str],
+        chances: dict[str, float],
+        mixing: float,
+        ranks: Sequence[int] | None = None,
     ) -> None:
+        self._ranks = ranks or range(plays - len(fixed))
         self._fixed = tuple(fixed)
         self._draws = plays - len(fixed)
         self._chances = {arm: chance for arm, chance in chances.items() if chance > 0}
@@ -93,7 +100,7 @@ class Sampler:
             index = bisect_right(ends, slot + point, index + 1, len(arms) - draws + slot)
             drawn.append(arms[index])
         first = int(rotation / self.mixing * draws) if rotation < self.mixing else 0
-        return (*self._fixed, *drawn[first:], *drawn[:first])
+        return (*self._fixed, *[drawn[(first + rank) % draws] for rank in self._ranks])
 
     def propensity(self, arm: str, slot: int) -> float:
         if slot < len(self._fixed):
@@ -101,6 +108,6 @@ class Sampler:
         chance = self._chances.get(arm, 0.0)
         if self._draws == 1 or not chance:
             return chance
-        end, slot = self._end_of[arm], slot - len(self._fixed)
-        overlap = max(0.0, min(end, slot + 1.0) - max(end - chance, slot))
+        end, rank = self._end_of[arm], self._ranks[slot - len(self._fixed)]
+        overlap = max(0.0, min(end, rank + 1.0) - max(end - chance, rank))
         return (1 - self.mixing) * overlap + self.mixing * chance / self._draws

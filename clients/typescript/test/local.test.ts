@@ -1,0 +1,137 @@
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { test } from "node:test";
+import { promisify } from "node:util";
+import { Client, Conflict, type Experiment, InvalidRequest, Paused } from "markov-bandit-client";
+import { KEY, SERVER, setUp, until } from "./support.js";
+
+const local = { pollMs: 50, uploadMs: 20 };
+
+async function totals(admin: Experiment) {
+  const { round, arms } = await admin.report();
+  return [round, arms.reduce((sum, arm) => sum + arm.observations, 0)];
+}
+
+test("local decisions learn, and the log holds their propensities", async (t) => {
+  const { client, key, admin } = await setUp(t, { holdout: { share: 0.1 } });
+  const experiment = client.experiment(key, { local });
+  const made = new Map<string | null, number>();
+  await until(async () => {
+    const decisions = await experiment.decideBatch(30);
+    await experiment.rewardMany(
+      decisions.map((decision) => ({ decision, value: decision.arm === "b" })),
+    );
+    for (const { id, propensities } of decisions) made.set(id, propensities![0]);
+    return decisions.some(({ arm, propensities }) => arm === "b" && propensities![0] > 0.85);
+  });
+  await client.close();
+  const rows = (await (await admin.export("jsonl")).text()).trim().split("\n");
+  const logged = rows.map((row) => JSON.parse(row));
+  assert.deepEqual(
+    logged.map((row) => [row.decision_id, row.propensity]),
+    [...made],
+  );
+  assert.deepEqual(await totals(admin), [made.size, made.size]);
+});
+
+test("decisions go on through an outage, and what fits the queue arrives once", async (t) => {
+  const { client, key, admin, proxy, warnings } = await setUp(t);
+  const experiment = client.experiment(key, { local: { ...local, queue: 100 } });
+  await experiment.ready();
+  proxy.isDown = true;
+  for (let round = 0; round < 60; round++) {
+    await experiment.reward(experiment.decideNow(), { value: 1 });
+  }
+  await until(() => warnings.some((text) => text.includes("the queue is full")));
+  proxy.faults.push(...Array<"lose answer">(4).fill("lose answer"));
+  proxy.isDown = false;
+  await experiment.flush();
+  const { queued, sent, dropped } = experiment.localStatus();
+  assert.deepEqual([queued, sent, dropped], [0, 100, 20]);
+  assert.deepEqual(await totals(admin), [50, 50]);
+});
+
+test("a refused item neither blocks nor loses the others", async (t) => {
+  const { client, key, admin, warnings } = await setUp(t);
+  const experiment = client.experiment(key, { local });
+  for (const value of [1, 0.5, 0]) await experiment.reward(await experiment.decide(), { value });
+  await client.close();
+  assert.deepEqual(await totals(admin), [3, 2]);
+  assert.match(warnings.join(), /1 as the service refused it/);
+});
+
+test("a reward waits for an assignment that another client has yet to upload", async (t) => {
+  const { client, key, admin, proxy } = await setUp(t);
+  const deciding = client.experiment(key, { local });
+  await deciding.ready();
+  proxy.isDown = true;
+  const { id, arm } = deciding.decideNow();
+  const other = new Client(SERVER, { key: KEY });
+  const rewarding = other.experiment(key, { local });
+  await rewarding.reward(id, { arm, value: 1 });
+  await rewarding.flush();
+  proxy.isDown = false;
+  await until(() => rewarding.localStatus().sent === 1);
+  await other.close();
+  assert.deepEqual(await totals(admin), [1, 1]);
+});
+
+test("pausing, mistakes and other policies are refused as the service refuses them", async (t) => {
+  const { client, key, admin } = await setUp(t);
+  const experiment = client.experiment(key, { local });
+  for (const request of [{ exclude: ["x"] }, { exclude: ["a", "b", "c"] }, { subject: "" }]) {
+    await assert.rejects(experiment.decide(request), InvalidRequest);
+  }
+  await admin.update({ status: "paused" });
+  await until(() =>
+    experiment.decide().then(
+      () => false,
+      (error) => error instanceof Paused,
+    ),
+  );
+  const guarded = client.experiment(key, { local: true, fallback: { arms: ["a"] } });
+  assert.ok((await guarded.decide()).fallback);
+  await admin.update({ status: "running", policy: { name: "klucb" } });
+  await until(() => experiment.localStatus().version === null);
+  await assert.rejects(experiment.decide(), Conflict);
+});
+
+test("a subject keeps its decision for its window, and its events count", async (t) => {
+  const window = { seconds: 3, value: 0 };
+  const fields = { model: { family: "amount" }, unit: "subject", reward_window: window };
+  const { client, key, admin } = await setUp(t, fields);
+  const experiment = client.experiment(key, { local });
+  const decision = await experiment.decide({ subject: "ann" });
+  assert.equal(await experiment.decide({ subject: "ann" }), decision);
+  await experiment.events([
+    { subject: "ann", value: 20 },
+    { subject: "ann", value: 1.5 },
+  ]);
+  await client.close();
+  await until(async () => (await admin.report()).pending === 0);
+  const { round, total_reward } = await admin.report();
+  assert.deepEqual([round, total_reward], [1, 21.5]);
+});
+
+test("a subject keeps its sticky arm when the weights turn against it", async (t) => {
+  const { client, key, admin } = await setUp(t, { sticky_seconds: 600 });
+  const experiment = client.experiment(key, { local });
+  const visitors = Array.from({ length: 30 }, (_, number) => ({ subject: `u${number}` }));
+  const arms = async () => (await experiment.decideBatch(visitors)).map(({ arm }) => arm);
+  const before = await arms();
+  await admin.update({ status: "frozen" });
+  await until(() => experiment.decideNow().propensities![0] === 1);
+  assert.deepEqual(await arms(), before);
+});
+
+test("a process that never closes its client still exits, and sends its queue", async (t) => {
+  const { key, admin } = await setUp(t);
+  const script = `
+    import { Client } from "markov-bandit-client";
+    const client = new Client(process.env.BANDIT_URL, { key: process.env.BANDIT_KEY });
+    const experiment = client.experiment(process.argv[1], { local: true });
+    await experiment.reward(await experiment.decide(), { value: 1 });`;
+  const command = ["--input-type=module", "--eval", script, key];
+  await promisify(execFile)(process.execPath, command, { timeout: 60_000 });
+  assert.deepEqual(await totals(admin), [1, 1]);
+});

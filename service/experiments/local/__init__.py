@@ -1,0 +1,1 @@
+"""Decisions that clients make, from an allocation that the server publishes."""
