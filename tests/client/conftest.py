@@ -18,7 +18,15 @@ class Awaiting:
 
     def __getattr__(self, name):
         method = getattr(self._experiment, name)
+        if not asyncio.iscoroutinefunction(method):
+            return method
         return lambda *args, **kwargs: self._runner.run(method(*args, **kwargs))
+
+    def export(self, *args, **kwargs):
+        async def chunks():
+            return [chunk async for chunk in self._experiment.export(*args, **kwargs)]
+
+        return self._runner.run(chunks())
 
 
 @pytest.fixture
@@ -32,14 +40,18 @@ def connect(request, key):
     with ExitStack() as stack:
         runner = stack.enter_context(asyncio.Runner())
 
-        def handle(url, fallback=None, **settings):
+        def handle(url, fallback=None, local=False, **settings):
             settings["verify"] = False  # There is no TLS here, and loading certificates is slow.
             if request.param == "sync":
                 client = stack.enter_context(Client(url, **settings))
-                return client.experiment(key, fallback=fallback)
+                experiment = client.experiment(key, fallback=fallback, local=local)
+                experiment.close_client = client.close
+                return experiment
             client = AsyncClient(url, **settings)
             stack.callback(lambda: runner.run(client.aclose()))
-            return Awaiting(client.experiment(key, fallback=fallback), runner)
+            experiment = client.experiment(key, fallback=fallback, local=local)
+            experiment.close_client = client.aclose
+            return Awaiting(experiment, runner)
 
         yield handle
 
@@ -47,7 +59,8 @@ def connect(request, key):
 class FlakyProxy(ThreadingHTTPServer):
     """Stands before the real server, and spoils the next requests as `faults` says.
 
-    A fault is "lose answer", "hang", or the (status, headers) of an answer of its own.
+    A fault is "lose answer", "hang", or the (status, headers) of an answer of its own. While
+    it `is_down`, every answer is a 502.
     """
 
     def __init__(self, upstream):
@@ -55,6 +68,7 @@ class FlakyProxy(ThreadingHTTPServer):
         self.upstream = upstream
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.faults = []
+        self.is_down = False
         self.arrivals = []
         self.closing = threading.Event()
 
@@ -64,6 +78,8 @@ class _Relay(BaseHTTPRequestHandler):
         proxy = self.server
         proxy.arrivals.append(time.monotonic())
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if proxy.is_down:
+            return self.answer(502, {}, b"")
         fault = proxy.faults.pop(0) if proxy.faults else None
         if isinstance(fault, tuple):
             return self.answer(*fault, b"<html>A proxy's page</html>")

@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { buffer } from "node:stream/consumers";
+import { text } from "node:stream/consumers";
 import type { TestContext } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client, type ClientOptions, type Definition } from "markov-bandit-client";
@@ -28,14 +28,14 @@ export async function setUp(
   };
   const relay = createServer(async (request, response) => {
     proxy.arrivals.push(performance.now());
-    const body = await buffer(request);
+    const body = await text(request);
     const fault = proxy.isDown ? { status: 502 } : proxy.faults.shift();
     if (typeof fault === "object") {
       return response.writeHead(fault.status, fault.headers).end("<html>A proxy's page</html>");
     }
     const { host, connection, ...headers } = request.headers as Record<string, string>;
     const { method, url } = request;
-    const answer = await fetch(SERVER + url, { method, headers, body: body.length ? body : null });
+    const answer = await fetch(SERVER + url, { method, headers, body: body || null });
     const content = Buffer.from(await answer.arrayBuffer());
     if (fault === "lose answer") return response.destroy();
     if (fault !== "hang")
@@ -44,7 +44,11 @@ export async function setUp(
   await once(relay.listen(0, "127.0.0.1"), "listening");
   const url = `http://127.0.0.1:${(relay.address() as AddressInfo).port}`;
   const warnings: string[] = [];
-  const client = new Client(url, { key: KEY, warn: (text) => warnings.push(text), ...options });
+  const client = new Client(url, {
+    key: KEY,
+    warn: (warning) => warnings.push(warning),
+    ...options,
+  });
   t.after(async () => {
     await client.close();
     relay.close().closeAllConnections();

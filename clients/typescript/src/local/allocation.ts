@@ -99,7 +99,12 @@ export class Allocation {
     const { arms, plays, holdout_arms } = this.published;
     const fixed = holdout_arms.filter((arm) => !excluded.has(arm)).slice(0, plays);
     const others = arms.filter((arm) => !excluded.has(arm) && !fixed.includes(arm));
-    const chances = others.map(() => (plays - fixed.length) / others.length);
+    const chances = boundedChances(
+      others.map(() => 1),
+      plays - fixed.length,
+      0,
+      1,
+    );
     return new Sampler(plays, fixed, others, chances, 1);
   }
 }

@@ -95,4 +95,5 @@ class Allocation:
         fixed = [arm for arm in self._holdout_arms if arm not in excluded][:plays]
         taken = excluded.union(fixed)
         others = [arm for arm in self.weights if arm not in taken]
-        return Sampler(plays, fixed, {arm: (plays - len(fixed)) / len(others) for arm in others}, 1)
+        chances = bounded_chances([1.0] * len(others), plays - len(fixed), 0.0, 1.0)
+        return Sampler(plays, fixed, dict(zip(others, chances, strict=True)), 1.0)

@@ -41,7 +41,7 @@ def bounded_chances(weights: Sequence[float], plays: int, least: float, most: fl
     """Chances that sum to `plays`, in proportion to the weights wherever no bound holds them."""
     count = len(weights)
     if count * least >= plays or count * most <= plays:
-        return [plays / count] * count
+        return [plays / count for _ in weights]
     chances = [0.0] * count
     free = list(range(count))
     left = float(plays)
