@@ -2,7 +2,10 @@
 
 from collections.abc import Set
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
+
+import orjson
 
 from service.core.allocation import Allocation
 
@@ -11,6 +14,13 @@ Document = dict[str, Any]
 
 # A chance of 1 may be a rounding error away from it.
 _CERTAIN = 1 - 1e-9
+
+
+@lru_cache(maxsize=8)
+def read_document(text: str) -> Document:
+    """Callers share the result, and must not change it."""
+    document: Document = orjson.loads(text)
+    return document
 
 
 @dataclass(slots=True)
@@ -40,6 +50,7 @@ class Slates:
     """`excluded` must leave enough arms."""
 
     def __init__(self, document: Document, excluded: Set[int]) -> None:
+        self.plays: int = document["plays"]
         self.holdout_share: float = document["holdout_share"]
         self.policy = _policy(document, excluded)
         self.control = _control(document, excluded) if self.holdout_share else None
@@ -82,7 +93,7 @@ def _policy(document: Document, excluded: Set[int]) -> Side:
     drawn = Allocation(
         document["raw_weights"],
         plays,
-        shares=(document["min_share"], document["max_share"]),
+        shares=(max(document["min_share"], document["floor"]), document["max_share"]),
         order=order,
         mixing=document["mixing"],
     )

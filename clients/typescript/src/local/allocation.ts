@@ -12,6 +12,7 @@ export interface Published {
   raw_weights: number[];
   order: number[];
   retired_arms: string[];
+  floor: number;
   min_share: number;
   max_share: number;
   mixing: number;
@@ -86,11 +87,11 @@ export class Allocation {
   }
 
   #policy(order: number[]): Sampler {
-    const { arms, raw_weights, plays, status, min_share, max_share, mixing } = this.published;
+    const { arms, raw_weights, plays, status, floor, min_share, max_share, mixing } = this.published;
     const names = order.map((index) => arms[index]);
     if (status === "frozen") return new Sampler(plays, names.slice(0, plays), [], [], 0);
     const available = order.map((index) => raw_weights[index]);
-    const chances = boundedChances(available, plays, min_share, max_share);
+    const chances = boundedChances(available, plays, Math.max(min_share, floor), max_share);
     return new Sampler(plays, [], names, chances, mixing, this.published.slot_ranks);
   }
 

@@ -8,6 +8,7 @@ from service.core.analysis.checks.leader_beaten import leader_beaten
 from service.core.analysis.checks.missing_rewards import missing_rewards, only_successes
 from service.core.analysis.checks.model import model_fit, model_limits
 from service.core.analysis.checks.outlier import outlier
+from service.core.analysis.checks.sample_mismatch import sample_mismatch
 from service.core.analysis.checks.slow_policy import slow_policy
 from service.core.analysis.review import Check
 
@@ -15,6 +16,7 @@ CHECKS: tuple[Check, ...] = (
     # Faults in the data come first, since they may be the cause of the rest.
     missing_rewards,
     only_successes,
+    sample_mismatch,
     late_rewards,
     arm_down,
     leader_beaten,

@@ -34,7 +34,7 @@ class Allocation:
         self._order: list[str] = [body["arms"][index] for index in body["order"]]
         self._is_frozen = body["status"] == "frozen"
         self._plays: int = body["plays"]
-        self._shares: tuple[float, float] = body["min_share"], body["max_share"]
+        self._shares: tuple[float, float] = max(body["min_share"], body["floor"]), body["max_share"]
         self._mixing: float = body["mixing"]
         self._slot_ranks: list[int] | None = body["slot_ranks"]
         self._holdout_share: float = body["holdout_share"]
