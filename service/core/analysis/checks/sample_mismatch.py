@@ -7,8 +7,8 @@ from service.core.statistics.sample_counts import HOLDOUT, SampleCounts
 
 
 def sample_mismatch(review: Review) -> Iterator[Finding]:
-    counts = review.estimates.kept(SampleCounts)
-    if counts is None or (mismatch := counts.mismatch()) is None:
+    mismatch = review.estimates.kept(SampleCounts).mismatch()
+    if mismatch is None:
         return
     arm, logged, expected = mismatch
     who = "The holdout" if arm == HOLDOUT else review.named([arm])

@@ -1,0 +1,1 @@
+"""What local decisions cost, earn and survive."""
