@@ -18,6 +18,7 @@ class RoughBounds:
     """Tabulates how much of the way from a mean to the end of the range its bound lies.
 
     It takes the nearest row for a mean, and interpolates in the radius so that draws do not tie.
+    Rows are made when first needed: all of them would delay a first decision by 0.1 s.
     """
 
     def __init__(self, family: Family) -> None:
@@ -26,20 +27,28 @@ class RoughBounds:
         width = family.highest - family.lowest
         self._borders = family.lowest + width * _BORDERS
         self._ends = np.where(_RADII >= 0, family.highest, family.lowest)
-        shares = np.empty((len(_MEANS), len(_RADII)))
-        for rows in np.array_split(np.arange(len(_MEANS)), 16):
-            means = np.repeat(family.lowest + width * _MEANS[rows], len(_RADII))
-            moves = family.bounds(means, np.tile(_RADII, len(rows))) - means
-            room = np.tile(self._ends, len(rows)) - means
-            shares[rows] = (moves / np.where(room, room, 1.0)).reshape(len(rows), -1)
-        slopes = np.diff(shares, append=shares[:, -1:]) / np.diff(_RADII, append=np.inf)
-        self._slopes, self._intercepts = slopes.ravel(), (shares - slopes * _RADII).ravel()
+        self._family, self._means = family, family.lowest + width * _MEANS
+        self._slopes, self._intercepts = np.zeros((2, len(_MEANS) * len(_RADII)))
+        self._missing = np.ones(len(_MEANS), dtype=bool)
 
     def __call__(self, means: Floats, radii: Floats) -> Floats:
         means = np.minimum(np.maximum(means, self._lowest), self._highest)
         radii = np.minimum(np.maximum(radii, _LEAST_RADIUS), _MOST_RADIUS)
         columns = _LATER_RADII.searchsorted(radii, "right")
-        cells = _ROW_STARTS[self._borders.searchsorted(means)] + columns
+        rows = self._borders.searchsorted(means)
+        if np.count_nonzero(self._missing[rows]):
+            for row in set(rows[self._missing[rows]].tolist()):
+                self._tabulate(row)
+        cells = _ROW_STARTS[rows] + columns
         shares = self._intercepts[cells] + self._slopes[cells] * radii
         found: Floats = means + shares * (self._ends[columns] - means)
         return found
+
+    def _tabulate(self, row: int) -> None:
+        means = np.full(len(_RADII), self._means[row])
+        room = self._ends - means
+        shares = (self._family.bounds(means, _RADII) - means) / np.where(room, room, 1.0)
+        slopes = np.diff(shares, append=shares[-1]) / np.diff(_RADII, append=np.inf)
+        cells = slice(_ROW_STARTS[row], _ROW_STARTS[row] + len(_RADII))
+        self._slopes[cells], self._intercepts[cells] = slopes, shares - slopes * _RADII
+        self._missing[row] = False
