@@ -5,12 +5,16 @@ from functools import partial
 import pytest
 from hypothesis import settings
 
+from tests.support.clusters import Citus, as_if_distributed, has_citus
 from tests.support.experiments import Trial
 from tests.support.postgres import Postgres, find_binaries
 from tests.support.servers import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# Also `citus`, and `as-if-citus` for its statements on plain PostgreSQL.
+DATABASES = os.environ.get("TEST_DATABASES", "sqlite,postgresql").split(",")
 
 
 @pytest.fixture(scope="session")
@@ -21,13 +25,22 @@ def postgres():
         yield cluster
 
 
+@pytest.fixture(scope="session")
+def citus():
+    if not has_citus():
+        pytest.skip("the Citus extension is not installed; set POSTGRES_BIN to binaries with it")
+    with Citus() as cluster:
+        yield cluster
+
+
 def new_database(request, tmp_path_factory, kind):
     if kind == "sqlite":
         return f"sqlite:///{tmp_path_factory.mktemp('sqlite')}/bandit.db"
-    return request.getfixturevalue("postgres").new_database()
+    url = request.getfixturevalue("citus" if kind == "citus" else "postgres").new_database()
+    return as_if_distributed(url) if kind == "as-if-citus" else url
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=DATABASES)
 def database_url(request, tmp_path_factory):
     """An empty database of each kind."""
     return new_database(request, tmp_path_factory, request.param)
@@ -53,7 +66,7 @@ def server(shared_servers):
     return shared_servers("sqlite")
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=DATABASES)
 def each_server(request, shared_servers):
     """A shared server on each kind of database."""
     return shared_servers(request.param)

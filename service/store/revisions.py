@@ -31,7 +31,8 @@ def upgrade(database: Database, bulk: Bulk) -> None:
     config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
     names = database.table_names(bulk)
     if VERSION_TABLE in names:
-        _known_revision(bulk)
+        if is_current(bulk):
+            return
     elif names >= _FIRST_RELEASE_TABLES:
         _leave_default_table(bulk)
         command.stamp(config, _FIRST_REVISION)

@@ -5,6 +5,7 @@ import uuid
 from contextlib import ExitStack
 from typing import Self
 
+from service.store import connecting, distributing
 from tests.support.postgres import Postgres, find_binaries, run_sql
 from tests.support.servers import run_command, wait_until
 
@@ -53,6 +54,15 @@ def has_citus() -> bool:
     return (binaries / shared / "extension/citus.control").exists()
 
 
+def as_if_distributed(url: str) -> str:
+    """Makes the service treat a plain PostgreSQL database as Citus, with all but the shards."""
+    with connecting.open_database(url) as database:
+        connecting.migrate(database)
+        with database.writing() as bulk:
+            distributing.add_directory(bulk)
+    return url
+
+
 class Citus:
     """A coordinator and two workers, on loopback."""
 
@@ -87,10 +97,12 @@ class Citus:
 
     def distribute(self, url: str) -> subprocess.CompletedProcess[str]:
         workers = [f"--worker=127.0.0.1:{worker.port}" for worker in self.workers]
-        return run_command("distribute", *workers, BANDIT_DATABASE_URL=url)
+        own = f"--coordinator=127.0.0.1:{self.coordinator.port}"
+        return run_command("distribute", own, *workers, BANDIT_DATABASE_URL=url)
 
-    def new_database(self) -> str:
+    def new_database(self, shards: int = 8) -> str:
         url = self.new_plain_database()
-        if (result := self.distribute(url)).returncode:
-            raise RuntimeError(result.stderr)
+        workers = [("127.0.0.1", worker.port) for worker in self.workers]
+        with connecting.open_database(url) as database:
+            distributing.distribute(database, workers, ("127.0.0.1", self.coordinator.port), shards)
         return url

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import psycopg
 
-from tests.support.servers import free_port
+from tests.support.servers import free_port, wait_until
 
 USER = "nobody" if os.geteuid() == 0 else None  # PostgreSQL and PgBouncer refuse to run as root.
 
@@ -70,6 +70,11 @@ class Postgres:
     def stop(self, mode: str = "fast") -> None:
         if (self.folder / "data/postmaster.pid").exists():
             self._run("pg_ctl", "stop", "-w", "-D", "data", "-m", mode)
+
+    def set(self, setting: str, value: str) -> None:
+        """Changes a setting of the running server."""
+        run_sql(self.url(), f"ALTER SYSTEM SET {setting} = '{value}'", "SELECT pg_reload_conf()")
+        wait_until(lambda: run_sql(self.url(), f"SHOW {setting}") == [(value,)])
 
     def follow(self, primary: "Postgres") -> None:
         """Drops its own data, and starts as a streaming standby of `primary`."""

@@ -83,7 +83,11 @@ def _for_one_experiment(statement: Statement) -> str:
 class Citus(Postgres):
     shared_transactions = False
     _bulk = CitusBulk
-    _settings = ("citus.propagate_set_commands = 'local'", "synchronous_commit = on")
+    _settings = (
+        "plan_cache_mode = force_custom_plan",  # A generic plan has no id to find the shard by.
+        "citus.propagate_set_commands = 'local'",  # Those that follow hold on the worker too.
+        "synchronous_commit = on",
+    )
 
     def lock(self, bulk: Bulk, keys: Sequence[str], *, wait: bool) -> Locks:
         """Always waits, since the transaction is for one experiment and holds up no other."""

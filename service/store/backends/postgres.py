@@ -28,7 +28,6 @@ _PLANNING = (
     *(f"enable_{way} = off" for way in ("seqscan", "hashjoin", "mergejoin", "bitmapscan")),
     "enable_material = off",
     "jit = off",
-    "plan_cache_mode = force_generic_plan",
 )
 _PLANNING_SINCE_14 = ("enable_memoize = off",)
 _SYNC_COMMITS = """
@@ -85,7 +84,7 @@ def _opening(writing: bool, version: int, schema: str | None, first: tuple[str, 
 class Postgres(Database):
     concurrent_writers = True
     _bulk: ClassVar[type[PostgresBulk]] = PostgresBulk
-    _settings: ClassVar[tuple[str, ...]] = ()
+    _settings: ClassVar[tuple[str, ...]] = ("plan_cache_mode = force_generic_plan",)
 
     def __init__(self, url: URL) -> None:
         self._address = Address.of(url)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlalchemy import exc
 
 from service.store.backends.bulk import Bulk, HeldWrites
-from service.store.backends.database import Database, Locks
+from service.store.backends.database import SOLO_LANES, Database, Locks
 from service.store.errors import OUTAGES, unavailable
 from service.store.loading import Loaded, bring_up_to_date
 from service.store.writes.applying import Results, Work, apply_commands
@@ -65,8 +65,10 @@ class Transactions:
     def _load_the_quick(self, bulk: Bulk, work: Work, locks: Locks) -> dict[str, Loaded]:
         cached = self._cache.take(locks.held)
         experiments = bring_up_to_date(bulk, {key: locks.held[key] for key in cached}, cached)
+        # One load may take a second. Only a crowd of them, as after a restart, is worth that risk.
+        missing = locks.held.keys() - cached.keys()
         give_up = time.monotonic() + _SHARED_LOADING_SECONDS
-        for key in locks.held.keys() - cached.keys():
+        for key in missing if len(missing) > SOLO_LANES else ():
             if time.monotonic() < give_up:
                 experiments |= bring_up_to_date(bulk, {key: locks.held[key]}, {})
         room = _SHARED_COST
