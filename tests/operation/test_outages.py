@@ -32,8 +32,10 @@ def test_a_full_disk_refuses_writes_and_forgets_them(tmp_path):
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (full, -1))
         assert_unavailable(experiment.post("decisions/batch", {"count": 500}))
         assert_unavailable(server.http.post("/v1/experiments", json=definition()))
+        assert_unavailable(server.http.get("/readyz"))
         assert experiment.report()["round"] == 10
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (-1, -1))
+        answer(server.http.get("/readyz"))
         assert experiment.decide()["round"] == 11
         assert run_command("verify", BANDIT_DATABASE_URL=url).returncode == 0
 

@@ -1,0 +1,1 @@
+"""Servers and databases fail under concurrent clients, and then the log is audited."""
