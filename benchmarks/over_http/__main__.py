@@ -1,60 +1,102 @@
-"""python -m benchmarks.over_http [--database sqlite] [--only rates]"""
+"""python -m benchmarks.over_http [--database sqlite] [--only rates] [--against CHECKOUT]"""
 
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from benchmarks.over_http import footprint, rates
+from benchmarks.over_http import comparisons, footprint, neighbours, options, rates
 from benchmarks.over_http.load import Row, empty_route_server
+from tests.support.clusters import Citus, has_citus
 from tests.support.postgres import Postgres
 from tests.support.servers import Server
 
-PARTS = ["rates", "one_connection", "footprint", "long_log", "replicas"]
+PARTS = [
+    *("rates", "one_connection", "options", "events", "footprint", "neighbours", "cache_misses"),
+    *("long_log", "replicas", "proxy", "citus"),
+]
+_POSTGRES_ONLY = ("replicas", "proxy", "citus")
 
 
-def measure(
-    part: str, new_database: Callable[[], str], seconds: int, repeats: int
-) -> Iterator[Row]:
+@dataclass(frozen=True)
+class Bench:
+    new_database: Callable[[], str]
+    seconds: int
+    repeats: int
+    checkout: Path | None
+
+
+def measure(part: str, bench: Bench) -> Iterator[Row]:
+    timing = bench.seconds, bench.repeats
     with ExitStack() as stack:
-        server = stack.enter_context(Server(new_database()))
-        if part == "rates":
-            yield from rates.rates(
-                server, stack.enter_context(empty_route_server()), seconds, repeats
-            )
-            yield "Peak memory over those runs, MB", f"{footprint.megabytes(server, 'VmHWM'):.0f}"
-        elif part == "one_connection":
-            empty = stack.enter_context(empty_route_server())
-            yield from rates.one_connection(server, empty, seconds, repeats)
-        elif part == "footprint":
-            yield from footprint.storage(server)
-            yield from footprint.memory(server)
-            yield from footprint.large_jobs(server)
-        elif part == "long_log":
-            fresh = stack.enter_context(Server(new_database()))
-            yield from rates.long_log(server, fresh, seconds, repeats)
-        elif not server.database_url.startswith("sqlite"):
-            other = stack.enter_context(Server(server.database_url))
-            yield from rates.replicas(server, other, seconds, repeats)
+        start = stack.enter_context
+        server = start(Server(bench.new_database()))
+        match part:
+            case "rates":
+                yield from rates.rates(server, start(empty_route_server()), *timing)
+                peak = footprint.megabytes(server, "VmHWM")
+                yield "Peak memory over those runs, MB", f"{peak:.0f}"
+            case "one_connection":
+                yield from rates.one_connection(server, start(empty_route_server()), *timing)
+            case "options":
+                yield from options.options(server, *timing)
+            case "events":
+                yield from options.events(server, *timing)
+            case "footprint":
+                yield from footprint.storage(server)
+                yield from footprint.memory(server)
+                yield from footprint.large_jobs(server)
+            case "neighbours":
+                yield from neighbours.heavy_requests(server)
+            case "cache_misses":
+                yield from neighbours.cache_misses(server)
+            case "long_log":
+                yield from rates.long_log(server, start(Server(bench.new_database())), *timing)
+            case "replicas":
+                yield from rates.replicas(server, start(Server(server.database_url)), *timing)
+            case "proxy":
+                other = start(Server(server.database_url))
+                yield from comparisons.behind_the_proxy(server, other, *timing)
+            case "citus":
+                on_citus = start(Server(start(Citus()).new_database(shards=32)))
+                for label, figure in comparisons.side_by_side(on_citus, server, "plain", *timing):
+                    yield f"Citus. {label}", figure
+            case "against":
+                theirs = start(Server(bench.new_database(), {"PYTHONPATH": str(bench.checkout)}))
+                yield from comparisons.side_by_side(server, theirs, "the other", *timing)
 
 
 def main(
     database: Annotated[list[str] | None, typer.Option(help="sqlite or postgresql")] = None,
     only: Annotated[list[str] | None, typer.Option(help=", ".join(PARTS))] = None,
+    against: Annotated[
+        Path | None,
+        typer.Option(resolve_path=True, help="Only compare with the server in this checkout."),
+    ] = None,
     seconds: int = 4,
     repeats: int = 3,
 ) -> None:
     if unknown := {*(only or ()), *(database or ())} - {*PARTS, "sqlite", "postgresql"}:
         raise typer.BadParameter(f"unknown: {', '.join(unknown)}")
+    if against and not (against / "service/__main__.py").exists():
+        raise typer.BadParameter(f"{against} is not a checkout of markov-bandit")
     for name in database or ["sqlite", "postgresql"]:
+        parts = ["against"] if against else only or PARTS
+        parts = [part for part in parts if name == "postgresql" or part not in _POSTGRES_ONLY]
+        if not parts:
+            continue
         print(f"\n| Measure | {name} |\n|---|---|")
         with ExitStack() as stack:
-            new_database = _databases(name, stack)
-            for part in only or PARTS:
-                for label, figure in measure(part, new_database, seconds, repeats):
+            bench = Bench(_databases(name, stack), seconds, repeats, against)
+            for part in parts:
+                skipped = part == "citus" and not has_citus()
+                rows = [("Citus", "not installed")] if skipped else measure(part, bench)
+                for label, figure in rows:
                     print(f"| {label} | {figure} |", flush=True)
 
 

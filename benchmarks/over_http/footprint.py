@@ -47,14 +47,14 @@ def large_jobs(server: Server) -> Iterator[Row]:
     states = [{"name": str(state), "reward": state} for state in range(64)]
     rows = generator.dirichlet(np.ones(64), 64).tolist()
     model = {"family": "markov", "states": states, "transitions": rows}
-    yield _beside_traffic(server, "Create with 64 states", lambda: Trial(server.http, model=model))
+    yield beside_traffic(server, "Create with 64 states", lambda: Trial(server.http, model=model))
 
     wide = Trial(server.http, arms=list(range(10_000)), plays=3)
     for _ in range(3):
         drawn = generator.choice(["good", "bad"], (10_000, 7)).tolist()
         wide.remember(**{str(arm): states for arm, states in enumerate(drawn)})
     report = f"{wide.path}/report"
-    yield _beside_traffic(
+    yield beside_traffic(
         server, "Report of 10,000 arms", lambda: server.http.get(report).raise_for_status()
     )
 
@@ -71,10 +71,10 @@ def large_jobs(server: Server) -> Iterator[Row]:
         while backlog.total("pending"):
             time.sleep(0.2)
 
-    yield _beside_traffic(server, "Close a million overdue plays", drained)
+    yield beside_traffic(server, "Close a million overdue plays", drained)
 
 
-def _beside_traffic(server: Server, name: str, job: Callable[[], object]) -> Row:
+def beside_traffic(server: Server, name: str, job: Callable[[], object]) -> Row:
     with httpx.Client(base_url=server.url, trust_env=False) as http, ThreadPoolExecutor(1) as pool:
         small, waits = Trial(http), []
         started = time.perf_counter()

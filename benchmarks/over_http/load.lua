@@ -1,11 +1,14 @@
 -- Arguments: a path in which %d is a random experiment number, how many experiments there are,
--- the body, and "loop" to follow each decision with its rewards.
-local path, experiments, body, loop
+-- the body, and "loop" to follow each decision with its rewards. Each @ in the body becomes a
+-- name that no other request has, made from the last argument.
+local path, experiments, body, loop, run
+local sent = 0
 local headers = { ["Content-Type"] = "application/json" }
 local rewards = {}
 
 function init(args)
   path, experiments, body, loop = args[1], tonumber(args[2]), args[3], args[4] == "loop"
+  run = body:find("@") and args[5]
   if not loop then response = nil end
 end
 
@@ -14,7 +17,9 @@ function request()
     return wrk.format("POST", (path:format(1):gsub("decisions$", "rewards")), headers,
       table.remove(rewards, 1))
   end
-  return wrk.format("POST", path:format(math.random(experiments)), headers, body)
+  sent = sent + 1
+  local own = run and (body:gsub("@", run .. sent)) or body
+  return wrk.format("POST", path:format(math.random(experiments)), headers, own)
 end
 
 function response(status, _, answer)

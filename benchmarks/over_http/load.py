@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +25,7 @@ class Load:
 
 
 def wrk(
-    server: Server,
+    server: Server | str,
     path: str,
     seconds: int,
     *,
@@ -33,10 +34,11 @@ def wrk(
     connections: int = CONNECTIONS,
     loop: bool = False,
 ) -> Load:
-    """Any error or refusal spoils the run."""
+    """Loads a server, or a proxy's URL. Any error or refusal spoils the run."""
     options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "20s", "-s", str(_SCRIPT)]
-    arguments = [path, str(experiments), body, "loop" if loop else "once"]
-    command = ["wrk", *options, server.url, "--", *arguments]
+    arguments = [path, str(experiments), body, "loop" if loop else "once", uuid.uuid4().hex[:8]]
+    url = server if isinstance(server, str) else server.url
+    command = ["wrk", *options, url, "--", *arguments]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     figures = json.loads(output.splitlines()[-1])
     if figures.pop("errors"):

@@ -44,18 +44,18 @@ def rates(server: Server, empty: Server, seconds: int, repeats: int) -> Iterator
     )
     limit, decisions = loads["limit"].rate, loads["base"]
     yield "Empty route, requests/s (the limit)", f"{limit:,.0f}"
-    yield "Decisions/s (÷ limit)", _beside(decisions.rate, limit)
+    yield "Decisions/s (÷ limit)", beside(decisions.rate, limit)
     yield (
         "Median and p99 latency, ms (p99 ÷ median)",
-        f"{decisions.median_ms:.1f}, {_beside(decisions.p99_ms, decisions.median_ms, 1)}",
+        f"{decisions.median_ms:.1f}, {beside(decisions.p99_ms, decisions.median_ms, 1)}",
     )
     yield (
         "Decisions and rewards, requests/s (÷ decisions)",
-        _beside(loads["loop"].rate, decisions.rate),
+        beside(loads["loop"].rate, decisions.rate),
     )
-    yield "Batches of 1,000, decisions/s (÷ limit)", _beside(1000 * loads["batch"].rate, limit)
-    yield "K = 1,000 (÷ decisions)", _beside(loads["arms"].rate, decisions.rate)
-    yield "1,000 live experiments (÷ decisions)", _beside(loads["many"].rate, decisions.rate)
+    yield "Batches of 1,000, decisions/s (÷ limit)", beside(1000 * loads["batch"].rate, limit)
+    yield "K = 1,000 (÷ decisions)", beside(loads["arms"].rate, decisions.rate)
+    yield "1,000 live experiments (÷ decisions)", beside(loads["many"].rate, decisions.rate)
 
 
 def one_connection(server: Server, empty: Server, seconds: int, repeats: int) -> Iterator[Row]:
@@ -71,7 +71,7 @@ def one_connection(server: Server, empty: Server, seconds: int, repeats: int) ->
     yield "One connection: bare transaction + empty route, ms", f"{bare:.2f} + {route:.2f}"
     yield (
         "One connection: median, ms (÷ that sum)",
-        _beside(loads["service"].median_ms, bare + route, 2),
+        beside(loads["service"].median_ms, bare + route, 2),
     )
 
 
@@ -84,7 +84,7 @@ def long_log(server: Server, fresh: Server, seconds: int, repeats: int) -> Itera
     loads = interleaved(repeats, {name: partial(wrk, *on, seconds) for name, on in runs.items()})
     yield (
         "A log of 10 million plays (÷ a new log)",
-        _beside(loads["long"].rate, loads["short"].rate),
+        beside(loads["long"].rate, loads["short"].rate),
     )
 
 
@@ -108,11 +108,11 @@ def replicas(one: Server, other: Server, seconds: int, repeats: int) -> Iterator
         loads = interleaved(repeats, {"one": alone, "two": both})
         yield (
             f"Two replicas, {label} (÷ one replica)",
-            _beside(loads["two"].rate, loads["one"].rate),
+            beside(loads["two"].rate, loads["one"].rate),
         )
 
 
-def _beside(figure: float, reference: float, digits: int = 0) -> str:
+def beside(figure: float, reference: float, digits: int = 0) -> str:
     return f"{figure:,.{digits}f} ({figure / reference:.2f})"
 
 

@@ -1,0 +1,48 @@
+"""Rates of one server beside those of another set-up: another checkout, a proxy, or Citus."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from benchmarks.over_http.load import Row, create, wrk
+from benchmarks.over_http.rates import BATCH, beside, interleaved
+from tests.support.proxies import nginx
+from tests.support.servers import Server
+
+
+def side_by_side(
+    ours: Server, theirs: Server, name: str, seconds: int, repeats: int
+) -> Iterator[Row]:
+    """Each has a database of its own. `name` says what `theirs` is."""
+    for server in (ours, theirs):
+        one, many = create(server, "one"), create(server, "many", experiments=100)
+        looping = create(server, "loop")
+    load = partial(wrk, seconds=seconds)
+    for label, scale, run in (
+        ("Decisions/s", 1, partial(load, path=one)),
+        ("Decisions and rewards, requests/s", 1, partial(load, path=looping, loop=True)),
+        ("100 experiments, decisions/s", 1, partial(load, path=many, experiments=100)),
+        ("One connection, decisions/s", 1, partial(load, path=one, connections=1)),
+        (
+            "100 experiments, batches of 1,000, decisions/s",
+            1000,
+            partial(load, path=f"{many}/batch", experiments=100, body=BATCH, connections=8),
+        ),
+    ):
+        loads = interleaved(repeats, {"ours": partial(run, ours), "theirs": partial(run, theirs)})
+        rates = [scale * each.rate for each in loads.values()]
+        yield (
+            f"{label}: {name}, and this (÷ {name})",
+            f"{rates[1]:,.0f}, {beside(rates[0], rates[1])}",
+        )
+
+
+def behind_the_proxy(one: Server, other: Server, seconds: int, repeats: int) -> Iterator[Row]:
+    load = partial(wrk, path=create(one, "many", experiments=100), seconds=seconds, experiments=100)
+    with nginx([one.port]) as before_one, nginx([one.port, other.port]) as before_both:
+        targets = {"direct": one.url, "one": before_one, "two": before_both}
+        loads = interleaved(repeats, {name: partial(load, url) for name, url in targets.items()})
+    for name, label in (("one", "behind the proxy"), ("direct", "with no proxy")):
+        yield (
+            f"Two replicas behind the proxy, 100 experiments (÷ one replica {label})",
+            beside(loads["two"].rate, loads[name].rate),
+        )
