@@ -6,8 +6,7 @@ from uuid import uuid4
 
 from service.lab.remote import Remote, experiment_path
 from service.lab.simulation.experiment_player import ExperimentPlayer, Json, definition_for
-from service.lab.simulation.players import BanditPlayer, Contender, Player
-from service.lab.simulation.world import Episode, World
+from service.lab.simulation.players import BanditPlayer, Player, Run
 
 
 @dataclass(frozen=True)
@@ -18,11 +17,11 @@ class ServerStage:
     shared: Json
     keys: list[str] = field(default_factory=list)
 
-    def __call__(self, world: World, contender: Contender, episode: Episode) -> Player:
-        if contender.spec is None:  # A server offers no baseline, and no policy of the user's.
-            return BanditPlayer(world, contender, episode)
+    def __call__(self, run: Run) -> Player:
+        if run.contender.spec is None:  # A server offers no baseline, and no policy of the user's.
+            return BanditPlayer(run)
         key = f"replay-{uuid4().hex[:8]}"
-        definition = definition_for(contender, self.shared, episode.policy_seed())
+        definition = definition_for(run.contender, self.shared, run.episode.policy_seed())
         self.server.call("POST", "/v1/experiments", {**definition, "key": key})
         self.keys.append(key)
 

@@ -10,7 +10,7 @@ from rich.progress import Progress
 from service.core.observation import Observation
 from service.lab.errors import BadInput
 from service.lab.simulation.feedback import IMMEDIATE, DelayedRewards, Feedback
-from service.lab.simulation.players import BanditPlayer, Contender, Stage
+from service.lab.simulation.players import BanditPlayer, Contender, Run, Stage
 from service.lab.simulation.results import Outcome, Result, summarise
 from service.lab.simulation.verdicts import Seen, look_rounds
 from service.lab.simulation.world import FEEDBACK, World
@@ -34,9 +34,7 @@ def run_once(
 ) -> Outcome:
     """One run, in which the verdict is read `looks` times at even intervals."""
     episode = world.episode(seed, run)
-    player = stage(world, contender, episode)
-    if looks:
-        player.watch()
+    player = stage(Run(world, contender, episode, feedback, looks))
     held = None if feedback == IMMEDIATE else DelayedRewards(feedback, episode.generator(FEEDBACK))
     checkpoints, looked_at = set(world.checkpoints()), set(look_rounds(world.rounds, looks))
     plays, seen, done = episode.plays, [], 0

@@ -52,9 +52,6 @@ class ExperimentPlayer:
         ]
         self._send("rewards", items)
 
-    def watch(self) -> None:
-        """An experiment always keeps what its verdict needs."""
-
     def look(self) -> Look:
         report = self._call("report", None)
         return report["verdict"]["state"], [self._positions[name] for name in report["leaders"]]

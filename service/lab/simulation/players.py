@@ -10,7 +10,7 @@ from service.core.model import Model
 from service.core.observation import Arrival, ObservedRuns
 from service.core.state import ShareBounds
 from service.experiments.schemas.policies import PolicySpec
-from service.lab.simulation.feedback import Rewards
+from service.lab.simulation.feedback import Feedback, Rewards
 from service.lab.simulation.world import Episode, World
 
 Look = tuple[str, Sequence[int]]
@@ -33,52 +33,51 @@ class Contender:
     spec: PolicySpec | None = None
 
 
+@dataclass(frozen=True)
+class Run:
+    """One contender in one episode, whose verdict will be read `looks` times."""
+
+    world: World
+    contender: Contender
+    episode: Episode
+    feedback: Feedback
+    looks: int
+
+
 class Player(Protocol):
     def decide(self, round_: int, subject: str | None) -> Sequence[int]:
         """The arms of that round, by slot."""
 
     def report(self, rewards: Rewards) -> None: ...
 
-    def watch(self) -> None:
-        """Called before the first round if `look` will be. A verdict needs more statistics."""
-
     def look(self) -> Look: ...
 
 
-Stage = Callable[[World, Contender, Episode], Player]
-"""Sets up the player of one run."""
+Stage = Callable[[Run], Player]
+"""Sets up the player of a run."""
 
 
 class BanditPlayer:
     """The fast path: the core's `Bandit`, with no experiment around it."""
 
-    def __init__(self, world: World, contender: Contender, episode: Episode) -> None:
-        seed, arms = episode.policy_seed(), len(world.arms)
-        self._model = contender.model
-        self._bandit = Bandit(
-            contender.model,
-            contender.build(seed),
-            arms,
-            world.plays,
-            contender.half_life,
-            seed=seed,
-        )
+    def __init__(self, run: Run) -> None:
+        contender, seed, arms = run.contender, run.episode.policy_seed(), len(run.world.arms)
+        policy, model = contender.build(seed), contender.model
+        self._bandit = Bandit(model, policy, arms, run.world.plays, contender.half_life, seed=seed)
         self._bandit.set_shares(contender.shares)
-        self._observed = [ObservedRuns() for _ in range(arms)]
+        if run.looks:
+            watch(self._bandit)
+        self._observed = [ObservedRuns() for _ in range(arms)] if run.feedback.jitter else None
 
     def decide(self, round_: int, subject: str | None) -> Sequence[int]:
         return self._bandit.decide().arms
 
     def report(self, rewards: Rewards) -> None:
-        bandit, model = self._bandit, self._model
+        bandit, model, observed = self._bandit, self._bandit.model, self._observed
         for arm, play in rewards:
             play.value = model.rewards[play.state] if model.rewards else model.score(play.value)
-            before, after = self._observed[arm].insert(play)
             bandit.arrived(arm, Arrival(play.round, play.play, "reported", 0, 0, play.value))
-            bandit.observe(arm, play, (before, after) if after else None)
-
-    def watch(self) -> None:
-        watch(self._bandit)
+            bandit.observe(arm, play, observed[arm].insert(play) if observed else None)
 
     def look(self) -> Look:
         assessment = Assessment(self._bandit)
