@@ -1,4 +1,7 @@
+import json
+import math
 import random
+import uuid
 from collections import Counter
 from itertools import pairwise
 
@@ -97,3 +100,53 @@ def test_an_unknown_experiment_is_named(send):
     assert result.exit_code == 1
     assert "404" in result.stderr
     assert "absent" in result.stderr
+
+
+LOAD_TEST = ["--arm-column", "label", "--state-column", "elapsed", "--levels", "3", "--minimize"]
+
+
+def test_a_load_test_becomes_a_running_experiment(server, send):
+    rng, key = random.Random(0), f"load-{uuid.uuid4().hex}"
+    times = {
+        arm: [round(rng.lognormvariate(mu + step // 20 % 2, 0.3)) for step in range(400)]
+        for arm, mu in (("slow", 6), ("fast", 5))
+    }
+    rows = [f"{arm},{elapsed},true" for arm in times for elapsed in times[arm]]
+    for _ in range(2):
+        result = send(key, rows, *LOAD_TEST, "--create", header="label,elapsed,success")
+        assert result.exit_code == 0, result.stderr
+    path = f"/v1/experiments/{key}"
+    experiment, report = (server.http.get(path + route).json() for route in ("", "/report"))
+    assert (experiment["policy"]["name"], experiment["goal"]) == ("round_robin_klucb", "minimize")
+    assert report["leaders"] == ["fast"]
+    bounds = [0, *(state.get("up_to", math.inf) for state in experiment["model"]["states"])]
+    for arm in report["arms"]:
+        counts = [sum(a < t <= b for t in times[arm["name"]]) for a, b in pairwise(bounds)]
+        assert arm["state_counts"] == counts
+        assert sum(map(sum, arm["transition_counts"])) == 399
+    exported = server.http.get(f"{path}/export?format=jsonl").text.splitlines()
+    assert [json.loads(line)["value"] for line in exported] == times["slow"] + times["fast"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--minimize"], 'create it with "goal": "minimize"'),
+        (["--levels", "2"], "needs a model whose states have `up_to`"),
+        (["--plays", "2"], "add --create"),
+    ],
+)
+def test_options_that_do_not_suit_the_experiment_are_refused(server, send, options, message):
+    trial = Trial(server.http)
+    result = send(trial.key, ["a,1", "a,0"], *options)
+    assert (result.exit_code, trial.total("observations")) == (1, 0)
+    assert message in result.stderr
+
+
+def test_a_wide_log_is_imported_without_bridging_its_gaps(server, send):
+    trial = Trial(server.http)
+    rows = ["good,bad", "NA,bad", "bad,good", "bad,"]
+    result = send(trial.key, rows, "--wide", header="a,b")
+    assert "line 3" in result.stderr
+    counts = trial.arms("transition_counts")
+    assert (counts["a"], counts["b"]) == ([[1, 0], [0, 0]], [[1, 1], [0, 0]])

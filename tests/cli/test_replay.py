@@ -96,6 +96,7 @@ def test_a_log_of_real_values_plays_under_a_family_without_states(tmp_path):
     "options",
     [
         ["--plays", 2],
+        ["--levels", 2, "--minimize"],
         ["--restless", "--delay", 2, "--jitter", 5, "--loss", 0.2, "--half-life", 40],
         [
             "--policy",
@@ -127,7 +128,7 @@ def test_a_server_makes_the_same_decisions_as_a_run_in_process(server, log, opti
         (["--learn-dynamics", "--policy", "klucb"], None, "needs transitions"),
         (["--model", "absent.json"], None, "absent.json: No such file"),
         ([], "{", "model.json: not valid JSON"),
-        ([], '{"family": "gaussian"}', "model.json: sigma: Field required"),
+        ([], '{"family": "markov"}', "model.json: states: Field required"),
         ([], json.dumps(LEARNED), "log.csv, line 18: unknown state '0'; the states are 'bad'"),
         ([], '{"family": "exponential"}', "log.csv, line 18: an exponential value is at least"),
     ],

@@ -78,12 +78,12 @@ def test_each_way_to_give_an_arm(model, arm, mean):
     ("change", "message"),
     [
         ({"round": 5}, "round: no such field"),
-        ({"plays": 3}, "plays: at most the number of arms, 2"),
+        ({"plays": 3}, "plays: must be at most the number of arms, 2"),
         ({"arms": [{"mean": 0.5}, {"mean": 1.5}]}, "arms/1: this family's means run from 0 to 1"),
         ({"arms": [{"mean": 0.5}, {"mean": "x"}]}, "arms/1/mean: Input should be a valid number"),
         ({"arms": [{"mean": 0.5, "theta": 1}, {}]}, "arms/0: give exactly one of"),
         ({"arms": [{"transitions": [[1]]}] * 2}, "arms/0: transitions must be 2 rows"),
-        ({"model": {"family": "gaussian"}}, "model/sigma: Field required"),
+        ({"model": {"family": "gaussian"}}, "arms/0: this model learns the spread"),
         ({"model": LEARNED}, "arms/0: a mean or theta needs the model's transitions"),
         (
             {"model": LEARNED | {"transitions": [[1, 0], [0, 1]]}},

@@ -5,11 +5,13 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from service.lab.errors import BadInput
 from service.lab.logs.log import DEFAULT_LAYOUT, Layout
 from service.lab.remote import Remote
 from service.lab.replaying.server_stage import ServerStage
 from service.lab.replaying.world import GivenModel, recorded_arms
 from service.lab.simulation.contenders import Entry, as_seen, contenders
+from service.lab.simulation.definitions import check_contenders, checked_definition
 from service.lab.simulation.engine import compare
 from service.lab.simulation.feedback import Feedback
 from service.lab.simulation.results import Result
@@ -75,24 +77,30 @@ def replay(
     """
     feedback = Feedback(delay, jitter, loss)
     read, spec, sources = recorded_arms(Path(log), layout, model)
-    seen = as_seen(spec.build().minimizing() if layout.minimize else spec.build(), learn_dynamics)
+    if not 1 <= plays <= len(sources):
+        raise BadInput(f"plays must be from 1 to the number of arms, {len(sources):,}")
+    shared = checked_definition(
+        {
+            "key": "replay",
+            "arms": read.arms,
+            "plays": plays,
+            "model": spec,
+            "goal": "minimize" if layout.minimize else "maximize",
+            "description": f"Replay of {read.path.name!r}",
+        }
+    )
+    seen = as_seen(shared.build_model(), learn_dynamics)
     if policies is None:
         policies = "restless" if restless else "round_robin_klucb" if seen.family else "thompson"
     entries = [policies] if isinstance(policies, str) else list(policies)
     entered = contenders(entries, seen, len(sources), half_life)
+    check_contenders(entered, shared)
     world = World(sources, plays, rounds, restless, seen.sign)
     (uniform,) = compare(world, contenders(["uniform"], seen, len(sources)), runs, seed, jobs=jobs)
     experiments: list[str] = []
     if url is None:
         results = compare(world, entered, runs, seed, feedback, jobs, progress)
     else:
-        shared = {
-            "arms": read.arms,
-            "plays": plays,
-            "model": spec.model_dump(exclude_none=True),
-            "goal": "minimize" if layout.minimize else None,
-            "description": f"Replay of {read.path.name!r}",
-        }
         with Remote(url, key) as server:
             stage = ServerStage(server, shared, experiments)
             results = compare(world, entered, runs, seed, feedback, 1, progress, stage)

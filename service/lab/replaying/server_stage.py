@@ -4,17 +4,19 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
+from service.experiments.schemas.definition import Definition
 from service.lab.remote import Remote, experiment_path
-from service.lab.simulation.experiment_player import ExperimentPlayer, Json, definition_for
+from service.lab.simulation.definitions import definition_for
+from service.lab.simulation.experiment_player import ExperimentPlayer, Json
 from service.lab.simulation.players import BanditPlayer, Player, Run
 
 
 @dataclass(frozen=True)
 class ServerStage:
-    """`shared` holds the fields that all the experiments have. `keys` lists those created."""
+    """`shared` is the definition that every contender starts from. `keys` lists those created."""
 
     server: Remote
-    shared: Json
+    shared: Definition
     keys: list[str] = field(default_factory=list)
 
     def __call__(self, run: Run) -> Player:
@@ -22,7 +24,8 @@ class ServerStage:
             return BanditPlayer(run)
         key = f"replay-{uuid4().hex[:8]}"
         definition = definition_for(run.contender, self.shared, run.episode.policy_seed())
-        self.server.call("POST", "/v1/experiments", {**definition, "key": key})
+        fields = definition.model_dump(exclude_none=True)
+        self.server.call("POST", "/v1/experiments", {**fields, "key": key})
         self.keys.append(key)
 
         def call(route: str, body: Json | None) -> Any:

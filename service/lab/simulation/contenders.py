@@ -112,14 +112,17 @@ def _named(fields: dict[str, Any], model: Model, arms: int, half_life: float | N
     model, spec = as_seen(model, options.learn_dynamics), None
     if "slots" in options.model_fields_set:
         slots = options.slots
-        model = replace(model, slots=tuple(slots) if isinstance(slots, list) else slots)
+        weights = tuple(weight / slots[0] for weight in slots) if isinstance(slots, list) else slots
+        model = replace(model, slots=weights)
     if name in BASELINES:
         Schema.model_validate({key: fields[key] for key in fields.keys() - {"name"}})
         build = BASELINES[name]
     else:
         spec = _SERVED.validate_python(fields)
         if spec.needs_transitions and model.family is None:
-            raise InvalidModel("needs transitions; only thompson and restless learn the dynamics")
+            raise InvalidModel(
+                "needs transitions or a known spread; thompson and restless learn them"
+            )
         build = partial(spec.build, arms)
         build(0)  # Refuses bad settings before any run starts.
     label = options.label or _label(name, settings)

@@ -110,5 +110,3 @@ def _check(world: World, runs: int, seed: int, jobs: int | None, looks: int) -> 
         raise BadInput("the seed must be at least 0")
     if not 0 <= looks <= _MOST_LOOKS:
         raise BadInput(f"looks must be from 0 to {_MOST_LOOKS:,}")
-    if not 1 <= world.plays <= len(world.arms):
-        raise BadInput(f"plays must be from 1 to the number of arms, {len(world.arms)}")

@@ -1,27 +1,26 @@
 """A scenario: simulated arms, and the policies to try on them."""
 
-import json
-from collections.abc import Mapping
-from dataclasses import replace
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError
 
 from service.core.errors import InvalidModel
 from service.core.model import Model
-from service.experiments.schemas.fields import MAX_ARMS, MAX_TRANSITION_CELLS, Schema
+from service.experiments.schemas.definition import Definition
+from service.experiments.schemas.fields import MAX_ARMS, Schema
 from service.experiments.schemas.models import ModelSpec
 from service.lab.errors import BadInput
 from service.lab.explain import explain
 from service.lab.simulation.contenders import SlotWeights
+from service.lab.simulation.definitions import checked_definition
+from service.lab.simulation.scenario_files import SCENARIOS, GivenScenario, read_document
 from service.lab.simulation.simulated_arm import Factors, SimulatedArm
 from service.lab.simulation.sources import Scalable, Source
 from service.lab.simulation.traffic import BaseRate, Subjects
 from service.lab.simulation.world import World
 
-_BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("scenarios").iterdir())}
-SCENARIOS = tuple(_BUILT_IN)
+__all__ = ["SCENARIOS", "Scenario", "load_scenario"]
+
 _MOST_PERIODS = 1_000_000
 
 
@@ -51,47 +50,58 @@ class Scenario(Schema):
     jitter: int = Field(default=0, ge=0)
     loss: float = Field(default=0.0, ge=0, le=1)
     batch: int = Field(default=1, ge=1)
+    seconds_per_round: float = Field(default=1.0, ge=1e-6, le=86_400)
 
-    # What the service is told, as in an experiment's definition.
+    # What the service is told. An experiment's definition checks these.
     model: ModelSpec
-    plays: int = Field(default=1, ge=1)
-    goal: Literal["maximize", "minimize"] = "maximize"
-    slots: Literal["learn"] | SlotWeights | None = None
-    min_share: float | None = None
-    max_share: float | None = None
-    half_life_rounds: float | None = Field(default=None, ge=1)
+    plays: int = 1
+    goal: Any = None
+    slots: Any = None
+    min_share: Any = None
+    max_share: Any = None
+    half_life_rounds: Any = None
+    reward_window: Any = None
+    holdout: Any = None
+    sticky_seconds: Any = None
+    unit: Any = None
+
+    @property
+    def is_whole_experiment(self) -> bool:
+        """Whether it uses anything that a bare bandit does not know of."""
+        return bool(self.reward_window or self.holdout or self.sticky_seconds or self.subjects)
+
+    def definition(self) -> Definition:
+        """The experiment that the scenario describes. Its arms are named by position."""
+        told = Scenario.model_fields.keys() & Definition.model_fields.keys() - {"description"}
+        fields = {field: getattr(self, field) for field in sorted(told)}
+        return checked_definition(fields | {"key": "simulated", "arms": [*range(len(self.arms))]})
 
     def build(self) -> tuple[Model, list[Source]]:
         """The model that policies are given, and the arms."""
-        if self.plays > len(self.arms):
-            raise BadInput(f"plays: at most the number of arms, {len(self.arms)}")
+        definition = self.definition()
         try:
-            model = self.model.build()
+            model, plain_model = definition.build_model(), self.model.build()
         except InvalidModel as error:
             raise BadInput(f"model: {error}") from None
-        if len(self.arms) * len(model.rewards) ** 2 > MAX_TRANSITION_CELLS:
-            raise BadInput(f"arms × states² must be at most {MAX_TRANSITION_CELLS:,}")
         sources, factors = [], self._factors()
         for position, arm in enumerate(self.arms):
             try:
-                sources.append(arm.source(model, factors))
+                sources.append(arm.source(plain_model, factors))
             except InvalidModel as error:
                 raise BadInput(f"arms/{position}: {error}") from None
-        slots = self.slots
-        model = replace(model, slots=tuple(slots) if isinstance(slots, list) else slots)
-        return model.minimizing() if self.goal == "minimize" else model, sources
+        return model, sources
 
     def world(self, sources: list[Source]) -> World:
-        sign, weights = -1.0 if self.goal == "minimize" else 1.0, self._true_slot_weights()
+        needs_subjects = self.unit == "subject" or self.sticky_seconds
         world = World(
             sources,
             self.plays,
             self.rounds,
             self.restless,
-            sign,
-            self.base_rate,
-            weights,
-            self.subjects,
+            sign=-1.0 if self.goal == "minimize" else 1.0,
+            base_rate=self.base_rate,
+            slot_weights=self._true_slot_weights(),
+            subjects=self.subjects or (Subjects() if needs_subjects else None),
         )
         if world.is_scaled and not all(isinstance(source, Scalable) for source in sources):
             raise BadInput(
@@ -106,8 +116,7 @@ class Scenario(Schema):
     def _factors(self) -> Factors:
         weights = self._true_slot_weights() or [1.0] * self.plays
         if len(weights) != self.plays:
-            field = "slot_weights" if self.slot_weights else "slots"
-            raise BadInput(f"{field}: give one weight for each of the {self.plays} plays")
+            raise BadInput(f"slot_weights: give one weight for each of the {self.plays} plays")
         if self.base_rate is None:
             return min(weights), max(weights)
         if self.rounds > _MOST_PERIODS * self.base_rate.period_rounds:
@@ -121,29 +130,9 @@ class Scenario(Schema):
         return float(rates.min()) * min(weights), float(rates.max()) * max(weights)
 
 
-def load_scenario(scenario: str | Path | Mapping[str, Any]) -> Scenario:
-    """Reads a built-in scenario's name, a JSON file, or what such a file holds."""
-    document = dict(scenario) if isinstance(scenario, Mapping) else _read(scenario)
+def load_scenario(scenario: GivenScenario) -> Scenario:
+    document = read_document(scenario)
     try:
         return Scenario.model_validate(document)
     except ValidationError as error:
         raise BadInput(explain(error, document)) from None
-
-
-def _read(name: str | Path) -> dict[str, Any]:
-    path = _BUILT_IN.get(name, Path(name)) if isinstance(name, str) else name
-    try:
-        document = json.loads(path.read_bytes())
-    except FileNotFoundError:
-        raise BadInput(f"no such file or scenario; built in are {', '.join(SCENARIOS)}") from None
-    except OSError as error:
-        raise BadInput(str(error.strerror)) from None
-    except json.JSONDecodeError as error:
-        raise BadInput(f"line {error.lineno}: not valid JSON: {error.msg}") from None
-    except UnicodeDecodeError:
-        raise BadInput("not UTF-8 text; save it as UTF-8") from None
-    except (ValueError, RecursionError) as error:
-        raise BadInput(f"not usable JSON: {error}") from None
-    if not isinstance(document, dict):
-        raise BadInput("a scenario is a JSON object with `model` and `arms`")
-    return document

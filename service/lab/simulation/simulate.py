@@ -13,8 +13,11 @@ from service.core.families.lower_bound import lower_bound_constant
 from service.core.model import Model
 from service.lab.errors import BadInput
 from service.lab.simulation.contenders import Entry, as_seen, contenders
+from service.lab.simulation.definitions import check_contenders
 from service.lab.simulation.engine import compare
 from service.lab.simulation.feedback import Feedback
+from service.lab.simulation.memory_stage import MemoryStage
+from service.lab.simulation.players import BanditPlayer, Stage
 from service.lab.simulation.results import (
     Result,
     figure,
@@ -124,13 +127,18 @@ def simulate(
         entries = [policies] if isinstance(policies, str) else list(policies)
     if baselines:
         entries += [each for each in _baselines(seen) if each not in map(_name_of, entries)]
+    shared = given.definition()
     with _blaming(name if policies is None else None):
-        field = contenders(entries, seen, len(sources), _either(half_life, given.half_life_rounds))
-    if given.min_share is not None or given.max_share is not None:
-        shares = given.min_share or 0.0, given.max_share or 1.0
+        field = contenders(entries, seen, len(sources), _either(half_life, shared.half_life_rounds))
+        check_contenders(field, shared)
+    if shared.min_share is not None or shared.max_share is not None:
+        shares = shared.min_share or 0.0, shared.max_share or 1.0
         field = [replace(each, shares=shares) for each in field]
+    stage: Stage = BanditPlayer
+    if given.is_whole_experiment:
+        stage = MemoryStage(shared, given.seconds_per_round)
     runs, looks = _either(runs, given.runs), _either(looks, given.looks)
-    results = compare(world, field, runs, seed, feedback, jobs, progress, looks=looks)
+    results = compare(world, field, runs, seed, feedback, jobs, progress, stage, looks)
     constant = _constant(given, model, world)
     return Simulation(name, world.plays, world.rounds, runs, seed, world.means(), results, constant)
 

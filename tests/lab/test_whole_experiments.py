@@ -1,0 +1,110 @@
+import re
+
+import pytest
+
+from markov_bandit import BadInput, OwnPolicy, simulate
+from service.lab.simulation.scenario_files import read_document
+
+COINS = {"model": {"family": "bernoulli"}, "arms": [{"mean": 0.2}, {"mean": 0.8}], "runs": 1}
+WINDOW = {"reward_window": {"seconds": 10, "value": 0}}
+
+
+class First:
+    """Plays the first arm, and notes how many rewards were learned at each choice."""
+
+    def __init__(self):
+        self.known = {}
+
+    def choose(self, bandit, challenger, excluded):
+        self.bandit, self.known[bandit.round] = bandit, bandit.observations
+        return [0], None
+
+
+def watched(scenario, **options):
+    policy = First()
+    (result,) = simulate(
+        COINS | scenario, [OwnPolicy("first", lambda seed: policy)], **options
+    ).results
+    return policy, result
+
+
+@pytest.mark.parametrize(
+    ("scenario", "options"),
+    [
+        ("moulos", {"delay": 2, "jitter": 4, "loss": 0.1}),
+        ("komiyama-1", {"half_life": 50}),
+        (COINS | {"model": {"family": "exponential"}, "goal": "minimize"}, {"batch": 7}),
+    ],
+)
+def test_a_whole_experiment_decides_as_the_fast_path_does(scenario, options):
+    bare, policies = read_document(scenario), ["round_robin_klucb", "klucb", "uniform"]
+    fast, whole = (
+        simulate(each, policies, runs=1, rounds=150, **options).results
+        for each in (bare, bare | {"subjects": {}})
+    )
+    assert fast == whole
+
+
+def test_rewards_are_learned_when_their_window_closes_on_the_simulated_clock():
+    policy, _ = watched(WINDOW | {"seconds_per_round": 0.3}, rounds=100)
+    # Decision 100 is made at 30 s, when the windows of those made before 20 s have closed.
+    assert policy.known[99] == 66
+
+
+@pytest.mark.parametrize(("delay", "mean"), [(5, 0.2), (15, 0)])
+def test_a_reward_that_misses_its_window_counts_as_the_default(delay, mean):
+    policy, _ = watched(WINDOW, rounds=500, delay=delay)
+    assert policy.bandit.arms[0].evidence.lifetime.mean == pytest.approx(mean, abs=0.05)
+
+
+def test_a_holdout_takes_its_share_and_follows_the_seed():
+    holdout = {"holdout": {"share": 0.3, "arms": ["1"]}}
+    plays = [watched(holdout, rounds=600, seed=seed)[1].plays[1] for seed in (0, 0, 1)]
+    assert plays[0] == plays[1] != plays[2]
+    assert plays[0] == pytest.approx(180, abs=35)
+
+
+def test_a_subject_is_one_unit_that_earns_the_sum_of_its_events():
+    arm = {"size": {"distribution": "constant", "mean": 5}}
+    shop = {
+        "model": {"family": "amount"},
+        "arms": [arm, arm],
+        "unit": "subject",
+        "reward_window": {"seconds": 9.5, "value": 0},
+        "subjects": {"heavy": {"share": 0.5, "factor": 1}},
+    }
+    policy, result = watched(shop, rounds=1000)
+    total = sum(arm.evidence.lifetime.total for arm in policy.bandit.arms)
+    # 500 others, and the heavy subject once in about 11 rounds.
+    assert policy.bandit.round == pytest.approx(500 + 91, abs=45)
+    assert result.earned_mean == 5000
+    assert 5000 - 5 * 20 <= total < 5000
+
+
+def test_the_verdict_comes_from_the_experiments_own_report():
+    scenario = COINS | WINDOW | {"unit": "subject", "min_share": 0.5, "looks": 3}
+    (result,) = simulate(scenario, ["thompson"], rounds=600).results
+    assert (result.verdicts.clear, result.verdicts.wrong) == (1, 0)
+    assert result.plays[0] == pytest.approx(300, abs=40)
+
+
+def test_shares_bind_a_bare_policy_too():
+    (result,) = simulate(COINS | {"max_share": 0.7}, ["klucb"], rounds=1000).results
+    assert result.plays[1] == pytest.approx(700, abs=45)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"unit": "subject"}, "unit: the `unit` subject needs a `reward_window`"),
+        ({"unit": "visitor"}, "unit: Input should be 'decision' or 'subject'"),
+        ({"holdout": {"share": 0.1, "arms": ["x"]}}, "holdout/arms/0: 'x' is not among"),
+        ({"min_share": 0.6}, "min_share: not every arm can get that much"),
+        ({"slots": "learn"}, "slots: `slots` needs `plays` above 1"),
+        ({"plays": 2, "slots": "learn", "policies": ["klucb"]}, "does not allow for `slots`"),
+        ({"policies": ["load_aware"]}, "set `goal` to minimize"),
+    ],
+)
+def test_what_the_service_would_refuse_is_refused_in_its_words(change, message):
+    with pytest.raises(BadInput, match=re.escape(message)):
+        simulate(COINS | change)
