@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from service.experiments.refusals import Refusal
 from service.experiments.schemas.conflicts import check_definition
 from service.experiments.schemas.definition import Definition
-from service.lab.errors import BadInput
+from service.lab.errors import BadInput, blaming
 from service.lab.explain import explain
 from service.lab.simulation.players import Contender
 
@@ -49,7 +49,5 @@ def definition_for(contender: Contender, shared: Definition, seed: int = 0) -> D
 
 def check_contenders(contenders: Sequence[Contender], shared: Definition) -> None:
     for contender in contenders:
-        try:
+        with blaming(f"policy {contender.label}"):
             definition_for(contender, shared)
-        except BadInput as error:
-            raise BadInput(f"policy {contender.label}: {error}") from None

@@ -132,6 +132,8 @@ class Scenario(Schema):
 
 def load_scenario(scenario: GivenScenario) -> Scenario:
     document = read_document(scenario)
+    if document.get("kind") == "routing":
+        raise BadInput("this is a routing scenario; run it with `simulate_routing`")
     try:
         return Scenario.model_validate(document)
     except ValidationError as error:

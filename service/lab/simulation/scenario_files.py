@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from service.lab.errors import BadInput
+from service.lab.errors import BadInput, blaming
 
 _LAB = Path(__file__).parents[1]
 _OF_ARMS = {path.stem: path for path in sorted(_LAB.glob("simulation/scenarios/*.json"))}
@@ -38,3 +38,13 @@ def _read(name: str | Path) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise BadInput("a scenario is a JSON object with `model` and `arms`")
     return document
+
+
+def is_routing(scenario: GivenScenario) -> bool:
+    """Whether it is about upstream servers under load, which `service.lab.routing` simulates."""
+    with blaming(name_of(scenario)):
+        return read_document(scenario).get("kind") == "routing"
+
+
+def name_of(scenario: GivenScenario) -> str:
+    return "scenario" if isinstance(scenario, Mapping) else str(scenario)

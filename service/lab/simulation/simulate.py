@@ -1,8 +1,7 @@
 """Compares policies on simulated arms."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,7 +10,7 @@ from rich.console import Group, RenderableType
 
 from service.core.families.lower_bound import lower_bound_constant
 from service.core.model import Model
-from service.lab.errors import BadInput
+from service.lab.errors import BadInput, blaming
 from service.lab.simulation.contenders import Entry, as_seen, contenders
 from service.lab.simulation.definitions import check_contenders
 from service.lab.simulation.engine import compare
@@ -26,6 +25,7 @@ from service.lab.simulation.results import (
     verdicts_table,
 )
 from service.lab.simulation.scenario import Scenario, load_scenario
+from service.lab.simulation.scenario_files import GivenScenario, name_of
 from service.lab.simulation.world import World
 
 _T = TypeVar("_T")
@@ -80,7 +80,7 @@ class Simulation:
 
 
 def simulate(
-    scenario: str | Path | Mapping[str, Any],
+    scenario: GivenScenario,
     policies: Sequence[Entry] | None = None,
     *,
     runs: int | None = None,
@@ -104,10 +104,10 @@ def simulate(
     every policy, and `baselines` adds those that suit the model. `looks` is how often in a run
     the verdict is read. Raises `BadInput`.
     """
-    name = "scenario" if isinstance(scenario, Mapping) else str(scenario)
+    name = name_of(scenario)
     if rounds is not None and rounds < 1:
         raise BadInput("rounds must be at least 1")
-    with _blaming(name):
+    with blaming(name):
         given = load_scenario(scenario)
         given.rounds, given.restless = (
             _either(rounds, given.rounds),
@@ -126,9 +126,9 @@ def simulate(
     else:
         entries = [policies] if isinstance(policies, str) else list(policies)
     if baselines:
-        entries += [each for each in _baselines(seen) if each not in map(_name_of, entries)]
+        entries += [each for each in _baselines(seen) if each not in map(_policy_name, entries)]
     shared = given.definition()
-    with _blaming(name if policies is None else None):
+    with blaming(name if policies is None else None):
         field = contenders(entries, seen, len(sources), _either(half_life, shared.half_life_rounds))
         check_contenders(field, shared)
     if shared.min_share is not None or shared.max_share is not None:
@@ -161,7 +161,7 @@ def _baselines(model: Model) -> list[str]:
     return ["beta_thompson", "ucb1", "uniform"] if model.rewards else ["uniform"]
 
 
-def _name_of(entry: Entry) -> object:
+def _policy_name(entry: Entry) -> object:
     return entry.get("name") if isinstance(entry, Mapping) else entry
 
 
@@ -176,11 +176,3 @@ def _constant(given: Scenario, model: Model, world: World) -> float | None:
 
 def _either(chosen: _T | None, otherwise: _T) -> _T:
     return otherwise if chosen is None else chosen
-
-
-@contextmanager
-def _blaming(place: str | None) -> Iterator[None]:
-    try:
-        yield
-    except BadInput as error:
-        raise BadInput(f"{place}: {error}" if place else str(error)) from None
