@@ -18,10 +18,14 @@ _PACKAGED = Path(__file__).with_name("migrations")
 _MIGRATIONS = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "migrations"
 
 # The first release recorded its revision in Alembic's default table, which any application may
-# use. Tables that no other application would have tell such a database apart.
+# use. Its own tables, all together, tell such a database apart.
 _DEFAULT_VERSION_TABLE = "alembic_version"
 _FIRST_REVISION = "0001"
-_FIRST_RELEASE_TABLES = {_DEFAULT_VERSION_TABLE, "arm_evidence", "arm_usage", "pruned_totals"}
+_FIRST_RELEASE_TABLES = {
+    *(_DEFAULT_VERSION_TABLE, "experiments", "settings", "arms", "arm_usage", "arm_evidence"),
+    *("pruned_totals", "snapshots", "decisions", "rewards", "late_rewards", "history"),
+    *("subjects", "answers"),
+}
 
 VERSION_TABLE = "markov_bandit_version"
 
@@ -34,6 +38,7 @@ def upgrade(database: Database, bulk: Bulk) -> None:
         if is_current(bulk):
             return
     elif names >= _FIRST_RELEASE_TABLES:
+        _refuse_clashes(names - _FIRST_RELEASE_TABLES)
         _leave_default_table(bulk)
         command.stamp(config, _FIRST_REVISION)
     else:
@@ -75,5 +80,5 @@ def _refuse_clashes(names: set[str]) -> None:
         raise StoreError(
             f"Another application has tables that markov-bandit would create: {', '.join(clashes)}."
             " Give markov-bandit a database of its own, or on PostgreSQL a schema of its own, by "
-            "adding ?schema=bandit to BANDIT_DATABASE_URL."
+            "adding ?schema=bandit to BANDIT_DATABASE_URL. Move any tables that it has there first."
         )

@@ -12,7 +12,7 @@ from service.experiments.commands.idempotency import Idempotent
 from service.experiments.commands.rewarding import TakeRewards
 from service.experiments.schemas.definition import Definition
 from service.experiments.schemas.requests import BatchRequest, DecisionRequest, RewardsRequest
-from service.store import connecting, queries, tables, upkeep
+from service.store import connecting, pruning, queries, recounting, tables
 from service.store.store import Store
 from tests.support.clusters import as_if_distributed, has_citus
 from tests.support.experiments import Trial, answer, definition, problem, reward
@@ -32,7 +32,14 @@ def test_an_experiment_lives_its_whole_life(distributed_url):
     with Server(distributed_url) as server:
         windowed = Trial(server.http, reward_window=window, sticky_seconds=60)
         experiment = Trial(server.http, plays=2, description="it's 100%s; \\ é")
-        windowed.decide(subject="v")
+        windowed.decide(subject="v", context={"page": "cart"})
+        answer(windowed.post("forget", {"subjects": ["v"]}))
+        by_subject = {"unit": "subject", "reward_window": {"seconds": 60, "value": 0}}
+        shop = Trial(server.http, model={"family": "amount"}, **by_subject)
+        shop.decide(subject="v")
+        for _ in range(2):
+            receipt = answer(shop.post("events", {"events": [{"id": "1", "subject": "v"}]}))
+        assert receipt == {"accepted": 0, "duplicates": 1}
         experiment.remember(a=["good", "bad"])
         decisions = experiment.batch(300)
         for half in (decisions[1::2], decisions[::2]):
@@ -44,7 +51,7 @@ def test_an_experiment_lives_its_whole_life(distributed_url):
         assert experiment.total("observations") == 302
         wait_until(lambda: windowed.report()["defaulted"] == 1)
         with connecting.open_database(distributed_url) as database:
-            assert [upkeep.verify(database, key) for key in queries.keys(database)] == [[], []]
+            assert [recounting.verify(database, key) for key in queries.keys(database)] == [[]] * 3
 
         problem(server.http.post("/v1/experiments", json=definition(key=experiment.key)), 409)
         assert server.http.delete(experiment.path).is_success
@@ -107,7 +114,7 @@ def test_the_plans_of_each_write_transaction_name_one_worker(citus, monkeypatch)
             body = {"rewards": [reward(each, "good") for each in half]}
             await store.writer.submit(key, TakeRewards(RewardsRequest.model_validate(body)))
         await store.writer.submit(key, CloseWindows(100))
-        await store.write(upkeep.prune_some, key, 0)
+        await store.write(pruning.prune_some, key, 0)
 
     async def run(database):
         store = Store(database)

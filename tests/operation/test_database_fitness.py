@@ -52,6 +52,10 @@ def test_a_database_of_the_first_release_gives_up_alembics_default_table(databas
         dump = gzip.decompress((RECORDED / "postgresql.sql.gz").read_bytes())
         run_sql(database_url, dump.decode())
     assert as_another_application(database_url) == ("0001",)
+    as_another_application(database_url, "CREATE TABLE events (id integer)")
+    with pytest.raises(StoreError, match=r"would create: events\."):
+        migrate(database_url)
+    assert as_another_application(database_url, "DROP TABLE events") == ("0001",)
     migrate(database_url)
     assert as_another_application(database_url, OTHERS_VERSIONS) == ()
     migrate(database_url)

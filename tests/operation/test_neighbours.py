@@ -10,7 +10,7 @@ from service.experiments.commands.deciding import Decide, DecideBatch
 from service.experiments.refusals import Cause, Refusal
 from service.experiments.schemas.definition import Definition
 from service.experiments.schemas.requests import BatchRequest, DecisionRequest
-from service.store import connecting, lifecycle, upkeep
+from service.store import connecting, lifecycle, pruning, recounting
 from service.store.store import Store
 from tests.support.experiments import definition
 
@@ -53,7 +53,7 @@ def during_slow_batch(url, meanwhile, arms=3, count=1000):
     with connecting.open_database(url) as database:
         connecting.migrate(database)
         rounds = asyncio.run(run(database))
-        assert upkeep.verify(database, "slow") == []
+        assert recounting.verify(database, "slow") == []
     return rounds
 
 
@@ -69,7 +69,7 @@ def test_others_are_served_while_a_large_or_wide_request_computes(database_url, 
 
 def test_work_that_a_prune_overtakes_is_done_again(tmp_path):
     async def meanwhile(store):
-        assert (await store.write(upkeep.prune_some, "slow", 0))["decisions"] == 1
+        assert (await store.write(pruning.prune_some, "slow", 0))["decisions"] == 1
 
     rounds = during_slow_batch(f"sqlite:///{tmp_path}/bandit.db", meanwhile)
     assert rounds == list(range(2, 1002))

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from service.store import connecting, upkeep
+from service.store import connecting, recounting
 from tests.support.experiments import Trial, answer, reward
 from tests.support.postgres import run_sql
 from tests.support.proxies import pgbouncer
@@ -43,7 +43,7 @@ def test_the_service_works_and_leaves_nothing_on_the_shared_connections(pooled_u
     assert settings_of_both_connections(pooled_url) == before
     run_sql(pooled_url, "CREATE TABLE of_another_application (id integer)")
     with connecting.open_database(f"{pooled_url}?pgbouncer=true&connection_limit=1") as database:
-        assert upkeep.verify(database, experiments[0].key) == []
+        assert recounting.verify(database, experiments[0].key) == []
 
 
 @pytest.mark.parametrize(("query", "prepares"), [("", True), ("?pgbouncer=true", False)])
