@@ -16,7 +16,7 @@ from service.api.config import Config
 from service.api.metrics import Metrics
 from service.api.middleware import Middleware
 from service.api.problems import Problem, handle_problems
-from service.api.routes import experiments, local, log, operation, results, traffic
+from service.api.routes import experiments, local, log, ofrep, operation, results, traffic
 from service.api.routes.fast_route import add_fast_routes
 from service.api.routes.json_route import JsonRoute
 from service.dashboard.routes import add_dashboard
@@ -52,7 +52,7 @@ def create_app(database: Database, config: Config, *, any_host: bool) -> FastAPI
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"validatorUrl": None},
     )
-    for module in (traffic, local, experiments, results, log, operation):
+    for module in (traffic, local, experiments, results, log, ofrep, operation):
         app.include_router(module.router)
     _check_body_routes(app)
     add_fast_routes(app, traffic.router)

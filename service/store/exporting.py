@@ -7,10 +7,12 @@ from typing import Any
 from service.experiments.experiment import Catalogue
 from service.experiments.refusals import Cause, Refusal
 from service.experiments.reporting.export import Export, HistoryRows, Row, play_rows, sliced
-from service.store import log
+from service.store import log, rows
 from service.store.backends.bulk import Bulk
 from service.store.backends.database import Database
 from service.store.loading import find, load_settings
+
+_ROW_BYTES = 200  # Without a context.
 
 
 def export_log(database: Database, key: str, after_round: int) -> Export:
@@ -27,7 +29,7 @@ def export_log(database: Database, key: str, after_round: int) -> Export:
             yield from reader.history(oldest[0].number)
         yield from reader.plays(rounds)
 
-    return Export(pages(), rounds, row_bytes=200)
+    return Export(pages(), rounds, _ROW_BYTES + rows.read_progress(head).largest_entry)
 
 
 class _Reader:
@@ -40,8 +42,8 @@ class _Reader:
         last = self._head.imported
         numbering = HistoryRows(self._catalogue, last)
         while number <= last:
-            with self._reading() as bulk:
-                records = log.read_history(bulk, self._head.id, number - 1)
+            with self._reading() as (bulk, head):
+                records = log.read_history(bulk, head.id, number - 1)
             if not records or records[0].number != number:
                 raise _overtaken()
             yield [numbering.row(record) for record in records if record.number <= last]
@@ -50,21 +52,21 @@ class _Reader:
     def plays(self, rounds: range) -> Iterator[list[Row]]:
         while rounds:
             count = min(len(rounds), log.page_size(self._head, self._catalogue.definition.plays))
-            with self._reading() as bulk:
-                page = log.read_page(bulk, find(bulk, self._head.key), rounds.start - 1, count)
+            with self._reading() as (bulk, head):
+                page = log.read_page(bulk, head, rounds.start - 1, count)
             if len(page.decisions) != count:
                 raise _overtaken()
             yield from sliced(play_rows(self._catalogue, page))
             rounds = rounds[count:]
 
     @contextmanager
-    def _reading(self) -> Iterator[Bulk]:
+    def _reading(self) -> Iterator[tuple[Bulk, Any]]:
         """After a deletion or a failover, the key and even the id may be another experiment's."""
         with self._database.reading() as bulk:
-            id_ = find(bulk, self._head.key).id
-            if load_settings(bulk, [id_])[id_].secret != self._catalogue.settings.secret:
+            head = find(bulk, self._head.key)
+            if load_settings(bulk, [head.id])[head.id].secret != self._catalogue.settings.secret:
                 raise _overtaken()
-            yield bulk
+            yield bulk, head
 
 
 def _overtaken() -> Refusal:

@@ -1,8 +1,9 @@
 """Reads. Each sees one committed moment, and none uses the writer's cache."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import orjson
 from sqlalchemy import select
 
 from service.experiments.experiment import Catalogue, Experiment
@@ -13,7 +14,6 @@ from service.experiments.reporting.views import (
     describe_experiment,
     describe_logged_decision,
 )
-from service.experiments.schemas.fields import MAX_BATCH_PLAYS
 from service.store import log, rows
 from service.store.backends.bulk import Bulk
 from service.store.backends.database import Database
@@ -22,6 +22,8 @@ from service.store.tables import experiments, snapshots
 
 View = dict[str, Any]
 
+_PAGE_BYTES = 8 << 20
+
 
 def keys(database: Database) -> list[str]:
     query = select(experiments.c.key).where(experiments.c.key.is_not(None))
@@ -29,18 +31,22 @@ def keys(database: Database) -> list[str]:
         return list(bulk.connection.scalars(query.order_by(experiments.c.id)))
 
 
+def bulk_evaluation_keys(database: Database) -> list[str]:
+    query = select(experiments.c.key).order_by(experiments.c.id)
+    query = query.where(experiments.c.key.is_not(None), experiments.c.bulk_evaluation)
+    with database.reading() as bulk:
+        return list(bulk.connection.scalars(query))
+
+
 def list_experiments(database: Database, after: int, limit: int) -> View:
     query = select(experiments.c.id, experiments.c.round).order_by(experiments.c.id)
     query = query.where(experiments.c.key.is_not(None), experiments.c.id > after)
-    items: list[View] = []
-    arms = 0
     with database.reading() as bulk:
         found = bulk.connection.execute(query.limit(limit + 1)).all()
-        for id_, round_ in found[:limit]:
-            items.append(describe_experiment(load_settings(bulk, [id_])[id_], round_))
-            arms += len(items[-1]["arms"])
-            if arms >= MAX_BATCH_PLAYS:  # A shorter page, rather than an enormous one.
-                break
+        items = _fitting_a_page(
+            describe_experiment(load_settings(bulk, [id_])[id_], round_)
+            for id_, round_ in found[:limit]
+        )
     cursor = str(found[len(items) - 1].id) if len(found) > len(items) else None
     return {"items": items, "next_cursor": cursor}
 
@@ -69,9 +75,10 @@ def list_decisions(database: Database, key: str, after: int, limit: int) -> View
         head, catalogue = _catalogue(bulk, key)
         limit = min(limit, 4 * log.page_size(head, catalogue.definition.plays))
         page = log.read_page(bulk, head, max(after, head.pruned_round), limit)
-    items = [describe_logged_decision(catalogue, page, decision) for decision in page.decisions]
-    has_more = items and items[-1]["round"] < head.round
-    return {"items": items, "next_cursor": str(items[-1]["round"]) if has_more else None}
+    found = page.decisions
+    items = _fitting_a_page(describe_logged_decision(catalogue, page, each) for each in found)
+    last = found[len(items) - 1].round if items else head.round
+    return {"items": items, "next_cursor": str(last) if last < head.round else None}
 
 
 def get_decision(database: Database, key: str, decision_id: str) -> View:
@@ -93,6 +100,19 @@ def list_changes(database: Database, key: str, after: int, limit: int) -> View:
         later = [each for each in log.read_changes(bulk, find(bulk, key).id) if each.number > after]
     cursor = str(later[limit - 1].number) if len(later) > limit else None
     return {"items": list(map(describe_change, later[:limit])), "next_cursor": cursor}
+
+
+def _fitting_a_page(views: Iterable[View]) -> list[orjson.Fragment]:
+    """The first of them as JSON: a shorter page, rather than an enormous one."""
+    items, size = [], 0
+    for view in views:
+        # As text, since orjson's bytes keep a buffer that is far larger than a small item.
+        text = orjson.dumps(view).decode()
+        items.append(orjson.Fragment(text))
+        size += len(text)
+        if size >= _PAGE_BYTES:
+            break
+    return items
 
 
 def _catalogue(bulk: Bulk, key: str) -> tuple[Any, Catalogue]:

@@ -72,6 +72,22 @@ def test_duckdb_and_pandas_read_from_parquet_what_json_lines_hold(trial, tmp_pat
     assert frame.where(frame.notna(), None).to_dict("records") == expected
 
 
+def test_every_format_holds_the_context_and_each_slots_propensity(server):
+    experiment = Trial(server.http, plays=2, model=BERNOULLI, propensities=True)
+    experiment.remember(a=[1, 1, 0], b=[0, 1], c=[0, 0])
+    context = {"note": 'a;=1+1 "é"\n', "embedding": [0.1, 2], "known": None}
+    decision = experiment.decide(context=context)
+    expected = [(propensity, context) for propensity in decision["propensities"]]
+    assert [(row["propensity"], row["context"]) for row in json_rows(experiment)[7:]] == expected
+    table = export(experiment, "csv").text
+    assert ";" not in table
+    for frame in (
+        pd.read_csv(io.StringIO(table))[7:],
+        pd.read_parquet(io.BytesIO(export(experiment, "parquet").content))[7:],
+    ):
+        assert list(zip(frame.propensity, map(json.loads, frame.context), strict=True)) == expected
+
+
 def test_an_empty_log_is_a_parquet_file_with_the_columns(server):
     frame = pd.read_parquet(io.BytesIO(export(Trial(server.http), "parquet").content))
     assert (len(frame), list(frame.columns[-3:])) == (0, ["late_value", "propensity", "context"])

@@ -24,7 +24,7 @@ Row = dict[str, Any]
 class Export:
     pages: Iterator[list[Row]]
     rounds: range
-    row_bytes: int  # An estimate.
+    row_bytes: int  # About the most that a row takes.
 
 
 class HistoryRows:
@@ -55,6 +55,7 @@ def play_rows(catalogue: Catalogue, page: LogPage) -> Iterator[Row]:
             "decision_id": catalogue.decision_id(decision),
             "created_at": timestamp(decision.created_at),
             "holdout": decision.holdout,
+            "context": page.contexts.get(decision.round),
         }
         for play in describe_plays(catalogue, page, decision):
             late = play["late"] or {}
@@ -63,6 +64,7 @@ def play_rows(catalogue: Catalogue, page: LogPage) -> Iterator[Row]:
                 **play,
                 "play": decision.play_numbers[play["slot"]],
                 "explored": decision.explored and play["slot"] == len(decision.arms) - 1,
+                "propensity": decision.propensities and decision.propensities[play["slot"]],
                 "late_state": late.get("state"),
                 "late_value": late.get("value"),
             }
