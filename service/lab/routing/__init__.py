@@ -1,0 +1,1 @@
+"""Requests routed to simulated upstreams that slow down under load, fail and hang."""
