@@ -6,11 +6,9 @@
 tune the policy. `speed` times a round. A ratio is a mean cost over that of the best balancer.
 """
 
-import json
 import math
 import time
 from collections import deque
-from importlib.resources import files
 from statistics import fmean, median
 from typing import Any
 
@@ -48,8 +46,7 @@ def built_in(runs: int = 6, seed: int = 0, jobs: int = 1) -> None:
     """Mean cost, 99th percentile and failures on the two built-in scenarios."""
     heading("Scenario", "Router", "Mean cost", "99th percentile", "Failures", "Ratio")
     for name in ("tight", "roomy"):
-        document = json.loads((files("service.lab.routing") / f"scenarios/{name}.json").read_text())
-        results = simulate_routing(document, runs=runs, seed=seed, jobs=jobs).results
+        results = simulate_routing(name, runs=runs, seed=seed, jobs=jobs).results
         for each in results:
             row(
                 f"`{name}`",

@@ -83,7 +83,7 @@ def test_load_aware_beats_the_balancers_through_outages():
 
 def test_a_result_follows_from_the_seed_whatever_else_runs(tmp_path):
     alone = simulate_routing(SMALL, runs=2)
-    among = simulate_routing(SMALL, "$x", ["uniform", "least_cost", "load_aware"], runs=2)
+    among = simulate_routing(SMALL, ["uniform", "least_cost", "load_aware"], runs=2)
     assert among["load_aware"] == alone["load_aware"]
     assert alone["load_aware"] != simulate_routing(SMALL, runs=2, seed=1)["load_aware"]
     assert among["uniform"].shares == pytest.approx([0.5, 0.5], abs=0.06)

@@ -1,13 +1,12 @@
 """Compares policies with three load balancers on a routing scenario."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from joblib import Parallel, cpu_count, delayed
 
-from service.lab.errors import BadInput
+from service.lab.errors import BadInput, blaming
 from service.lab.routing.balancers import BALANCERS
 from service.lab.routing.bandit_router import COSTS, BanditRouter
 from service.lab.routing.results import RoutingSimulation, summarise
@@ -15,6 +14,7 @@ from service.lab.routing.scenario import MAX_REQUESTS, RoutingScenario, read_sce
 from service.lab.routing.world import Requests, Router, generator, play
 from service.lab.simulation.contenders import Entry, contenders
 from service.lab.simulation.engine import progress_bar
+from service.lab.simulation.scenario_files import GivenScenario, name_of, read_document
 
 # Fewer requests than this are over before worker processes would have started.
 _REQUESTS_WORTH_WORKERS = 400_000
@@ -28,8 +28,7 @@ class _Entrant:
 
 
 def simulate_routing(
-    document: Mapping[str, Any],
-    name: str = "scenario",
+    scenario: GivenScenario,
     policies: Sequence[Entry] | None = None,
     *,
     runs: int | None = None,
@@ -40,16 +39,16 @@ def simulate_routing(
 ) -> RoutingSimulation:
     """Runs the policies, by default `load_aware`, and then the balancers. Raises `BadInput`.
 
+    `scenario` is `tight`, `roomy`, a JSON file or what one holds.
     A round is a request. An argument left as None keeps the scenario's value.
     """
-    try:
-        scenario = read_scenario(document, rounds)
-    except BadInput as error:
-        raise BadInput(f"{name}: {error}") from None
-    runs = scenario.runs if runs is None else runs
-    _check(scenario, runs, seed, jobs)
-    entrants = _entrants(scenario, policies or scenario.policies or ["load_aware"])
-    total = len(entrants) * runs * scenario.requests
+    name = name_of(scenario)
+    with blaming(name):
+        world = read_scenario(read_document(scenario), rounds)
+    runs = world.runs if runs is None else runs
+    _check(world, runs, seed, jobs)
+    entrants = _entrants(world, policies or world.policies or ["load_aware"])
+    total = len(entrants) * runs * world.requests
     if jobs is None:
         jobs = min(cpu_count(), runs) if total > _REQUESTS_WORTH_WORKERS else 1
     results = []
@@ -59,11 +58,11 @@ def simulate_routing(
     ):
         for entrant in entrants:
             played = []
-            for each in parallel(delayed(_run)(scenario, entrant, seed, n) for n in range(runs)):
+            for each in parallel(delayed(_run)(world, entrant, seed, n) for n in range(runs)):
                 played.append(each)
-                advance(scenario.requests)
-            results.append(summarise(entrant.policy, entrant.label, scenario, played))
-    return RoutingSimulation(name, scenario.names, scenario.requests, runs, seed, results)
+                advance(world.requests)
+            results.append(summarise(entrant.policy, entrant.label, world, played))
+    return RoutingSimulation(name, world.names, world.requests, runs, seed, results)
 
 
 def _run(scenario: RoutingScenario, entrant: _Entrant, seed: int, run: int) -> Requests:
