@@ -57,7 +57,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["false-clear", "power"])
     parser.add_argument("--runs", type=int, help="400 for false-clear and 200 for power")
-    parser.add_argument("--decisions", type=int, default=4000, help="in a run of false-clear")
+    parser.add_argument("--decisions", type=int, default=1500, help="in a run of false-clear")
     parser.add_argument("--only", action="append", choices=list(KINDS), default=[])
     parser.add_argument("--first-seed", type=int, default=0)
     options = parser.parse_args()

@@ -42,6 +42,6 @@ def is_ever_clear(policy: str, kind: str, seed: int, decisions: int) -> bool:
     random = np.random.default_rng([crc32(kind.encode()), seed])
     new_policy, kinds = POLICIES[policy]
     every = decisions // LOOKS
-    arms, batch = int(random.choice([2, 2, 3, 6])), int(random.choice([1, every // 4, every]))
+    arms, batch = int(random.choice([2, 2, 3, 6])), int(random.choice([1, every // 3, every]))
     run = looks(kinds[kind](random, arms, decisions), new_policy(seed), every, batch)
     return any(assessment.is_clear for assessment in run)

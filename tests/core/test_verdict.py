@@ -73,6 +73,15 @@ def test_arms_that_never_met_have_no_winner_even_if_one_period_holds_both(switch
     assert not run.assess().is_clear
 
 
+@pytest.mark.parametrize("block", [128, 1024])
+def test_arms_that_take_turns_in_blocks_are_compared_while_the_base_rate_is_steady(block):
+    run = Run()
+    for turn in range(8192 // block):
+        run.split(block, run.clicks(0.2, 0.26), (turn % 2, 1 - turn % 2))
+    assessment = run.assess()
+    assert (assessment.leaders, assessment.verdict.state) == ([1], "clear")
+
+
 def test_a_worse_arm_that_is_added_as_the_base_rate_doubles_is_never_the_clear_winner():
     leaders = []
     for seed in range(5):

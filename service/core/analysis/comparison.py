@@ -37,7 +37,7 @@ class Comparison:
 
     def __init__(self, estimates: Estimates, arm: int) -> None:
         self._estimates, self._arm = estimates, arm
-        self._strata = strata = estimates.strata
+        self._strata = strata = estimates.compared
         self._both = strata.exposure + strata.exposure[arm]
         self._theirs = ratio(strata.exposure, self._both)
         self._weights = strata.exposure[arm] * self._theirs

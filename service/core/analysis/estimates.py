@@ -7,6 +7,7 @@ import numpy as np
 
 from service.core.analysis.base_rate import Movement, movement
 from service.core.analysis.dependence import Streaks, subject_factors
+from service.core.analysis.pooling import longer_periods, pooled
 from service.core.analysis.samples import Samples
 from service.core.analysis.slots import is_additive
 from service.core.analysis.spread import Spread
@@ -56,6 +57,15 @@ class Estimates:
         return Strata(self.bandit, self.kept(Periods).cells())
 
     @cached_property
+    def compared(self) -> Strata:
+        """The periods within which arms are compared: mostly those of `strata`."""
+        strata = self.strata
+        joined = longer_periods(strata) if self.bandit.half_life is None else None
+        if joined is None or self.movement is not None or self.streaks.are_evident:
+            return strata
+        return Strata(self.bandit, pooled(strata.cells, joined))
+
+    @cached_property
     def spread(self) -> Spread:
         return Spread(self.strata)
 
@@ -90,9 +100,10 @@ class Estimates:
     @cached_property
     def adjusted(self) -> Floats:
         """The mean had every arm been played in the same periods, and in the first slot."""
-        samples, strata = self.samples, self.strata
+        samples = self.samples
         if not len(self._rows):
             return samples.means
+        strata = self.compared
         shifts, sign = np.zeros(len(samples.means)), self.model.sign
         if strata.shape[1] > 1 and len(self._rows) > 1:
             exposure, total = self._joined
@@ -115,7 +126,7 @@ class Estimates:
     @cached_property
     def adjusted_counts(self) -> Floats:
         """The same for `adjusted`, which is less certain where arms seldom met or changed slots."""
-        strata, counts, sign = self.strata, self.samples.counts, self.model.sign
+        strata, counts, sign = self.compared, self.samples.counts, self.model.sign
         if self.model.slots is not None:
             seen = ratio(strata.exposures, self.spread.counts)
             counts = counts * seen * (seen if is_additive(self.model) else 1.0)
@@ -156,7 +167,7 @@ class Estimates:
 
     @cached_property
     def _joined(self) -> tuple[Floats, Floats]:
-        strata, rows = self.strata, self._rows
+        strata, rows = self.compared, self._rows
         made_up = np.minimum(_JOINING_REWARDS / strata.nonzero_share, strata.exposures[rows])
         exposure = np.column_stack([strata.exposure[rows], made_up])
         return exposure, np.column_stack([strata.total[rows], made_up * strata.means[rows]])

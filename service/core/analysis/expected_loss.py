@@ -48,7 +48,7 @@ class Beliefs:
         if self._estimates.model.slots is None:
             # Rank by rank, so that the difference is exactly 0 where the leaders are the best.
             return float((best - np.sort(chosen, axis=1)).sum(axis=1).mean())
-        weights = self._estimates.strata.slots.weights
+        weights = self._estimates.compared.slots.weights
         return max(float((best @ np.sort(weights) - chosen @ weights).mean()), 0.0)
 
     def probabilities(self) -> Floats:

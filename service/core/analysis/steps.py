@@ -17,7 +17,7 @@ def step_allowance(estimates: Estimates, arm: int, terms: Floats, weights: Float
     played on both sides of a period shows how large a step can have been. If neither was, one may
     simply have taken over from the other, and the period counts for nothing.
     """
-    first, rivals = estimates.strata.imported, np.arange(len(terms))
+    first, rivals = estimates.compared.imported, np.arange(len(terms))
     if first == terms.shape[1]:
         return np.zeros(len(terms))
     best = first + terms[:, first:].argmax(axis=1)
@@ -32,7 +32,7 @@ def step_allowance(estimates: Estimates, arm: int, terms: Floats, weights: Float
 
 def _step(estimates: Estimates, arms: Indices, periods: Indices) -> tuple[Floats, Floats]:
     """The change in each arm's mean across its period, less a standard error; and its evidence."""
-    strata, sides = estimates.strata, []
+    strata, sides = estimates.compared, []
     for columns in (
         np.maximum(periods[:, None] - _NEARBY, strata.imported),
         periods[:, None] + _NEARBY,

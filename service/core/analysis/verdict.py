@@ -113,5 +113,5 @@ class Assessment(Review):
         if not self.model.is_markov:
             if not estimates.spread.is_settled:
                 return False
-            rewards = rewards * estimates.strata.slots.weights
+            rewards = rewards * estimates.compared.slots.weights
         return self.expected_loss < CLOSE_SHARE * abs(float(rewards.sum()))
