@@ -48,9 +48,9 @@ def _base_rates(shape: Callable[[Generator, Floats], Floats]) -> Kind:
 
 
 steady = _base_rates(lambda random, times: 0 * times)
-stepped = _base_rates(lambda random, times: 1.0 * (times > random.uniform(0.1, 0.6)))
+stepped = _base_rates(lambda random, times: (times > random.uniform(0.1, 0.6)).astype(float))
 trending = _base_rates(lambda random, times: times)
-weekly = _base_rates(lambda random, times: 1.0 * (times * random.uniform(2, 8) % 1 > 5 / 7))
+weekly = _base_rates(lambda random, times: (times * random.uniform(2, 8) % 1 > 5 / 7).astype(float))
 
 
 def _revenue(sizes: Callable[[Generator, tuple[int, ...]], Floats]) -> Kind:
@@ -80,10 +80,10 @@ def as_gaussian(kind: Kind) -> Kind:
 def overdispersed(random: Generator, arms: int, rounds: int) -> Traffic:
     shape, mean = (arms, 1, rounds), random.uniform(1, 50)
     if random.random() < 0.3:
-        return Traffic(Model(Poisson()), 100.0 * (random.random(shape) < 0.1))
+        return Traffic(Model(Poisson()), np.where(random.random(shape) < 0.1, 100.0, 0.0))
     size = random.uniform(0.2, 2)
     return Traffic(
-        Model(Poisson()), 1.0 * random.negative_binomial(size, size / (size + mean), shape)
+        Model(Poisson()), random.negative_binomial(size, size / (size + mean), shape).astype(float)
     )
 
 
@@ -94,7 +94,7 @@ def streaks(random: Generator, arms: int, rounds: int) -> Traffic:
     values = lfilter([1.0], [1.0, -memory], noise)
     if random.random() < 0.5:
         return Traffic(Model(Gaussian(1)), values, rested=True)
-    return Traffic(CLICKS, 1.0 * (values > random.uniform(0, 1.3)), rested=True)
+    return Traffic(CLICKS, (values > random.uniform(0, 1.3)).astype(float), rested=True)
 
 
 def slots(are_given: bool) -> Kind:

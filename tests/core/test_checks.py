@@ -151,4 +151,5 @@ def test_a_frozen_leader_that_falls_is_beaten(rounds):
     assert (assessment.verdict.state, names(assessment)) == ("open", ["leader-beaten"])
     assert "Resume" in assessment.verdict.text
     resumed = run.split(1000, run.clicks(0, 0.5), (0, 1)).assess()
-    assert resumed.verdict.state == "open"
+    assert not resumed.is_clear
+    assert resumed.leaders == [1] or "leader-beaten" in names(resumed)

@@ -1,6 +1,7 @@
 """Answers about what was learned."""
 
 from datetime import datetime
+from typing import Literal
 
 from service.api.responses.base import Answer, Interval
 from service.experiments.schemas.requests import ArmStatus, Status
@@ -8,10 +9,24 @@ from service.experiments.schemas.requests import ArmStatus, Status
 
 class Lift(Answer):
     estimate: float | None
-    """Reward per decision above the holdout's. Null until both groups have a reward."""
+    """Reward per decision above the holdout's. Negative where costs are saved."""
     interval: Interval | None
     relative: float | None
     """The estimate as a share of the holdout's reward, if that is positive."""
+
+
+class Verdict(Answer):
+    state: Literal["clear", "close", "open"]
+    """`clear`: the leaders are the best, wrong at most 5% of the time however often one looks.
+    `close`: stopping is expected to cost under 1% of the reward. Otherwise `open`."""
+    text: str
+
+
+class Check(Answer):
+    name: str
+    text: str
+    undermines: bool
+    """Whether it keeps the verdict `open`."""
 
 
 class ArmReport(Answer):
@@ -29,8 +44,16 @@ class ArmReport(Answer):
     """The sample mean that the policy uses, weighted if evidence fades."""
     lifetime_mean: float | None
     upper_bound: float | None
+    """The most hopeful mean, as Algorithm 1 has it: for costs, the lowest."""
     interval: Interval | None
     """For the stationary mean, at 95%, allowing for correlation and repeated looks."""
+    adjusted_mean: float | None
+    """Had all arms been played in the same periods, and in the first slot."""
+    adjusted_interval: Interval | None
+    probability_best: float
+    """Of being among the best `plays` arms."""
+    current_mean: float | None
+    """Under `restless` and `load_aware`: what the arm is expected to give if played now."""
     state_counts: list[int] | None
     transition_counts: list[list[int]] | None
     """Between consecutive observations, in the order of the model's states."""
@@ -42,6 +65,7 @@ class Report(Answer):
     round: int
     leaders: list[str]
     """The arms to pick if exploring stopped now."""
+    verdict: Verdict
     expected_loss: float | None
     """Per round, of stopping on the leaders."""
     total_reward: float
@@ -49,7 +73,15 @@ class Report(Answer):
     pending: int
     late: int
     defaulted: int
+    unmatched_events: int
+    """Events that no decision of their subject claimed."""
+    last_decision_at: datetime | None
+    last_reward_at: datetime | None
+    slot_weights: list[float] | None
+    """With `slots`: how much each is seen, beside the first."""
+    checks: list[Check]
     warnings: list[str]
+    """The texts of `checks`."""
     arms: list[ArmReport]
 
 

@@ -24,16 +24,19 @@ from service.core.statistics.periods import Periods
 from service.core.statistics.subjects import Subjects
 
 _JOINING_REWARDS = 0.25  # Of every arm at its plain mean, in a made-up period that joins them all.
+_FEWEST_TO_ADJUST = 10
 _LEAST_EXPOSURE = 1e-9
 
 
 class Estimates:
     """One entry an arm, in scores. Arms are compared within periods unless they are Markov.
 
-    It changes nothing: a statistic that the bandit does not keep is taken to be empty.
+    It changes nothing: a statistic that the bandit does not keep is taken to be empty. Unless
+    `by_period`, the adjusted figures allow only for slots.
     """
 
-    def __init__(self, bandit: Bandit, now: int = 0) -> None:
+    def __init__(self, bandit: Bandit, now: int = 0, by_period: bool = True) -> None:
+        self.by_period = by_period
         self.bandit, self.model, self.now = bandit, bandit.model, now
         self.samples = Samples(bandit)
 
@@ -105,7 +108,7 @@ class Estimates:
             return samples.means
         strata = self.compared
         shifts, sign = np.zeros(len(samples.means)), self.model.sign
-        if strata.shape[1] > 1 and len(self._rows) > 1:
+        if self.by_period and strata.shape[1] > 1 and len(self._rows) > 1:
             exposure, total = self._joined
             additive = is_additive(self.model)
             fit = self._fit.effects(total) if additive else proportional_effects(exposure, total)
@@ -114,6 +117,7 @@ class Estimates:
             # While the base rate seems steady, a shift that chance explains is only noise.
             noise = self.variances * self.dependence * self._unmatched
             shifts *= 1 - 1 / max(float(ratio(shifts * shifts, noise).max()), 1.0)
+            shifts *= samples.counts >= _FEWEST_TO_ADJUST
         plain = samples.means if self.model.slots is None else sign * strata.means
         adjusted = np.where(self._covered > 0, plain + sign * self._covered * shifts, samples.means)
         return np.asarray(np.clip(adjusted, self.family.lowest, self.family.highest))
@@ -180,6 +184,6 @@ class Estimates:
     def _unmatched(self) -> Floats:
         """What comparing within periods adds to the variance of a mean, in rewards' variances."""
         added = np.zeros(len(self.samples.means))
-        if len(self._rows) > 1:
+        if self.by_period and len(self._rows) > 1:
             added[self._rows] = self._fit.variances() - 1 / self._joined[0].sum(axis=1)
         return np.asarray(np.maximum(added, 0.0))

@@ -28,14 +28,14 @@ def expected_loss(bandit: Bandit, leaders: list[int]) -> float | None:
 
 
 class Beliefs:
-    """Plausible means of the active arms, around their adjusted means or else their plain ones.
+    """Plausible means of the active arms, around their adjusted means.
 
     An arm's mean is believed to be the y with n·D(mean‖y) = z²/2 for a standard normal z.
     Averages are over one fixed, stratified set of draws.
     """
 
-    def __init__(self, estimates: Estimates, adjusted: bool = True) -> None:
-        self._estimates, self._adjusted = estimates, adjusted
+    def __init__(self, estimates: Estimates) -> None:
+        self._estimates = estimates
         self._observed = estimates.samples.lifetime_counts > 0
         self._active = np.flatnonzero([arm.usage.active for arm in estimates.bandit.arms])
 
@@ -90,10 +90,8 @@ class Beliefs:
     def _stateless_belief(self) -> _Belief:
         estimates, observed = self._estimates, self._observed
         family = estimates.family
-        means, kept = self._present(
-            estimates.adjusted if self._adjusted else estimates.samples.means
-        )
-        counts = kept * (estimates.adjusted_counts if self._adjusted else estimates.plain_counts)
+        means, kept = self._present(estimates.adjusted)
+        counts = kept * estimates.adjusted_counts
         if math.isfinite(family.highest - family.lowest):
             return family, *with_prior(means, counts, family), 1.0
         means = np.where(observed, means, means[observed].mean())

@@ -87,4 +87,6 @@ def lift(
     precision = units * _MIXTURE_PRECISION
     boundary = (1 + 1 / precision) * math.log((1 + precision) / MISS_RATE**2)
     margin = plays * math.sqrt(boundary * variance)
-    return Lift(estimate, (estimate - margin, estimate + margin), relative)
+    # A skipped play earns 0, so the estimate itself can be beyond the rewards' range.
+    most = math.inf if reward_range is None else max(plays * reward_range, abs(estimate))
+    return Lift(estimate, (max(estimate - margin, -most), min(estimate + margin, most)), relative)

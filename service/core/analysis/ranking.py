@@ -1,9 +1,11 @@
 """The order in which to pick arms if exploring stopped now."""
 
 import math
+from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 from service.core.analysis.estimates import Estimates
+from service.core.analysis.recent import setback
 from service.core.bandit import Bandit
 from service.core.families.base import Floats
 from service.core.policies.round_robin import RoundRobinKLUCB, default_delta
@@ -15,7 +17,23 @@ _adjustments: WeakKeyDictionary[Bandit, tuple[float, Floats]] = WeakKeyDictionar
 
 def ranking(bandit: Bandit, now: int = 0) -> list[int]:
     """Active arms, best first; the first `bandit.plays` are the leaders."""
-    return rank(Estimates(bandit, now))
+    return rank(trusted_estimates(bandit, now))
+
+
+def trusted_estimates(bandit: Bandit, now: int = 0, frozen: Sequence[int] = ()) -> Estimates:
+    """By period, unless a leader has fallen below a rival while it was played alone.
+
+    Within periods that looks like a fall of the base rate, and the leader would lead for ever.
+    """
+    estimates = Estimates(bandit, now)
+    order = list(dict.fromkeys([*frozen, *rank(estimates)]))
+    leaders, rivals = order[: bandit.plays], order[bandit.plays :]
+    means = estimates.samples.means
+    if not rivals or means[leaders].min() >= means[rivals].max():
+        return estimates
+    found = setback(estimates, leaders, rivals, bool(frozen))
+    is_fall = found is not None and (found.has_fallen or bool(frozen))
+    return Estimates(bandit, now, by_period=False) if is_fall else estimates
 
 
 def rank(estimates: Estimates) -> list[int]:
@@ -33,7 +51,7 @@ def stand_ins(bandit: Bandit, now: int = 0) -> list[int]:
     means, known = estimates.samples.means, _adjustments.get(bandit)
     if known is None or bandit.observations > known[0] or len(known[1]) != len(means):
         until = bandit.observations + _STALE_AFTER * float(estimates.samples.counts.sum())
-        known = _adjustments[bandit] = until, estimates.adjusted - means
+        known = _adjustments[bandit] = until, trusted_estimates(bandit, now).adjusted - means
     return _well_played_first(bandit, (means + known[1]).tolist())
 
 

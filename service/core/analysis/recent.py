@@ -16,10 +16,13 @@ _FROZEN_STRETCHES = (_RECENT, 0.5, 1.0)
 
 @dataclass(frozen=True, slots=True)
 class Setback:
+    """The two means are the latest. The leader `has_fallen` if its own used to be higher."""
+
     leader: int
     rival: int
     leader_mean: float
     rival_mean: float
+    has_fallen: bool
 
 
 def setback(
@@ -38,7 +41,7 @@ def setback(
     if estimates.model.is_markov or not estimates.strata.shape[1]:
         if not is_frozen or not estimates.model.is_markov:
             return None
-        return _worst(leaders, rivals, means, *markov_bounds(estimates, MISS_RATE))
+        return _worst(estimates, leaders, rivals, means, *markov_bounds(estimates, MISS_RATE))
     exposure = estimates.strata.exposure
     lasts = exposure.shape[1] - 1 - (exposure[:, ::-1] > 0).argmax(axis=1)
     if not is_frozen:
@@ -46,12 +49,16 @@ def setback(
             return None
         rivals = [rival for rival in rivals if lasts[rival] >= lasts[leaders].min()]
         means, counts = _latest(estimates, lasts, np.full(len(lasts), _RECENT))
-        return _worst(leaders, rivals, means, *bounds(estimates, means, counts)) if rivals else None
+        return (
+            _worst(estimates, leaders, rivals, means, *bounds(estimates, means, counts))
+            if rivals
+            else None
+        )
     for stretch in _FROZEN_STRETCHES:
         stretches = np.ones(len(lasts))
         stretches[leaders] = stretch
         means, counts = _latest(estimates, lasts, stretches)
-        if found := _worst(leaders, rivals, means, *bounds(estimates, means, counts)):
+        if found := _worst(estimates, leaders, rivals, means, *bounds(estimates, means, counts)):
             return found
     return None
 
@@ -69,9 +76,15 @@ def _latest(estimates: Estimates, lasts: Indices, stretches: Floats) -> tuple[Fl
 
 
 def _worst(
-    leaders: list[int], rivals: list[int], means: Floats, lows: Floats, highs: Floats
+    estimates: Estimates,
+    leaders: list[int],
+    rivals: list[int],
+    means: Floats,
+    lows: Floats,
+    highs: Floats,
 ) -> Setback | None:
     leader, rival = leaders[int(highs[leaders].argmin())], rivals[int(lows[rivals].argmax())]
     if not highs[leader] < lows[rival]:
         return None
-    return Setback(leader, rival, float(means[leader]), float(means[rival]))
+    has_fallen = bool(highs[leader] < estimates.samples.means[leader])
+    return Setback(leader, rival, float(means[leader]), float(means[rival]), has_fallen)

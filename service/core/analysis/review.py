@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from service.core.analysis.estimates import Estimates
 from service.core.analysis.expected_loss import Beliefs
-from service.core.analysis.ranking import rank
+from service.core.analysis.ranking import rank, trusted_estimates
 from service.core.analysis.recent import Setback, setback
 from service.core.bandit import Bandit
 from service.core.families.base import Floats
@@ -33,6 +32,7 @@ class Setting:
     """
 
     arm_names: Sequence[str] = ()
+    model_warnings: Sequence[str] = ()
     frozen: Sequence[int] = ()
     window: float | None = None
     default_score: float = 0.0
@@ -45,13 +45,13 @@ class Review:
 
     def __init__(self, bandit: Bandit, setting: Setting) -> None:
         self.bandit, self.model, self.setting = bandit, bandit.model, setting
-        self.estimates = Estimates(bandit, setting.now)
+        self._frozen = [arm for arm in setting.frozen if bandit.arms[arm].usage.active]
+        self.estimates = trusted_estimates(bandit, setting.now, self._frozen)
 
     @cached_property
     def order(self) -> list[int]:
         """Active arms, the leaders first."""
-        frozen = [arm for arm in self.setting.frozen if self.bandit.arms[arm].usage.active]
-        return list(dict.fromkeys(frozen + rank(self.estimates)))
+        return list(dict.fromkeys(self._frozen + rank(self.estimates)))
 
     @cached_property
     def leaders(self) -> list[int]:
@@ -67,8 +67,7 @@ class Review:
 
     @cached_property
     def beliefs(self) -> Beliefs:
-        # While only the frozen leaders are played, their own fall looks like the base rate's.
-        return Beliefs(self.estimates, adjusted=not (self.setting.frozen and self.setback))
+        return Beliefs(self.estimates)
 
     @cached_property
     def probabilities(self) -> Floats:

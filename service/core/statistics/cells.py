@@ -64,8 +64,12 @@ class CellTable:
         return [0.0] * _SUMS if offset is None else self.sums[offset : offset + _SUMS].tolist()
 
     def set(self, key: Key, sums: list[float] | None) -> None:
-        offset = self.offset(key)
-        self.sums[offset : offset + _SUMS] = array("d", sums or [0.0] * _SUMS)
+        sums = sums or [0.0] * _SUMS
+        offset = self.offsets.setdefault(key, len(self.sums))
+        if offset == len(self.sums):
+            self.sums.fromlist([*sums, *key])
+        else:
+            self.sums[offset : offset + _SUMS] = array("d", sums)
 
     def merge(self, key: Key, theirs: list[float]) -> None:
         ours = self.get(key)

@@ -48,7 +48,8 @@ def describe_timeline(
         for arm, series in zip(positions, arms, strict=True):
             existed = arm < len(snapshot.plays)
             series["plays"].append(snapshot.plays[arm] if existed else 0)
-            series["means"].append(snapshot.means[arm] if existed else None)
+            score = snapshot.means[arm] if existed else None
+            series["means"].append(score and bandit.model.sign * score)
     return {"points": points, "arms": arms}
 
 

@@ -39,6 +39,7 @@ class Verdict(TypedDict):
 class Check(TypedDict):
     name: str
     text: str
+    undermines: bool
 
 
 class Report(TypedDict):
@@ -56,5 +57,7 @@ class Report(TypedDict):
     checks: list[Check]
     warnings: list[str]
     unmatched_events: int
+    last_decision_at: str | None
+    last_reward_at: str | None
     slot_weights: NotRequired[list[float] | None]
     arms: list[ArmReport]

@@ -11,8 +11,7 @@ from service.core.analysis.slots import is_additive
 
 
 def model_limits(review: Review) -> Iterator[Finding]:
-    family = review.model.family
-    for text in family.warnings if family else ():
+    for text in review.setting.model_warnings:
         yield Finding("model-limits", text)
 
 
