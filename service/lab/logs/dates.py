@@ -1,4 +1,4 @@
-"""Reads dates with dateutil, in each order of day, month and year that a whole column allows."""
+"""Reads one date with dateutil, holding it to a given order of day, month and year."""
 
 import re
 from dataclasses import dataclass

@@ -19,7 +19,7 @@ _PATTERNS = {
     )
     for decimal, marks in _GROUP_MARKS.items()
 }
-# Most numbers, which a million rows have no time to read twice. 1.234 is not among them.
+# A fast path for numbers with only one reading. 1.234 has two, so it does not match.
 _UNMISTAKABLE = re.compile(r"(?![+-]?\d{1,3}[.,]\d{3}$)[+-]?\d{1,30}((?P<mark>[.,])\d+)?")
 _TO_PLAIN = {decimal: str.maketrans(decimal, ".", marks) for decimal, marks in _GROUP_MARKS.items()}
 
@@ -36,7 +36,7 @@ def readings(text: str) -> dict[str, float]:
 
 
 def read_numbers(texts: Iterable[str], delimiter: str, fault: Fault) -> dict[str, float]:
-    """The value of each text. The others settle whether 1,234 is about one or a thousand."""
+    """The value of each text. The column's other cells settle whether 1,234 is 1.234 or 1234."""
     numbers: dict[str, float] = {}
     unsettled: dict[str, dict[str, float]] = {}
     marks: set[str] = set()
@@ -55,7 +55,8 @@ def read_numbers(texts: Iterable[str], delimiter: str, fault: Fault) -> dict[str
         else:
             unsettled[text] = options
     for text, options in unsettled.items():
-        # Points group thousands only where commas are decimal, and files use semicolons there.
+        # With no other clue a point is decimal, except between semicolons: such files come from
+        # countries where it groups thousands.
         likely = marks or ({"."} if "." in text and delimiter != ";" else set())
         if len(likely) != 1:
             raise fault(text, f"{quoted(text)} could be {options['.']:g} or {options[',']:g}")

@@ -109,10 +109,8 @@ def simulate(
         raise BadInput("rounds must be at least 1")
     with blaming(name):
         given = load_scenario(scenario)
-        given.rounds, given.restless = (
-            _either(rounds, given.rounds),
-            _either(restless, given.restless),
-        )
+        given.rounds = _either(rounds, given.rounds)
+        given.restless = _either(restless, given.restless)
         model, sources = given.build()
         world, seen = given.world(sources), as_seen(model, learn_dynamics)
     feedback = Feedback(
@@ -152,7 +150,7 @@ def _own_entries(given: Scenario, model: Model, restless: bool) -> list[Entry]:
         entries[:0] = ["round_robin_klucb", "klucb"]
         if model.rewards:
             entries.append({"name": "thompson", "learn_dynamics": True})
-    if restless:
+    if restless and model.slots is None:
         entries.append("restless")
     return [*entries, *_baselines(model)]
 
