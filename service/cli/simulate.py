@@ -2,12 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
 
 from service.cli import run_options as options
+from service.lab.errors import BadInput
 
 
 def simulate(
@@ -16,7 +17,7 @@ def simulate(
         typer.Argument(
             help="A JSON file, or one of komiyama-1, komiyama-2, garivier-cappe, moulos, "
             "sticky-0.05, sticky-0.01, mixed-stickiness, four-states, steady, launch, growth, "
-            "weekly, revenue, lagree and carousel."
+            "weekly, revenue, lagree, carousel, tight and roomy."
         ),
     ],
     policies: options.Policies = None,
@@ -42,35 +43,43 @@ def simulate(
     ] = None,
     jobs: options.Jobs = None,
     plot: Annotated[
-        Path | None, typer.Option(help="Draw the regret curves to a .png, .svg or .pdf file.")
+        Path | None, typer.Option(help="Draw the results to a .png, .svg or .pdf file.")
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Compare policies on simulated arms. Options override the scenario's own values."""
-    from service.lab.simulation import simulate as lab
+    from service.lab.routing.results import RoutingSimulation
+    from service.lab.routing.simulate import simulate_routing
+    from service.lab.simulation.scenario_files import is_routing
+    from service.lab.simulation.simulate import Simulation
+    from service.lab.simulation.simulate import simulate as simulate_arms
 
     if plot is not None:
         from service.lab.simulation.plot import check_plot_path
 
         check_plot_path(plot)
-    found = lab.simulate(
-        scenario,
-        policies or None,
-        runs=runs,
-        rounds=rounds,
-        seed=seed,
-        learn_dynamics=learn_dynamics,
-        baselines=baselines,
-        restless=restless,
-        half_life=half_life,
-        delay=delay,
-        jitter=jitter,
-        loss=loss,
-        jobs=jobs,
-        progress=True,
-        batch=batch,
-        looks=looks,
-    )
+    of_arms: dict[str, Any] = {
+        "learn_dynamics": learn_dynamics or None,
+        "restless": restless,
+        "half_life": half_life,
+        "delay": delay,
+        "jitter": jitter,
+        "loss": loss,
+        "batch": batch,
+        "looks": looks,
+    }
+    of_arms = {option: value for option, value in of_arms.items() if value is not None}
+    common: dict[str, Any] = {"runs": runs, "rounds": rounds, "seed": seed, "jobs": jobs}
+    found: Simulation | RoutingSimulation
+    if not is_routing(scenario):
+        found = simulate_arms(
+            scenario, policies or None, baselines=baselines, progress=True, **common, **of_arms
+        )
+    elif of_arms:
+        flag = next(iter(of_arms)).replace("_", "-")
+        raise BadInput(f"--{flag} does not apply to a routing scenario; leave it out")
+    else:
+        found = simulate_routing(scenario, policies or None, progress=True, **common)
     if as_json:
         print(json.dumps(found.to_json()))
     else:

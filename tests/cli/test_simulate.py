@@ -54,6 +54,12 @@ def test_a_label_stays_text_in_the_table_and_the_plot(tmp_path):
     assert "C·ln t" in plot.read_text(encoding="utf-8")
 
 
+def test_a_routing_scenario_runs_beside_its_balancers():
+    answer = json.loads(run("tight", "--runs", 1, "--rounds", 300, "--json").stdout)
+    assert len(answer["results"]) == 4
+    assert answer["results"][0]["policy"] == "load_aware"
+
+
 def test_the_help_names_every_built_in_scenario():
     (command,) = (each for each in app.registered_commands if each.callback.__name__ == "simulate")
     described = command.callback.__annotations__["scenario"].__metadata__[0].help
@@ -69,6 +75,7 @@ def test_the_help_names_every_built_in_scenario():
         (["moulos", "--plot", "regret.txt"], "ends in .png"),
         (["moulos", "--plot", "nowhere/regret.png"], "does not exist"),
         (["moulos", "--half-life", "0"], "half-life"),
+        (["tight", "--delay", "3"], "--delay does not apply to a routing scenario"),
     ],
 )
 def test_bad_input_is_one_line_and_a_failure(tmp_path, monkeypatch, arguments, message):

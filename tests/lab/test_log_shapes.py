@@ -44,6 +44,7 @@ WIDE = "north,south\n1,0.5\n0,1\n1,1\n"
         ",north,south\n0,1,0.5\n1,0,1\n2,1,1\n",
         WIDE.replace("\n", ",\n"),
         WIDE + "2,2.5\n",
+        WIDE + "Total,4.5\n",
         '{"north":1,"south":0.5}\n{"north":false,"south":1}\n{"north":true,"south":1}\n',
     ],
 )
@@ -93,6 +94,11 @@ def test_a_summary_row_is_left_out_with_a_warning(read, row):
     assert (log.arms, log.states) == (["a", "b"], ["0", "1"])
     (warning,) = log.warnings
     assert "line 12" in warning
+
+
+def test_subtotals_are_left_out(read):
+    log = read(long(a="10" * 5) + "Subtotal;5\n" + long(b="11" * 5) + "Subtotal;10\n")
+    assert (log.arms, len(log.warnings)) == (["a", "b"], 2)
 
 
 def test_a_summary_may_be_labelled_in_the_time_column(read):

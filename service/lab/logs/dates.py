@@ -12,7 +12,8 @@ ORDERS = ("day", "month", "year")
 _EPOCH = datetime(1970, 1, 1)
 # dateutil fills in what a text leaves out. Two defaults show which fields those were.
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3)
-_SHORT_NUMBERS = re.compile(r"(?<![\d:])(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)(?![\d:])")
+_WITH_YEAR = re.compile(r"(?<![\d:])(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)(?![\d:])")
+_WITHOUT_YEAR = re.compile(r"(\d\d?)[-/.](\d\d?)(?![\d:])")
 _LONG_YEAR_FIRST = re.compile(r"\D*\d{4}")
 
 
@@ -34,7 +35,11 @@ def read_moment(text: str, first: str) -> Moment | None:
     def note_zone(name: str | None, offset: int | None) -> None:
         zones.append((name, offset))
 
-    numbers = None if _LONG_YEAR_FIRST.match(text) else _SHORT_NUMBERS.search(text)
+    numbers = (
+        None
+        if _LONG_YEAR_FIRST.match(text)
+        else _WITH_YEAR.search(text) or _WITHOUT_YEAR.match(text)
+    )
     dayfirst, yearfirst = (bool(numbers) and first == field for field in ("day", "year"))
     try:
         one, other = (

@@ -23,20 +23,19 @@ def without_summaries(table: Table, arm: str, state: str) -> tuple[Table, list[s
     """Leaves out rows such as `Total,812`, with a warning for each."""
     arms = list(map(str.strip, table.columns[arm]))
     counts = Counter(arms)
-    if len(counts) == len(arms):  # No arm repeats, so a lone row is nothing odd.
-        rows = [row for row, name in enumerate(arms) if row and is_summary(name)]
-    else:
-        rows = [arms.index(name) for name in counts if counts[name] == 1 and is_summary(name)]
+    usual = sorted(counts.values())[len(counts) // 2]
+    # A real arm may be called `total`, but then it has about as many rows as the others.
+    labels = {name for name in counts if counts[name] <= max(1, usual / 4) and is_summary(name)}
+    rows = [row for row, name in enumerate(arms) if name in labels]
     rows += [row for row, name in enumerate(arms) if not name and _is_labelled(table, row)]
     last, warnings = len(arms) - 1, []
-    others_are_long = sorted(counts.values())[len(counts) // 2] >= _ROWS_OF_A_REAL_ARM
-    if last not in rows and counts[arms[last]] == 1 and arms[last] and others_are_long:
+    if last not in rows and counts[arms[last]] == 1 and arms[last] and usual >= _ROWS_OF_A_REAL_ARM:
         if ends_in_sum(table.columns[state]):
             rows.append(last)
         else:
             remark = f"the arm {quoted(arms[last])} has only this row; delete it if it is a summary"
             warnings.append(table.at(last, remark))
-    kept, left_out = leave_out(table, rows)
+    kept, left_out = leave_out(table, rows if len(rows) < len(arms) else [])
     return kept, left_out + warnings
 
 

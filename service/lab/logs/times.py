@@ -27,6 +27,7 @@ _CLOCK_WITHOUT_COLONS = re.compile(
     r"(?P<date>\d{8}|\d+[-/._ ]\w+?[-/._ ]\d+)[-_ T.,]+(?:at )?(?P<hour>\d\d?)[-._h]?"
     r"(?P<minute>[0-5]\d)(?:[-._m]?(?P<second>[0-6]\d(?:[.,_]\d+)?)s?)?(?!\d)(?P<rest>.*)"
 )
+_CHINESE_MARKS = str.maketrans("年月日", "-- ")
 # dateutil reads GMT+2 as POSIX does, as two hours behind. In a log it means two ahead.
 _ZONE_BEFORE_OFFSET = re.compile(r"(UTC|GMT)(?=[+-])", re.IGNORECASE)
 
@@ -89,6 +90,7 @@ def _split(text: str) -> tuple[str, float]:
 
     dateutil takes minutes over a million times, but a log has few different hours.
     """
+    text = text if text.isascii() else text.translate(_CHINESE_MARKS)
     clock = _CLOCK.fullmatch(text) or _CLOCK_WITHOUT_COLONS.fullmatch(text)
     if clock is None:
         return text.replace("_", " "), 0.0

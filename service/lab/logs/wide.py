@@ -54,10 +54,11 @@ def stack_columns(table: Table, time_column: str | None) -> tuple[Table, list[st
 
 
 def _summary_rows(table: Table, arms: list[str], time_column: str | None) -> list[int]:
-    if time_column:
-        rows = [row for row, cell in enumerate(table.columns[time_column]) if is_summary(cell)]
-        if rows:
-            return rows if len(rows) < len(table.lines) else []
+    labels = table.columns[time_column or arms[0]]
+    summaries = set(filter(is_summary, set(labels)))
+    rows = [row for row, label in enumerate(labels) if label in summaries]
+    if len(rows) == len(summaries) > 0 and len(rows) < len(labels):
+        return rows
     columns = [table.columns[arm] for arm in arms]
     # An arm that is always 0 has a sum of 0, which proves nothing either way.
     moving = [cells for cells in columns if len(set(cells)) > 2]
