@@ -62,4 +62,4 @@ class _MemoryPlayer(ExperimentPlayer):
                     return run(TakeEvents(EventsRequest.model_validate(body)), now)
         except Refusal as refusal:
             raise BadInput(f"the experiment refused its {route}: {refusal.detail}") from None
-        return report(self._service.experiment)
+        return report(self._service.experiment, now)
