@@ -9,6 +9,7 @@ from service.core.arm import Evidence
 from service.core.families.base import Floats
 from service.core.families.markov import MarkovFamily
 from service.core.policies.restless.chain import HORIZON, GivenChains, chain_forecast, single_steps
+from service.core.policies.restless.drifting import Drifting
 from service.core.policies.restless.fit import Fit, MomentFitter, TwoStateFitter, reward_scale
 from service.core.policies.restless.memory import MEMORIES, Memories
 from service.core.state import BanditState, Changes
@@ -43,6 +44,7 @@ class Outlook:
         self._recency = state.statistic(Recency).arms
         self._slumps = state.statistic(Slumps).arms
         self.spreads = np.zeros(arms)  # The variance of each arm's rewards, unscaled.
+        self.drifting = Drifting(state)
         self._fits: dict[int, Fit] = {}
         self._fitted_counts = [0.0] * arms
         self._beliefs = np.zeros((10, arms))

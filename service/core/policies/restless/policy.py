@@ -9,6 +9,7 @@ from service.core.policies.moving import MovingArms
 from service.core.policies.restless.drawn_means import DrawnMeans
 from service.core.policies.restless.outlook import Outlook
 from service.core.state import BanditState
+from service.core.statistics.drift import Drifts
 from service.core.statistics.recency import Recency
 from service.core.statistics.slumps import Slumps
 
@@ -36,7 +37,7 @@ class Restless(MovingArms):
     True
     """
 
-    statistics = (Recency, Slumps)
+    statistics = (Recency, Slumps, Drifts)
 
     def __init__(self, seed: int = 0) -> None:
         self._drawn_means = DrawnMeans(seed)
@@ -47,7 +48,7 @@ class Restless(MovingArms):
         state = request.state
         outlook = self._refreshed(state)
         self._table.refresh(state)
-        means = self._drawn_means(state, outlook, self._table)
+        means = outlook.drifting.shifted(state, self._drawn_means(state, outlook, self._table))
         ages = (state.round + 1.0) - outlook.seen_in
         kept = outlook.persistence**ages
         leads = kept * (outlook.reading - outlook.confidence * means)
@@ -67,7 +68,8 @@ class Restless(MovingArms):
 
     def current_means(self, state: BanditState, now: int) -> list[float | None]:
         outlook = self._refreshed(state)
-        means, ages = outlook.means, (state.round + 1.0) - outlook.seen_in
+        means = outlook.drifting.shifted(state, outlook.means)
+        ages = (state.round + 1.0) - outlook.seen_in
         scaled = means + outlook.persistence**ages * (outlook.reading - outlook.confidence * means)
         if outlook.corrections is not None:
             scaled += outlook.corrections_at(ages)
