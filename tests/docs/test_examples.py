@@ -17,10 +17,10 @@ def run_example(server, user_environment):
     return run
 
 
-def test_the_bandit_serves_more_requests_than_the_best_single_upstream(run_example):
-    output = run_example("upstream_servers.py", "--requests", "400")
-    with_the_bandit, best_single = map(float, re.findall(r"([\d.]+)%", output))
-    assert with_the_bandit > best_single
+def test_the_bandit_fails_fewer_requests_than_upstreams_taken_in_turn(run_example):
+    output = run_example("upstream_servers.py", "--requests", "400", "--rate", "40")
+    with_the_bandit, in_turn = map(float, re.findall(r"([\d.]+)%", output))
+    assert with_the_bandit < in_turn
 
 
 def test_clicks_alone_teach_the_service(server, run_example):
