@@ -1,10 +1,11 @@
 """The figures of docs/changing-arms.md, as Markdown tables.
 
-    python benchmarks/changing_arms.py trace LOG.csv --plays 2
+    python benchmarks/changing_arms.py trace | means LOG.csv --plays 2
     python benchmarks/changing_arms.py gains | no-gain | reaction | steady
 
 `trace` and `gains` show what `restless` gains over the best fixed arms, and `no-gain` what it
-costs where there is nothing to gain. `reaction` and `steady` do the same for forgetting.
+costs where there is nothing to gain. `reaction` and `steady` do the same for forgetting, and
+`means` shows how true the report's means are.
 """
 
 import math
@@ -20,6 +21,7 @@ import typer
 
 from markov_bandit import Bandit, Bernoulli, Model, Observation, Policy, Result, replay, simulate
 from service.core.analysis.ranking import ranking
+from service.core.policies.restless.policy import Restless
 from service.lab.logs.reading import read_log
 from service.lab.simulation.contenders import Entry, contenders
 from service.lab.simulation.sources import Recording
@@ -73,7 +75,12 @@ def print_yardsticks(log: Path, plays: int, runs: int) -> float:
 
 @app.command()
 def trace(
-    log: Path, plays: int = 1, runs: int = 20, delays: str = "0,1,10,100", jobs: int = 1
+    log: Path,
+    plays: int = 1,
+    runs: int = 20,
+    delays: str = "0,1,10,100",
+    jobs: int = 1,
+    peers: bool = True,
 ) -> None:
     """Gains on a log in wall-clock time, with rewards scaled to run from 0 to 1."""
     unit = print_yardsticks(log, plays, runs)
@@ -81,8 +88,33 @@ def trace(
     for delay in map(int, delays.split(",")):
         policies: list[Entry] = [LEARNED, KEEP, {"name": "thompson", "learn_dynamics": True}]
         policies += ["restless"] * (delay == 0)
+        policies = policies if peers else policies[:1]
         found = replay(log, policies, plays=plays, restless=True, runs=runs, delay=delay, jobs=jobs)
-        row(delay, *(gain(result, unit) for result in found.results), *[""] * (delay > 0))
+        row(delay, *(gain(result, unit) for result in found.results), *[""] * (4 - len(policies)))
+
+
+@app.command()
+def means(log: Path, plays: int = 1, runs: int = 5) -> None:
+    """How far the report's means under `restless` are from each arm's mean over the whole log."""
+    read = read_log(log)
+    rewards = tuple(np.interp(read.rewards, (read.rewards[0], read.rewards[-1]), (0, 1)).tolist())
+    arms = [Recording(read.chain(arm), rewards) for arm in range(len(read.arms))]
+    world, errors = World(arms, plays, ROUNDS, restless=True), []
+    for run in range(runs):
+        policy, episode = Restless(run), Episode(world, 0, run)
+        bandit = Bandit(Model(None, rewards), policy, len(arms), plays)
+        for round_ in range(1, ROUNDS + 1):
+            decision = bandit.decide()
+            for arm in decision.arms:
+                bandit.reward(decision, arm, state=episode.play(arm, round_)[0])
+        for arm, corrected, truth in zip(
+            bandit.arms, policy.long_run_means(bandit), arms, strict=True
+        ):
+            if corrected is not None and arm.usage.plays >= 100:
+                errors.append([arm.evidence.lifetime.mean - truth.mean, corrected - truth.mean])
+    heading("Of arms with 100 plays", "Mean error", "Mean size of error")
+    for name, each in zip(("`mean`", "`adjusted_mean`"), np.transpose(errors), strict=True):
+        row(name, f"{each.mean():+.3f}", f"{np.abs(each).mean():.3f}")
 
 
 def chains(matrices: Iterable[Any], plays: int = 1) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def test_load_aware_reports_costs_in_the_users_units_and_an_upstream_that_fails(
     assert routing.report()["leaders"] == ["a"]
     assert routing.arms("current_mean") == pytest.approx(SECONDS, rel=0.15)
 
-    served = routing.play(40, (SECONDS | {"a": 10}).get, at_once=2)
+    served = routing.play(160, (SECONDS | {"a": 10}).get, at_once=2)
     assert sum(decision["arms"] == ["a"] for decision in served) <= 6
     assert routing.report()["leaders"] == ["b"]
     assert "“a”" in checks(routing.report())["arm-down"]

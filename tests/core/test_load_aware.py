@@ -100,6 +100,7 @@ def test_it_leaves_an_arm_that_is_down_and_comes_back(fault, most):
     world.broken[0] = fault
     assert world.run(1200)[0] <= most
     assert world.current_costs()[0] > 9
+    assert world.bandit.slate_policy.down_arms(world.bandit) == [0]
     world.broken.clear()
     world.run(1200)
     assert world.run(500)[0] > 250
@@ -165,6 +166,7 @@ def test_a_batch_is_spread_over_the_arms():
     world = Upstreams([0.02, 0.02, 0.02])
     world.run(300)
     assert min(Counter(world.bandit.decide().arms[0] for _ in range(900)).values()) > 150
+    assert world.bandit.slate_policy.down_arms(world.bandit) == []
 
 
 def test_several_plays_exclusions_and_added_and_retired_arms():

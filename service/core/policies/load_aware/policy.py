@@ -7,6 +7,7 @@ from collections.abc import Set
 from service.core.errors import InvalidModel
 from service.core.policies.base import Request, Slate
 from service.core.policies.load_aware.costs import Costs
+from service.core.policies.load_aware.present import current_costs, doubts
 from service.core.policies.moving import MovingArms
 from service.core.state import BanditState, Changes
 from service.core.statistics.in_flight import InFlight
@@ -17,7 +18,6 @@ _HANG_IN_BASE_COSTS = 30.0
 _UNKNOWN_COST_PER_PLAY, _UNKNOWN_RISK_PER_PLAY = 0.3, 0.001
 _OPTIMISM, _OPTIMISM_IF_DOWN = 0.8, 0.4
 _DOUBT_IF_IDLE, _DOUBT_IF_DOWN = 0.05, 0.1
-_DOUBT_TO_REPORT = 0.9
 _PROBE_THRIFT = 3.0
 _LEAST_PRICE = 1e-300
 
@@ -77,25 +77,11 @@ class LoadAware(MovingArms):
         return Slate(arms, explored=challenger)
 
     def current_means(self, state: BanditState, now: int) -> list[float | None]:
-        costs, means = self._costs, list[float | None]()
-        for arm, (curve, health) in enumerate(zip(costs.curves, costs.healths, strict=True)):
-            cost = curve.cost(costs.in_flight.count(arm, now))
-            if self.failure_cost is not None:
-                doubt = self._doubt(arm, state.round)
-                risk = doubt + (1 - doubt) * health.failures / (health.trials + 1)
-                cost = min(cost + risk * (self.failure_cost - cost), self.failure_cost)
-            means.append(0.0 - cost if curve.answers or health.streak else None)
-        return means
+        return [None if cost is None else 0.0 - cost for cost in current_costs(self._costs, now)]
 
     def down_arms(self, state: BanditState) -> list[int]:
-        active = (position for position, arm in enumerate(state.arms) if arm.usage.active)
-        return [arm for arm in active if self._doubt(arm, state.round) > _DOUBT_TO_REPORT]
-
-    def _doubt(self, arm: int, round_: int) -> float:
-        curve, health = self._costs.curves[arm], self._costs.healths[arm]
-        if health.streak and not curve.answers:
-            return 1.0
-        return health.doubt(health.silence(curve.cost(self._loads[arm]), round_))
+        doubted = (arm for arm, doubt in enumerate(doubts(self._costs)) if doubt > 0.5)
+        return [arm for arm in doubted if state.arms[arm].usage.active]
 
     def _rank(self, state: BanditState, arm: int) -> None:
         if place := self._places.pop(arm, None):
