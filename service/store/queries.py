@@ -59,7 +59,10 @@ def get_experiment(database: Database, key: str) -> View:
 
 def load_experiment(database: Database, key: str) -> Experiment:
     with database.reading() as bulk:
-        return load(bulk, key).experiment
+        experiment = load(bulk, key).experiment
+        # Some figures depend on how long plays have waited, which the last write could not know.
+        experiment.progress.clock = max(experiment.progress.clock, database.now(bulk))
+    return experiment
 
 
 def get_timeline(database: Database, key: str, arms: Sequence[str]) -> View:
