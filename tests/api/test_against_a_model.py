@@ -1,7 +1,7 @@
 """Random sequences of every operation, beside a model that keeps the plays and recounts them."""
 
 from dataclasses import dataclass
-from itertools import count, pairwise
+from itertools import count, pairwise, takewhile
 
 import pytest
 from hypothesis import settings
@@ -18,6 +18,7 @@ from hypothesis.stateful import (
 from service.store import recounting
 from service.store.connecting import open_database
 from tests.support.experiments import POLICIES, Trial, answer, problem, reward
+from tests.support.servers import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -33,6 +34,8 @@ class Play:
     arm: str
     outcome: str | None = PENDING
     pruned: bool = False
+    closed: bool = False  # Its window is.
+    late: str | None = PENDING
 
 
 class ServiceAndModel(RuleBasedStateMachine):
@@ -49,7 +52,11 @@ class ServiceAndModel(RuleBasedStateMachine):
                 "half_life_rounds": st.just(5),
                 "holdout": st.just({"share": 0.3}),
                 "sticky_seconds": st.just(3600),
-                "reward_window": st.just({"seconds": 3600, "state": "bad"}),
+                "reward_window": st.fixed_dictionaries(
+                    {"seconds": st.just(3600), "state": st.just("bad")},
+                    optional={"learn_early": st.just(True)},
+                ),
+                "min_share": st.just(0.1),
             },
         ),
     )
@@ -57,6 +64,7 @@ class ServiceAndModel(RuleBasedStateMachine):
         self.trial = Trial(self.server.http, plays=plays, **options)
         self.m, self.options = plays, options
         self.windowed = "reward_window" in options
+        self.learns_early = options.get("reward_window", {"learn_early": True}).get("learn_early")
         self.active = dict.fromkeys("abc", True)
         self.status, self.round = "running", 0
         self.plays, self.imports, self.answered = [], [], []
@@ -92,6 +100,18 @@ class ServiceAndModel(RuleBasedStateMachine):
                 assert len(set(decision["arms"]) & available) == len(decision["arms"]) == self.m
                 self.plays += [Play(decision, arm) for arm in decision["arms"]]
 
+    @precondition(lambda self: self.windowed and self.status != "paused")
+    @rule(count=st.integers(1, 3))
+    def let_windows_close(self, count):
+        """These close while earlier ones, of an hour, stay open."""
+        self.trial.change(reward_window={"seconds": 0.001})
+        made = self.trial.batch(count)
+        self.trial.change(reward_window={"seconds": 3600})
+        self.round += count
+        self.plays += [Play(d, arm, "bad", closed=True) for d in made for arm in d["arms"]]
+        closed = sum(play.closed for play in self.plays)
+        wait_until(lambda: self.trial.report()["defaulted"] == closed)
+
     @precondition(lambda self: self.answered)
     @rule(data=st.data())
     def repeat(self, data):
@@ -104,6 +124,7 @@ class ServiceAndModel(RuleBasedStateMachine):
         item = st.tuples(st.integers(0, len(self.plays) - 1), st.sampled_from([*STATES, None]))
         items = data.draw(st.lists(item, min_size=1, max_size=8))
         outcomes = [play.outcome for play in self.plays]
+        late = [play.late for play in self.plays]
         receipt, conflict, sent = {"accepted": 0, "duplicates": 0, "late": 0}, False, []
         for index, outcome in items:
             play = self.plays[index]
@@ -112,6 +133,9 @@ class ServiceAndModel(RuleBasedStateMachine):
             sent.append(reward(play.decision, outcome, play.arm))
             if play.pruned:
                 receipt["late"] += 1
+            elif play.closed:
+                receipt["duplicates" if late[index] == outcome else "late"] += 1
+                late[index] = outcome if late[index] == PENDING else late[index]
             elif outcomes[index] == PENDING:
                 receipt["accepted"] += 1
                 outcomes[index] = outcome
@@ -123,8 +147,8 @@ class ServiceAndModel(RuleBasedStateMachine):
             problem(response, 409, "reward-conflict")
         else:
             assert answer(response) == receipt
-            for play, outcome in zip(self.plays, outcomes, strict=True):
-                play.outcome = outcome
+            for play, *said in zip(self.plays, outcomes, late, strict=True):
+                play.outcome, play.late = said
 
     @rule(arm=st.sampled_from("abc"), states=st.lists(st.sampled_from(STATES), max_size=4))
     def import_history(self, arm, states):
@@ -160,8 +184,8 @@ class ServiceAndModel(RuleBasedStateMachine):
     @rule()
     def prune(self):
         assert answer(self.trial.post("prune", {"older_than_seconds": 0}))["done"]
-        for play in self.plays:
-            play.pruned = not self.windowed
+        for play in takewhile(lambda play: play.closed or not self.windowed, self.plays):
+            play.pruned = True
 
     @invariant()
     def the_report_is_a_recount(self):
@@ -169,9 +193,11 @@ class ServiceAndModel(RuleBasedStateMachine):
         assert (report["round"], report["status"]) == (self.round, self.status)
         assert [arm["name"] for arm in report["arms"]] == list(self.active)
         for arm in report["arms"]:
-            live = [play.outcome for play in self.plays if play.arm == arm["name"]]
+            own = [play for play in self.plays if play.arm == arm["name"]]
+            live = [play.outcome for play in own]
+            counted = [play.outcome for play in own if play.closed or self.learns_early]
             imported = [states for name, states in self.imports if name == arm["name"]]
-            learned = [*imported, [] if self.windowed else [s for s in live if s in STATES]]
+            learned = [*imported, [state for state in counted if state in STATES]]
             seen = [state for sequence in learned for state in sequence]
             steps = [step for sequence in learned for step in pairwise(sequence)]
             issued = len(live) + sum(map(len, imported))

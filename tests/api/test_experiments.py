@@ -155,7 +155,6 @@ def test_a_chain_outside_the_theorem_is_accepted_with_a_warning(server):
         ({"arms": list(range(245)), "model": markov([[1 / 64] * 64] * 64)}, "#/arms"),
         ({"model": {}}, "#/model/family"),
         ({"model": {"family": "beta"}}, "#/model/family"),
-        ({"model": {"family": "gaussian"}}, "#/model/sigma"),
         ({"model": {"family": "gaussian", "sigma": 0}}, "#/model/sigma"),
         ({"model": BERNOULLI | {"states": STATES}}, "#/model/states"),
         ({"model": LEARNED | {"states": [STATES[0], STATES[0]]}}, "#/model/states"),

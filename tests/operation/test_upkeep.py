@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import random
 
 import pytest
 
@@ -11,10 +12,10 @@ from tests.support.servers import Server, run_command, wait_until
 AWKWARD = ["<script>alert(1)</script>", "=1+1", "a/b", "канал 六", 'say "a,b"', "-1"]
 
 
-def busy_experiment(http, **fields):
+def busy_experiment(http, size=2000, **fields):
     experiment = Trial(http, plays=2, holdout={"share": 0.2}, half_life_rounds=500, **fields)
     experiment.remember(a=["good", "bad", "bad"])
-    first = experiment.batch(1000) + experiment.batch(1000)
+    first = experiment.batch(size // 2) + experiment.batch(size // 2, exclude=["c"])
     experiment.remember(b=["good", "good"])
     states = ["good", "good", "bad", None, "bad"]
     experiment.tell(*(reward(d, states[d["round"] % 5]) for d in reversed(first)))
@@ -24,18 +25,21 @@ def busy_experiment(http, **fields):
 def execute(url, statement, key):
     with connecting.open_database(url) as database, database.writing() as bulk:
         ours = f"experiment_id = (SELECT id FROM experiments WHERE key = '{key}')"
-        return bulk.connection.exec_driver_sql(statement.format(ours=ours)).rowcount
+        return bulk.connection.exec_driver_sql(statement.format(ours=ours, key=key)).rowcount
 
 
 def test_verify_names_what_was_tampered_with(database_url):
     damage = {
-        "UPDATE arm_evidence SET total_and_mean = '[7, 1]' WHERE {ours} AND arm = 1": "'b': total",
+        "DELETE FROM statistics WHERE {ours} AND name = 'evidence' AND part = 1": "'b': total",
+        "UPDATE arm_usage SET missed = missed + 1 WHERE {ours} AND arm = 2": "'c': missed turns",
+        "UPDATE arm_usage SET ticket = ticket + 3 WHERE {ours} AND arm = 2": "'c': ticket",
+        "UPDATE experiments SET turns = turns - 1 WHERE key = '{key}'": "turns",
         "UPDATE arm_usage SET plays = plays - 1 WHERE {ours} AND arm = 0": "'a': plays",
         "UPDATE rewards SET state = 0, value = 0 WHERE {ours} AND round = 5": "state counts",
         "DELETE FROM decisions WHERE {ours} AND round = 7": "lacks rounds 7 to 7",
     }
     with Server(database_url) as server:
-        sound, *keys = (busy_experiment(server.http)[0].key for _ in range(len(damage) + 1))
+        sound, *keys = (busy_experiment(server.http, 40)[0].key for _ in range(len(damage) + 1))
     for statement, key in zip(damage, keys, strict=True):
         assert execute(database_url, statement, key) == 1
     result = run_command("verify", BANDIT_DATABASE_URL=database_url)
@@ -44,6 +48,18 @@ def test_verify_names_what_was_tampered_with(database_url):
     assert f"{sound}: the statistics match the log" in lines
     for finding, key in zip(damage.values(), keys, strict=True):
         assert any(line.startswith(key) and finding in line for line in lines)
+
+
+def test_verify_allows_for_rounding_when_large_rewards_come_shuffled(server):
+    rng = random.Random(0)
+    experiment = Trial(server.http, model={"family": "exponential"}, half_life_rounds=100)
+    for _ in range(3):
+        made = experiment.batch(1000)
+        rng.shuffle(made)
+        for start in range(0, 1000, 250):
+            experiment.tell(*(reward(d, rng.expovariate(1 / 200)) for d in made[start:][:250]))
+    with connecting.open_database(server.database_url) as database:
+        assert recounting.verify(database, experiment.key) == []
 
 
 def test_pruning_a_live_service_keeps_what_was_learned(database_url):
