@@ -1,5 +1,6 @@
 """The public Python API: the families, the policies and their protocol, and the lab."""
 
+from service.core.analysis.verdict import Assessment, watch
 from service.core.bandit import Bandit, Decision, Policy
 from service.core.errors import InvalidModel
 from service.core.families.base import Family
@@ -20,6 +21,8 @@ from service.lab.errors import BadInput
 from service.lab.fitting.fit import Fit, fit
 from service.lab.logs.log import Layout
 from service.lab.replaying.replay import Replay, replay
+from service.lab.routing.results import RoutingSimulation
+from service.lab.routing.simulate import simulate_routing
 from service.lab.simulation.baselines import UCB1, BetaThompson, Uniform
 from service.lab.simulation.contenders import OwnPolicy
 from service.lab.simulation.results import Result
@@ -32,6 +35,7 @@ __all__ = [
     "SCENARIOS",
     "UCB1",
     "Arrival",
+    "Assessment",
     "BadInput",
     "Bandit",
     "BanditState",
@@ -60,6 +64,7 @@ __all__ = [
     "Restless",
     "Result",
     "RoundRobinKLUCB",
+    "RoutingSimulation",
     "Simulation",
     "Slate",
     "SlatePolicy",
@@ -70,4 +75,6 @@ __all__ = [
     "lower_bound_constant",
     "replay",
     "simulate",
+    "simulate_routing",
+    "watch",
 ]

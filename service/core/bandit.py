@@ -112,7 +112,9 @@ class Bandit(Counts):
     ) -> Decision:
         """Plays one round. `excluded` holds active arms only, and leaves at least `plays`."""
         challenger = self.queue.take_turn(excluded)
-        slate = self._wrapped.select(Request(self, challenger, excluded, context, now, subject))
+        is_warm = self.observed_arms == self.active_arms and self.round >= self.warm_up_rounds
+        policy = self._when_warm if is_warm else self._wrapped
+        slate = policy.select(Request(self, challenger, excluded, context, now, subject))
         return self.record(slate, challenger, excluded, now, deadline)
 
     def propensities(
@@ -173,7 +175,8 @@ class Bandit(Counts):
         return state, model.rewards[state]
 
     def _wrap(self) -> None:
-        policy = self.slate_policy
+        """Once every arm is observed the warm-up's wrappers do nothing, so they are left out."""
+        self._when_warm = policy = self.slate_policy
         self._wrapped = WarmUp(NewArmsInTurn(policy)) if policy.needs_warm_up else policy
         if self.shares is not None and not policy.keeps_shares:
-            self._wrapped = Shares(self._wrapped)
+            self._wrapped, self._when_warm = Shares(self._wrapped), Shares(policy)

@@ -123,9 +123,9 @@ class Counts(BanditState):
         A reward that is not its arm's newest needs `neighbours`: the arm's observations just
         before and after it. It replaces their one transition with two.
         """
-        neighbours = before, after = neighbours or (self.arms[position].evidence.latest, None)
-        round_ = observation.round
-        if after is None and before is not None and before.round >= round_:
+        neighbours = neighbours or (self.arms[position].evidence.latest, None)
+        before, round_ = neighbours[0], observation.round
+        if before is not None and before.round >= round_:
             raise ValueError("a reward that arrives out of order needs its neighbours")
         self.journal.mark(position)
         for statistic in self._hear_learn:

@@ -6,8 +6,11 @@ _SPARE_ENTRIES = 256
 class Journal(list[int]):
     """Arm positions in the order that they changed. A reader's place counts dropped ones too."""
 
-    arms = dropped = 0
+    __slots__ = ("arms", "dropped")
     mark = list.append
+
+    def __init__(self) -> None:
+        self.arms = self.dropped = 0
 
     def mark_all(self, arms: int) -> None:
         self.arms = arms

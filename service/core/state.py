@@ -54,9 +54,10 @@ class BanditState(ABC):
 
     def clock(self) -> float:
         """The t of g(t): the rounds so far, or what imported history is worth if that is more."""
-        rounds = self.decay.total(self.round)
-        observations = self.observations if self.half_life is None else self.faded_observations
-        worth = observations / self.plays
+        if self.half_life is None:
+            rounds, worth = self.round + 0.0, self.observations / self.plays
+        else:
+            rounds, worth = self.decay.total(self.round), self.faded_observations / self.plays
         return rounds if rounds > worth else worth
 
     def has_share(self, usage: Usage, share: float) -> bool:

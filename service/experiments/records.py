@@ -163,4 +163,5 @@ class Subject:
     round: int = 0  # Of its latest decision, where decisions keep track of subjects.
     propensities: list[float] | None = None  # Of the promised arms.
     by_arm: dict[int, tuple[int, float]] = field(default_factory=dict)  # Plays learned, and score.
+    holdout: bool | None = None  # The side that `closed_plays` and `reward` are for.
     waiting: list[WaitingEvent] = field(default_factory=list)

@@ -150,11 +150,11 @@ def read_decision(row: Row) -> DecisionRecord:
 
 
 def subject_row(id_: int, subject: Subject) -> Row:
-    waiting = list(map(tuple, subject.waiting))
+    by_arm, waiting = list(subject.by_arm.items()), list(map(tuple, subject.waiting))
     return (
         *(id_, subject.hash, to_json(subject.arms), subject.sticky_until, subject.closed_plays),
         *(subject.reward, subject.needed_until),
-        to_json((subject.round, subject.propensities, list(subject.by_arm.items()), waiting)),
+        to_json((subject.round, subject.holdout, subject.propensities, by_arm, waiting)),
     )
 
 
@@ -162,7 +162,9 @@ def read_subject(row: Row) -> Subject:
     _, hash_, arms, *counters, details = row
     subject = Subject(hash_, orjson.loads(arms), *counters)
     if details is not None:
-        subject.round, subject.propensities, by_arm, waiting = orjson.loads(details)
+        subject.round, subject.holdout, subject.propensities, by_arm, waiting = orjson.loads(
+            details
+        )
         subject.by_arm = {arm: (plays, score) for arm, (plays, score) in by_arm}
         subject.waiting = [WaitingEvent(*fields) for fields in waiting]
     return subject

@@ -55,6 +55,13 @@ class MarkovFamily(Family):
             return self._table.divergence(x, y)
         return 0.0 if x == (y > 0.0) else math.inf
 
+    def within(self, x: float, y: float, radius: float) -> bool:
+        lowest, width = self.lowest, self._width
+        low, high = (x - lowest) / width, (y - lowest) / width
+        if 0.0 <= low <= high < 1.0 and high:  # As in nearly every round: nothing to clamp.
+            return self._table.divergence(low, high) < radius
+        return self.divergence(x, y) < radius
+
     def bounds(self, means: Floats, radii: Floats) -> Floats:
         means = self._clamped(means)
         scaled = (means - self.lowest) / self._width

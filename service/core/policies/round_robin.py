@@ -49,6 +49,7 @@ class RoundRobinKLUCB(SlatePolicy):
         self._delta_arms = delta_arms
         self._loglog_weight = loglog_weight
         self._by_mean = SortedMeans()
+        self._in_force = 0, 0.0  # A number of active arms, and δ for it.
 
     def select(self, request: Request) -> Slate:
         state, challenger = request.state, request.challenger
@@ -75,8 +76,11 @@ class RoundRobinKLUCB(SlatePolicy):
 
     def _leaders(self, state: BanditState, excluded: Set[int]) -> list[int]:
         """Steps 2 and 3, best first."""
-        by_mean, arms, delta = self._by_mean, state.arms, self.delta(state.active_arms)
+        by_mean, arms = self._by_mean, state.arms
         by_mean.refresh(state)
+        if self._in_force[0] != state.active_arms:
+            self._in_force = state.active_arms, self.delta(state.active_arms)
+        delta = self._in_force[1]
         leaders: list[int] = []
         ineligible: list[int] = []
         for rank in reversed(by_mean.ascending):

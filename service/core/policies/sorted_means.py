@@ -19,7 +19,7 @@ class SortedMeans:
     def refresh(self, state: BanditState) -> None:
         ascending, ranks = self.ascending, self.ranks
         for position in self._changes.take(state):
-            old = ranks.pop(position, None)
+            old = ranks.get(position)
             if old is not None:
                 # Most changes are to the leader, which mostly stays on top: that needs no search.
                 del ascending[-1 if old is ascending[-1] else bisect_left(ascending, old)]
@@ -31,3 +31,5 @@ class SortedMeans:
                     insort(ascending, rank)
                 else:
                     ascending.append(rank)
+            elif old is not None:
+                del ranks[position]

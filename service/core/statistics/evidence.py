@@ -20,7 +20,16 @@ class Evidences(Statistic):
             self.changed.add(arm)
 
     def learn(self, arm: int, observation: Observation, neighbours: Neighbours) -> None:
-        evidence = self._count(arm, observation)
+        state = self.state
+        evidence = state.arms[arm].evidence
+        lifetime = evidence.lifetime
+        if not lifetime.count:
+            state.observed_arms += state.arms[arm].usage.active
+        lifetime.add(observation.state, observation.value, 1.0, state.model.rewards)
+        state.observations += 1.0
+        if evidence.weighted is not lifetime:
+            self._add_faded(evidence.weighted, observation)
+        self.changed.add(arm)
         before, after = neighbours
         if after is None:
             evidence.latest = observation
@@ -34,10 +43,13 @@ class Evidences(Statistic):
                 self._link(evidence, before, after, -1.0)
 
     def remember(self, arm: int, observation: Observation, previous_state: int) -> None:
-        evidence = self._count(arm, observation)
+        """An import is a sequence of its own, so the arm's latest observation stays."""
+        evidence, earlier = self.state.arms[arm].evidence, None
         if previous_state != NO_STATE:
             earlier = Observation(observation.round, observation.play - 1, previous_state, 0.0)
-            self._link(evidence, earlier, observation, 1.0)
+        latest = evidence.latest
+        self.learn(arm, observation, (earlier, None))
+        evidence.latest = latest
 
     def dump(self, part: int) -> Any:
         evidence = self.state.arms[part].evidence
@@ -89,24 +101,13 @@ class Evidences(Statistic):
         state.observations += sign * count
         state.faded_observations += sign * state.effective_observations(arm)
 
-    def _count(self, position: int, observation: Observation) -> Evidence:
-        state = self.state
-        arm, rewards = state.arms[position], state.model.rewards
-        evidence = arm.evidence
-        lifetime, weighted = evidence.lifetime, evidence.weighted
-        if not lifetime.count:
-            state.observed_arms += arm.usage.active
-        lifetime.add(observation.state, observation.value, 1.0, rewards)
-        state.observations += 1.0
-        self.changed.add(position)
-        if weighted is not lifetime:
-            round_, weight = observation.round, state.decay.weight
-            if round_ > weighted.as_of:
-                weighted.fade(weight(weighted.as_of, round_), round_)
-            now = weight(round_, weighted.as_of)
-            weighted.add(observation.state, observation.value, now, rewards)
-            state.faded_observations += weight(round_, state.round)
-        return evidence
+    def _add_faded(self, weighted: RewardStats, observation: Observation) -> None:
+        state, round_ = self.state, observation.round
+        if round_ > weighted.as_of:
+            weighted.fade(state.decay.weight(weighted.as_of, round_), round_)
+        weight = state.decay.weight(round_, weighted.as_of)
+        weighted.add(observation.state, observation.value, weight, state.model.rewards)
+        state.faded_observations += state.weight(round_)
 
     def _link(
         self, evidence: Evidence, earlier: Observation, later: Observation, sign: float

@@ -81,9 +81,10 @@ def _credit(
     experiment: Experiment, unit: UnitOfWork, decision: DecisionRecord, reward: float
 ) -> None:
     """Counts a play for the policy or the holdout, in its unit: its subject, or its decision."""
-    if decision.subject is not None:
-        subject = unit.subject_to_change(decision.subject)
-        plays, earned = subject.closed_plays, subject.reward
+    subject = unit.subject_to_change(decision.subject) if decision.subject else None
+    # A client's own decision can put a subject on the other side. That one counts alone.
+    if subject is not None and subject.holdout in (None, decision.holdout):
+        plays, earned, subject.holdout = subject.closed_plays, subject.reward, decision.holdout
         subject.closed_plays, subject.reward = plays + 1, earned + reward
     elif len(decision.arms) == 1:
         plays, earned = 0, 0.0
