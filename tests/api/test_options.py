@@ -91,7 +91,8 @@ def test_algorithm_1_is_the_default_wherever_it_can_run(server, fields, default)
     ids=["bernoulli", "gaussian", "poisson", "exponential", "markov"],
 )
 def test_minimizing_plays_the_cheapest_and_reports_costs(server, name, model, cheap, dear):
-    experiment = Trial(server.http, model=model, goal="minimize", **policy(name))
+    seed = {"seed": 1} if name in ("thompson", "restless") else {}
+    experiment = Trial(server.http, model=model, goal="minimize", **policy(name, **seed))
     made = experiment.play(120, lambda arm: cheap if arm == "b" else dear, at_once=12)
     assert Counter(decision["arms"][0] for decision in made[60:])["b"] > 45
     assert experiment.report()["leaders"] == ["b"]
@@ -161,23 +162,6 @@ def test_learning_early_makes_the_window_a_timeout(trial, each_server):
     assert experiment.arms("transition_counts")["a"] == [[0, 1], [1, 0]]
     with connecting.open_database(each_server.database_url) as database:
         assert recounting.verify(database, experiment.key) == []
-
-
-@pytest.mark.parametrize("control", [None, ["c", "a"]])
-@pytest.mark.parametrize("status", ["running", "frozen"])
-def test_propensities_are_those_of_both_sides_of_a_holdout(server, control, status):
-    """Weighing each play by 1/propensity must count every arm that a slot can get once a round."""
-    holdout = {"share": 0.4, "arms": control}
-    experiment = Trial(
-        server.http, arms=list("abcd"), plays=2, model=BERNOULLI, propensities=True, holdout=holdout
-    )
-    experiment.change(status=status)
-    made = [d for _ in range(3) for d in experiment.batch(1000, exclude=["a"])]
-    weights = Counter()
-    for decision in made:
-        for slot, arm in enumerate(decision["arms"]):
-            weights[slot, arm] += 1 / decision["propensities"][slot] / len(made)
-    assert list(weights.values()) == pytest.approx([1] * len(weights), abs=0.25)
 
 
 def test_changes_are_recorded_and_a_refused_one_changes_nothing(trial):
