@@ -14,6 +14,7 @@ from service.core.observation import NO_STATE, Arrival
 from service.core.policies.load_aware.costs import Costs
 from service.core.policies.load_aware.curve import Curve
 from service.core.policies.load_aware.policy import LoadAware
+from service.core.policies.restless.policy import Restless
 from service.core.statistics.in_flight import InFlight
 
 AMOUNTS = Model(None, amounts=True).minimizing()
@@ -243,3 +244,21 @@ def test_it_refuses_rewards_and_a_failure_cost_of_nothing():
         Bandit(Model(None, amounts=True), LoadAware(), 2)
     with pytest.raises(InvalidModel, match="above 0"):
         LoadAware(0)
+
+
+def test_it_learns_that_some_answers_are_lost_while_the_arm_is_up():
+    bandit, chance, chosen = Bandit(AMOUNTS, LoadAware(FAILURE), 2), random.Random(0), []
+    for _ in range(4000):
+        decision = bandit.decide()
+        chosen += decision.arms
+        if chance.random() > 0.1:
+            bandit.reward(decision, value=[0.2, 0.5][decision.arms[0]])
+    assert chosen[2000:].count(0) > 1900
+
+
+def test_it_can_take_over_while_plays_are_pending():
+    bandit = Bandit(AMOUNTS, Restless(), 2)
+    earlier = bandit.decide()
+    bandit.set_policy(LoadAware(FAILURE))
+    bandit.reward(earlier, value=0.5)
+    assert bandit.slate_policy.current_means(bandit, 0) == [-0.5, None]

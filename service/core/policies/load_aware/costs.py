@@ -50,6 +50,7 @@ class Costs(Statistic):
         else:
             load = self.in_flight.loads[arm]
             self._learn(arm, -arrival.value, arrival.round, load if load_met is None else load_met)
+        health.heard(self.in_flight.loads[arm])
         if arrival.round > health.newest_answered:
             health.newest_answered = arrival.round
             health.silent, health.silent_rounds = self.in_flight.served_after(arm, arrival.play)

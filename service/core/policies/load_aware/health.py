@@ -25,6 +25,8 @@ class Health:
     """
 
     plays: int = 0
+    answered: int = 0
+    lost_share: float = 0.0  # Of plays: those that were given up without an answer.
     played_in: int = 0
     newest_answered: int = 0  # These three are the rounds of plays.
     newest_success: int = 0
@@ -61,7 +63,10 @@ class Health:
             return 0.0
         lateness = (round_ + 1 - self.silent_rounds / self.silent) / self.wait(cost)
         # Close to the cumulative hazard of a lognormal wait with σ = 0.6.
-        return self.silent * _HAZARD * lateness * lateness / (1 + _HAZARD_BEND * lateness)
+        hazard = _HAZARD * lateness * lateness / (1 + _HAZARD_BEND * lateness)
+        if lost := self.lost_share:
+            hazard = -log(lost + (1 - lost) * exp(-hazard))
+        return self.silent * hazard
 
     def doubt(self, silence: float = 0.0) -> float:
         """The probability that the arm is down."""
@@ -77,6 +82,11 @@ class Health:
         self.played_in = round_
         self.silent += 1
         self.silent_rounds += round_
+
+    def heard(self, load: int) -> None:
+        """A play was answered or skipped, which leaves that load."""
+        self.answered += 1
+        self.lost_share = max(self.plays - self.answered - load, 0) / (self.plays or 1)
 
     def count(self, failed: bool, played_in: int, round_: int, weight: float) -> None:
         """An outage adds one failure to the rate, however many plays it takes down."""

@@ -143,10 +143,8 @@ class LoadAware(MovingArms):
         hopeful = curve.marginal_cost(load) * math.exp(-_OPTIMISM * deviation)
         if hopeful >= price:
             return False
-        doubt, stake = (
-            health.doubt(health.silence(curve.cost(load), round_)),
-            self._stake(curve.base),
-        )
+        doubt = health.doubt(health.silence(curve.cost(load), round_))
+        stake = self._stake(curve.base)
         hope = math.exp(-(_OPTIMISM_IF_DOWN if doubt > _DOUBT_IF_DOWN else _OPTIMISM) * deviation)
         kept = health.kept(round_) * state.weight(health.trials_as_of)
         risk = health.failure_rate(kept) * (self.failure_cost or 0.0)
