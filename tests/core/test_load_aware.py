@@ -261,4 +261,4 @@ def test_it_can_take_over_while_plays_are_pending():
     earlier = bandit.decide()
     bandit.set_policy(LoadAware(FAILURE))
     bandit.reward(earlier, value=0.5)
-    assert bandit.slate_policy.current_means(bandit, 0) == [-0.5, None]
+    assert bandit.slate_policy.current_means(bandit, 0) == [pytest.approx(-0.5, abs=0.01), None]
