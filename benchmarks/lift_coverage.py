@@ -8,16 +8,13 @@ the expected reward of the arms that it served, in their slots, less that of the
 
 import random
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import orjson
 
 from service.experiments.commands.deciding import Decide
 from service.experiments.commands.rewarding import TakeRewards
-from service.experiments.commands.unit_of_work import Command, UnitOfWork
-from service.experiments.experiment import Experiment, Settings
+from service.experiments.in_memory import InMemory
 from service.experiments.reporting.report import report
 from service.experiments.schemas.definition import Definition
 from service.experiments.schemas.requests import DecisionRequest, RewardsRequest
@@ -46,7 +43,7 @@ SCENARIOS = {
 def covers(scenario: Scenario, seed: int, decisions: int = 2000) -> tuple[bool, float]:
     """Whether every look covered the lift of the arms served, and the last look's width."""
     generator = random.Random(seed)
-    run = _experiment(scenario, seed)
+    service = _experiment(scenario, seed)
     appetites = [generator.choice([0.4, 1.6]) for _ in range(scenario.subjects)]
     states = {arm: generator.random() < mean for arm, mean in MEANS.items()}
     expected: list[float] = []
@@ -54,7 +51,7 @@ def covers(scenario: Scenario, seed: int, decisions: int = 2000) -> tuple[bool, 
     for round_ in range(1, decisions + 1):
         subject = int(generator.random() ** 2 * scenario.subjects) if scenario.subjects else None
         request = DecisionRequest(subject=None if subject is None else str(subject))
-        decision = orjson.loads(run.apply(Decide(request)))
+        decision = orjson.loads(service.run(Decide(request), round_))
         rewards = []
         for arm, seen in zip(decision["arms"], scenario.visibility, strict=True):
             chance = MEANS[arm] * scenario.scale * (1 if subject is None else appetites[subject])
@@ -62,23 +59,17 @@ def covers(scenario: Scenario, seed: int, decisions: int = 2000) -> tuple[bool, 
                 states[arm] = generator.random() < chance
             state = int(states[arm] and generator.random() < seen)
             rewards.append({"decision_id": decision["id"], "arm": arm, "state": state})
-        run.apply(TakeRewards(RewardsRequest.model_validate({"rewards": rewards})))
+        service.run(TakeRewards(RewardsRequest.model_validate({"rewards": rewards})), round_)
         if not decision["holdout"]:
             expected.append(_worth(scenario, decision["arms"]))
-        if round_ % (decisions // LOOKS) == 0 and (found := run.interval()):
+        if round_ % (decisions // LOOKS) == 0 and (found := report(service.experiment)["lift"]["interval"]):
             truth = sum(expected) / len(expected) - _worth(scenario, ["c", "d"])
             covered &= found[0] <= truth <= found[1]
             width = found[1] - found[0]
     return covered, width
 
 
-@dataclass(frozen=True)
-class _Run:
-    apply: Callable[[Command[Any]], Any]
-    interval: Callable[[], tuple[float, float] | None]
-
-
-def _experiment(scenario: Scenario, seed: int) -> _Run:
+def _experiment(scenario: Scenario, seed: int) -> InMemory:
     states = [{"name": "0", "reward": 0}, {"name": "1", "reward": 1}]
     definition = {
         "key": "lift",
@@ -88,18 +79,7 @@ def _experiment(scenario: Scenario, seed: int) -> _Run:
         "holdout": {"share": 0.1, "arms": ["c", "d"]},
         "sticky_seconds": 3600,
     }
-    settings = Settings.new(Definition.model_validate(definition))
-    settings.secret = f"{seed:032x}"
-    experiment, ledger = Experiment(settings), UnitOfWork(now=1)
-
-    def apply(command: Command[Any]) -> Any:
-        command.want_decisions(experiment, ledger)
-        command.want_details(experiment, ledger)
-        answer = command.apply(experiment, ledger)
-        ledger.decisions.update((each.round, each) for each in ledger.new_decisions[-1:])
-        return answer
-
-    return _Run(apply, lambda: report(experiment)["lift"]["interval"])
+    return InMemory(Definition.model_validate(definition), seed)
 
 
 def _worth(scenario: Scenario, arms: list[str]) -> float:

@@ -1,14 +1,15 @@
 """The verdict's false alarms and its power, through the real policies and statistics.
 
-    python -m benchmarks.verdicts [false-clear | power] [--runs N] [--decisions N] [--only KIND]
+    python -m benchmarks.verdicts [false-clear | power | coverage] [--runs N]
 
-In full it takes about twenty minutes of one core.
+In full it takes about half an hour of one core.
 """
 
 import argparse
 
 import numpy as np
 
+from benchmarks.verdicts.coverage import SHAPES, covered
 from benchmarks.verdicts.false_clear import KINDS, LOOKS, POLICIES, is_ever_clear
 from benchmarks.verdicts.power import CONTESTS, DECISIONS, race
 
@@ -48,6 +49,14 @@ def power(seeds: range) -> None:
         )
 
 
+def coverage(seeds: range) -> None:
+    print(f"\n`adjusted_interval` of {2 * len(seeds)} arms\n")
+    print("| Rewards | Covered at every look | Width, in single-look intervals |\n|---|--:|--:|")
+    for name in SHAPES:
+        shares, widths = zip(*(covered(name, seed) for seed in seeds), strict=True)
+        print(f"| {name} | {np.mean(shares):.1%} | {np.median(widths) / 3.92:.2f} |", flush=True)
+
+
 def _median(rounds: list[float]) -> str:
     median = float(np.median(rounds))
     return f"{median:,.0f}" if median <= DECISIONS else f"over {DECISIONS:,}"
@@ -55,14 +64,16 @@ def _median(rounds: list[float]) -> str:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["false-clear", "power"])
-    parser.add_argument("--runs", type=int, help="400 for false-clear and 200 for power")
+    parser.add_argument("part", nargs="?", choices=["false-clear", "power", "coverage"])
+    parser.add_argument("--runs", type=int, help="400 for false-clear and 100 for the others")
     parser.add_argument("--decisions", type=int, default=1500, help="in a run of false-clear")
     parser.add_argument("--only", action="append", choices=list(KINDS), default=[])
     parser.add_argument("--first-seed", type=int, default=0)
     options = parser.parse_args()
     first = options.first_seed
-    if options.part != "power":
+    if options.part in (None, "false-clear"):
         false_clear(range(first, first + (options.runs or 400)), options.decisions, options.only)
-    if options.part != "false-clear":
-        power(range(first, first + (options.runs or 200)))
+    if options.part in (None, "power"):
+        power(range(first, first + (options.runs or 100)))
+    if options.part in (None, "coverage"):
+        coverage(range(first, first + (options.runs or 100)))

@@ -54,7 +54,7 @@ def markov_bounds(estimates: Estimates, miss_rate: float) -> tuple[Floats, Float
 def bounds(estimates: Estimates, means: Floats, counts: Floats) -> tuple[Floats, Floats]:
     """For arms without states of their own, whose means are worth `counts` rewards."""
     thresholds = threshold(estimates.samples.lifetime_counts)
-    if estimates.model.learns_spread:
+    if estimates.spread.is_estimated:
         thresholds = estimates.spread.with_doubt(thresholds)
     with np.errstate(divide="ignore", over="ignore"):
         radii = thresholds / counts

@@ -45,7 +45,7 @@ def pooled(cells: Cells, joined: Indices) -> Cells:
     sums = count, total, scatter, summed(cells.nonzero), summed(cells.links), summed(cells.steps)
     firsts = np.flatnonzero(np.diff(joined, prepend=-1))
     period, arm, slot = keys.T
-    return Cells(arm, period, slot, *sums, cells.starts[firsts], cells.middles[firsts])
+    return Cells(cells.starts[firsts], cells.middles[firsts], arm, period, slot, *sums)
 
 
 def _overlaps(exposure: Floats) -> Floats:

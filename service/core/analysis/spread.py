@@ -70,10 +70,13 @@ class Spread:
         return np.asarray(np.maximum(blended, own if self._is_learned else 1.0))
 
     @cached_property
+    def is_estimated(self) -> bool:
+        """Whether intervals rest on `dispersion`: not while the user's family may be right."""
+        return self._is_learned or bool(self._exceeds(_WIDEN_AT).any())
+
+    @cached_property
     def widening(self) -> Floats:
-        """`dispersion`, but 1 while the user's family may be right."""
-        is_evident = self._is_learned or self._exceeds(_WIDEN_AT).any()
-        return self.dispersion if is_evident else np.ones(len(self.counts))
+        return self.dispersion if self.is_estimated else np.ones(len(self.counts))
 
     @cached_property
     def overdispersed(self) -> list[int]:

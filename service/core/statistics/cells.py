@@ -26,6 +26,8 @@ class Cells:
     each period, and a negative start marks imported history.
     """
 
+    starts: Indices
+    middles: Floats
     arm: Indices
     period: Indices
     slot: Indices
@@ -35,8 +37,6 @@ class Cells:
     nonzero: Floats
     links: Floats
     steps: Floats
-    starts: Indices
-    middles: Floats
 
     def weights(self, state: BanditState) -> Floats:
         """What each period counts for now."""

@@ -1,7 +1,6 @@
 """Rewards by arm, period and slot, so that arms are compared only where they met."""
 
-from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,6 @@ from service.core.statistics.cells import (
 from service.core.statistics.period_grid import Grid, power_of_two
 
 _CUTS = -1  # The part that holds them.
-_MOST_CUTS = 2  # In one period of the grid.
 _PARTS_AN_ARM = 4093  # A prime, over which the blocks' first rounds spread evenly.
 _MANY_ARMS = 512
 
@@ -55,7 +53,7 @@ class Periods(Statistic):
 
     def start(self, round_: int) -> int:
         """The first round of that round's period."""
-        return self._span(round_, self._grid())[0]
+        return self._grid().span(round_, self._cuts)[0]
 
     def cell(self, arm: int, start: int, slot: int = 0) -> tuple[float, ...]:
         """Its count, total, scatter and count of rewards other than 0."""
@@ -65,13 +63,11 @@ class Periods(Statistic):
         if self._cells is None or self._cells[0] != self.revision:
             (arms, starts, slots), sums = self._table.columns()
             starts, periods = np.unique(starts, return_inverse=True)
-            middles = np.abs(starts).astype(float)
+            grid, middles = self._grid(), np.abs(starts).astype(float)
             if self.state.half_life is not None:
-                grid = self._grid()
-                middles[:] = [(sum(self._span(abs(s), grid)) - 1) / 2 for s in starts.tolist()]
-            count, total, scatter, nonzero, links, steps = sums
-            sums_ = count, total, scatter, nonzero, links, steps
-            self._cells = self.revision, Cells(arms, periods, slots, *sums_, starts, middles)
+                spans = (grid.span(abs(start), self._cuts) for start in starts.tolist())
+                middles[:] = [(first + last - 1) / 2 for first, last in spans]
+            self._cells = self.revision, Cells(starts, middles, arms, periods, slots, *sums)
         return self._cells[1]
 
     def served(self, decision: Decision) -> None:
@@ -169,7 +165,7 @@ class Periods(Statistic):
             grid = self._grid()
             if round_ <= grid.horizon and grid.horizon:
                 return -1
-            self._first, self._last = self._span(round_, grid)
+            self._first, self._last = grid.span(round_, self._cuts)
             self._open.clear()
         found = self._open.get((arm, slot))
         if found is None:
@@ -193,31 +189,16 @@ class Periods(Statistic):
     def _grid(self) -> Grid:
         return Grid.of(self.state.round, len(self.state.arms), self.state.half_life)
 
-    def _span(self, round_: int, grid: Grid) -> tuple[int, int]:
-        first, last = grid.span(round_)
-        index = bisect_right(self._cuts, round_)
-        first = max(first, self._cuts[index - 1]) if index else first
-        return first, min(last, self._cuts[index]) if index < len(self._cuts) else last
-
     def _moved(self, start: int, grid: Grid) -> int:
         """Where a period that began there begins on this grid."""
         if start > 0:
-            return self._span(start, grid)[0]
+            return grid.span(start, self._cuts)[0]
         return -1 if self.state.half_life is None else -grid.span(-start)[0]
-
-    def _thinned(self, cuts: list[int], grid: Grid) -> list[int]:
-        seen: Counter[int] = Counter()
-        kept = []
-        for cut in sorted({cut for cut in cuts if cut > grid.horizon}):
-            seen[start := grid.span(cut)[0]] += 1
-            if seen[start] <= _MOST_CUTS:
-                kept.append(cut)
-        return kept
 
     def _regrid(self) -> None:
         """Merges the periods that the present grid joins, and drops those before its horizon."""
         grid, table, parts = self._grid(), self._table, self._keys
-        if (cuts := self._thinned(self._cuts, grid)) != self._cuts:
+        if (cuts := grid.thinned(self._cuts)) != self._cuts:
             self._cuts = cuts
             self.changed.add(_CUTS)
         starts = {start for _, start, _ in table.offsets}
