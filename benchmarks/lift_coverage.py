@@ -62,7 +62,9 @@ def covers(scenario: Scenario, seed: int, decisions: int = 2000) -> tuple[bool, 
         service.run(TakeRewards(RewardsRequest.model_validate({"rewards": rewards})), round_)
         if not decision["holdout"]:
             expected.append(_worth(scenario, decision["arms"]))
-        if round_ % (decisions // LOOKS) == 0 and (found := report(service.experiment)["lift"]["interval"]):
+        if round_ % (decisions // LOOKS) == 0 and (
+            found := report(service.experiment)["lift"]["interval"]
+        ):
             truth = sum(expected) / len(expected) - _worth(scenario, ["c", "d"])
             covered &= found[0] <= truth <= found[1]
             width = found[1] - found[0]
