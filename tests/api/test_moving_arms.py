@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from tests.support.experiments import BERNOULLI, Trial, reward
+from tests.support.servers import Server, run_command, wait_until
 
 ROUTING = {
     "model": {"family": "amount"},
@@ -66,3 +67,42 @@ def test_a_running_experiment_can_switch_to_load_aware(server):
     served = routing.play(20, (SECONDS | {"a": 10}).get)
     assert sum(decision["arms"] == ["b"] for decision in served) >= 15
     assert routing.arms("current_mean")["a"] > 9
+
+
+def test_a_play_that_nobody_reports_fails_when_its_window_closes(server):
+    window = {"seconds": 1, "value": 10, "learn_early": True}
+    routing = Trial(server.http, **ROUTING, reward_window=window)
+    [hung] = routing.decide()["arms"]
+    wait_until(lambda: routing.report()["defaulted"])
+    assert routing.arms("current_mean")[hung] == 10
+    assert [hung] not in [decision["arms"] for decision in routing.batch(6)]
+
+
+@pytest.mark.slow
+def test_load_aware_decides_alike_across_replicas_and_restarts(server, postgres):
+    def routed(routing, before_each):
+        chance, pending, chosen = random.Random(0), [], []
+        for step in range(60):
+            before_each(routing, step)
+            pending += routing.batch(3)
+            chosen += [decision["arms"] for decision in pending[-3:]]
+            chance.shuffle(pending)
+            costs = SECONDS | {"a": 10} if 30 < step < 40 else SECONDS
+            for decision in pending[12:]:
+                routing.tell(reward(decision, costs[decision["arms"][0]] * chance.uniform(1, 2)))
+            del pending[12:]
+        return chosen
+
+    url = postgres.new_database()
+    with Server(url) as first, Server(url) as second:
+
+        def change_replica(routing, step):
+            routing.http = (first, second)[step % 2].http
+            if step == 35:
+                second.kill()
+                second.start()
+
+        chosen = routed(Trial(first.http, **ROUTING), change_replica)
+    assert chosen == routed(Trial(server.http, **ROUTING), lambda routing, step: None)
+    verified = run_command("verify", BANDIT_DATABASE_URL=url)
+    assert verified.returncode == 0, verified.stdout + verified.stderr
