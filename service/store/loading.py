@@ -35,6 +35,8 @@ class Loaded:
     version: Version
     settings_version: int
     experiment: Experiment
+    size: int = 0  # In bytes, as the cache last measured it.
+    measure_again_at: float = 0  # In rounds, observations and arms together.
 
     @property
     def is_indexed(self) -> bool:

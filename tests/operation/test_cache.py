@@ -1,7 +1,14 @@
+import gc
+import tracemalloc
+
+import numpy as np
+import pytest
+
 from service.experiments.experiment import Experiment, Settings
 from service.experiments.schemas.definition import Definition
 from service.store.loading import Loaded
 from service.store.writes.cache import ExperimentCache
+from service.store.writes.sizes import bytes_held
 from tests.support.experiments import STICKY, definition
 
 
@@ -26,3 +33,24 @@ def test_an_experiment_larger_than_the_budget_is_kept_alone():
     cache = ExperimentCache(megabytes=1)
     cache.put({"small": loaded(), "wide": loaded(arms=list(range(1000)))})
     assert list(cache.take(["small", "wide"])) == ["wide"]
+
+
+def test_an_experiment_is_charged_for_what_it_has_come_to_hold():
+    cache, grown = ExperimentCache(megabytes=3), loaded()
+    cache.put({"idle": loaded(), "grown": grown})
+    cache.take(["grown"])
+    grown.experiment.bandit.policy.table = np.frombuffer(bytes(2_000_000))
+    for _ in range(200):
+        grown.experiment.bandit.decide()
+    cache.put({"grown": grown})
+    assert list(cache.take(["idle", "grown"])) == ["grown"]
+
+
+def test_the_measured_size_is_near_what_the_allocator_gave():
+    loaded()
+    tracemalloc.start()
+    wide = loaded(arms=list(range(1000)))
+    gc.collect()
+    allocated, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert bytes_held(wide.experiment) == pytest.approx(allocated, rel=0.25)

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Mapping
 from service.core.families.base import Family
 from service.core.families.markov import MarkovFamily
 from service.store.loading import Loaded
+from service.store.writes.sizes import bytes_held
 
 DEFAULT_MEGABYTES = 80
 
-# Rough sizes, erring high.
-_EXPERIMENT_BYTES = 25_000
-_ARM_BYTES = 2_500
-_TRANSITION_BYTES = 40
 _FAMILY_BYTES = 1_000_000
+
+# Measuring takes a millisecond or more, so it is done again only after this much growth.
+_GROWTH, _LEAST_GROWTH = 1.5, 100
 
 
 class ExperimentCache:
@@ -25,7 +25,7 @@ class ExperimentCache:
 
     def __init__(self, megabytes: int) -> None:
         self._budget = megabytes * 1_000_000
-        self._entries: OrderedDict[str, tuple[Loaded, int]] = OrderedDict()
+        self._entries: OrderedDict[str, Loaded] = OrderedDict()
         self._bytes = 0
         self._family_users: Counter[Family] = Counter()
         self._lock = threading.Lock()
@@ -35,17 +35,14 @@ class ExperimentCache:
             return {key: self._remove(key) for key in keys if key in self._entries}
 
     def put(self, entries: Mapping[str, Loaded]) -> None:
+        for loaded in entries.values():
+            _measure_if_grown(loaded)
         with self._lock:
             for key, loaded in entries.items():
-                bandit = loaded.experiment.bandit
-                cells = len(bandit.model.rewards) ** 2
-                size = _EXPERIMENT_BYTES + len(bandit.arms) * (
-                    _ARM_BYTES + _TRANSITION_BYTES * cells
-                )
-                self._entries[key] = loaded, size
-                self._bytes += size
-                if isinstance(bandit.model.family, MarkovFamily):
-                    self._family_users[bandit.model.family] += 1
+                self._entries[key] = loaded
+                self._bytes += loaded.size
+                if (family := _tabulated_family(loaded)) is not None:
+                    self._family_users[family] += 1
             while len(self._entries) > 1 and self._used() > self._budget:
                 self._remove(next(iter(self._entries)))
 
@@ -59,10 +56,23 @@ class ExperimentCache:
         return self._bytes + _FAMILY_BYTES * len(self._family_users)
 
     def _remove(self, key: str) -> Loaded:
-        loaded, size = self._entries.pop(key)
-        self._bytes -= size
-        if isinstance(family := loaded.experiment.bandit.model.family, MarkovFamily):
+        loaded = self._entries.pop(key)
+        self._bytes -= loaded.size
+        if (family := _tabulated_family(loaded)) is not None:
             self._family_users[family] -= 1
             if not self._family_users[family]:
                 del self._family_users[family]
         return loaded
+
+
+def _measure_if_grown(loaded: Loaded) -> None:
+    bandit = loaded.experiment.bandit
+    activity = bandit.round + bandit.observations + len(bandit.arms)
+    if activity >= loaded.measure_again_at:
+        loaded.size = bytes_held(loaded.experiment)
+        loaded.measure_again_at = activity * _GROWTH + _LEAST_GROWTH
+
+
+def _tabulated_family(loaded: Loaded) -> Family | None:
+    family = loaded.experiment.bandit.model.plain_family
+    return family if isinstance(family, MarkovFamily) else None
