@@ -18,9 +18,9 @@ from tests.support.servers import Server
 
 PARTS = [
     *("rates", "one_connection", "options", "events", "footprint", "neighbours", "cache_misses"),
-    *("long_log", "replicas", "proxy", "citus"),
+    *("long_log", "replicas", "taking_turns", "proxy", "citus"),
 ]
-_POSTGRES_ONLY = ("replicas", "proxy", "citus")
+_POSTGRES_ONLY = ("replicas", "taking_turns", "proxy", "citus")
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ def measure(part: str, bench: Bench) -> Iterator[Row]:
                 yield from rates.long_log(server, start(Server(bench.new_database())), *timing)
             case "replicas":
                 yield from rates.replicas(server, start(Server(server.database_url)), *timing)
+            case "taking_turns":
+                yield from comparisons.taking_turns(server, start(Server(server.database_url)))
             case "proxy":
                 other = start(Server(server.database_url))
                 yield from comparisons.behind_the_proxy(server, other, *timing)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from statistics import median
 
 from benchmarks.over_http.load import Row, create, wrk
 from benchmarks.over_http.rates import BATCH, beside, interleaved
@@ -34,6 +35,19 @@ def side_by_side(
             f"{label}: {name}, and this (÷ {name})",
             f"{rates[1]:,.0f}, {beside(rates[0], rates[1])}",
         )
+
+
+def taking_turns(one: Server, other: Server) -> Iterator[Row]:
+    """Each decision must first read what the other replica wrote, which should not grow with K."""
+    paths = {arms: create(one, f"turns-{arms}", arms) % 1 for arms in (10, 1000, 5000)}
+    times: dict[int, list[float]] = {arms: [] for arms in paths}
+    for server in (one, other) * 100:
+        for arms, path in paths.items():
+            answered = server.http.post(path).raise_for_status()
+            times[arms].append(1000 * answered.elapsed.total_seconds())
+    for arms, taken in times.items():
+        name = f"Replicas taking turns, K = {arms:,}, median ms (÷ K = 10)"
+        yield name, beside(median(taken), median(times[10]), 2)
 
 
 def behind_the_proxy(one: Server, other: Server, seconds: int, repeats: int) -> Iterator[Row]:
