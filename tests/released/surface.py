@@ -84,7 +84,8 @@ def _parameters(function):
     """A parameter must keep its place, and its default if it had one."""
     described = {}
     for place, parameter in enumerate(inspect.signature(function).parameters.values()):
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+        is_starred = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if not is_starred and parameter.name[0] != "_":
             described[parameter.name] = facts = {}
             if parameter.kind != parameter.KEYWORD_ONLY:
                 facts["place"] = place
