@@ -77,7 +77,7 @@ def test_bodies_that_are_costly_to_refuse(capped):
                         )
                         assert response.status_code in (400, 422), (path, field, shape[:50])
                     tried.add(field)
-    assert tried >= {"arms", "rewards", "observations", "context", "events"}
+    assert tried >= {"arms", "rewards", "observations", "context", "events", "assignments"}
 
 
 def test_the_largest_imports_at_once(capped):
@@ -114,6 +114,25 @@ def test_the_most_events(capped):
     experiment = Trial(capped.http, model=BERNOULLI, unit="subject", **WINDOW)
     events = [{"id": f"{n:x<180}", "subject": f"{n:y<180}"} for n in range(10_000)]
     assert answer(experiment.post("events", {"events": events}))["accepted"] == 10_000
+    wide = Trial(
+        capped.http, arms=list(range(99)), plays=99, model=BERNOULLI, unit="subject", **WINDOW
+    )
+    assert "at most 1010 subjects" in answer(wide.post("events", {"events": events}), 422)["detail"]
+
+
+def test_the_largest_answer_is_kept_for_a_repeat(capped):
+    arms = [f"{number:😀<200}" for number in range(100)]
+    experiment = Trial(capped.http, arms=arms, plays=100, model=BERNOULLI)
+    first, repeat = (experiment.post("decisions/batch", {"count": 1000}, key="k") for _ in "12")
+    assert len(first.content) > 75_000_000
+    assert hash(first.content) == hash(repeat.content)
+
+
+def test_a_batch_whose_requests_each_add_to_a_long_exclusion(capped):
+    arms = list(range(10_000))
+    experiment = Trial(capped.http, arms=arms, model=BERNOULLI)
+    body = {"exclude": arms[1010:], "requests": [{"exclude": [arm]} for arm in arms[:1000]]}
+    answer(experiment.post("decisions/batch", body), 201)
 
 
 def read_the_log(experiment, rounds):

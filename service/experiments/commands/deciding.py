@@ -1,6 +1,6 @@
 """Making decisions."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from typing import Any
 
 import orjson
@@ -83,7 +83,7 @@ class DecideBatch(_Deciding):
                 ) from None
         return orjson.dumps({"items": items})
 
-    def _admit(self, experiment: Experiment) -> list[tuple[DecisionRequest, Set[int]]]:
+    def _admit(self, experiment: Experiment) -> Iterable[tuple[DecisionRequest, Set[int]]]:
         batch, most = self._batch, MAX_BATCH_PLAYS // experiment.bandit.plays
         if self._size > most:
             pointer = "#/count" if batch.requests is None else "#/requests"
@@ -99,6 +99,7 @@ class DecideBatch(_Deciding):
         for index, request in enumerate(batch.requests):
             pointer = f"#/requests/{index}"
             own = admit(experiment, request, pointer)
-            admitted.append((request, shared | own if own else shared))
-            check_enough_left(experiment, admitted[-1][1], pointer)
-        return admitted
+            check_enough_left(experiment, shared | own if own else shared, pointer)
+            admitted.append((request, own))
+        # Joined one at a time: a thousand sets of 10,000 arms would take 500 MB.
+        return ((request, shared | own if own else shared) for request, own in admitted)

@@ -8,6 +8,7 @@ from service.experiments.outcomes import BadOutcome
 from service.experiments.records import microseconds_of
 from service.experiments.refusals import Cause, Fault, invalid, refuse_faults
 from service.experiments.schemas.events import Event, EventsRequest
+from service.experiments.schemas.fields import MAX_BATCH_PLAYS
 
 
 class TakeEvents(Command[dict[str, int]]):
@@ -19,6 +20,8 @@ class TakeEvents(Command[dict[str, int]]):
 
     def want_keys(self, experiment: Experiment, unit: UnitOfWork) -> None:
         names = {event.subject for event in self._events}
+        if len(names) * experiment.bandit.plays > MAX_BATCH_PLAYS:
+            return  # `apply` refuses it, so nothing need be fetched.
         self._hashes = {name: experiment.subject_hash(name) for name in names}
         unit.wanted_subjects.update(self._hashes.values())
         unit.wanted_events.update(event.id for event in self._events)
@@ -52,6 +55,11 @@ class TakeEvents(Command[dict[str, int]]):
             raise invalid(
                 "#/events",
                 "events need an experiment whose `unit` is subject; send this one /rewards",
+            )
+        most = MAX_BATCH_PLAYS // experiment.bandit.plays
+        if len({event.subject for event in self._events}) > most:
+            raise invalid(
+                "#/events", f"a request reaches 100,000 plays, so at most {most} subjects"
             )
         values: list[float] = []
         faults: list[Fault] = []

@@ -1,5 +1,8 @@
 """Making a request safe to repeat."""
 
+import zlib
+from base64 import b64decode, b64encode
+
 from service.experiments.commands.deciding import Repeated
 from service.experiments.commands.unit_of_work import Command, UnitOfWork
 from service.experiments.experiment import Experiment
@@ -8,6 +11,7 @@ from service.experiments.refusals import Cause, Refusal
 from service.experiments.schemas.fields import Schema
 
 KEYS_KEPT_FOR = 24 * 3600 * SECOND
+_LARGE_ANSWER_BYTES = 1 << 20
 
 
 class Idempotent(Command[bytes]):
@@ -41,7 +45,7 @@ class Idempotent(Command[bytes]):
             answer = self._command.apply(experiment, unit)
             if isinstance(answer, Repeated):
                 return answer
-            record = AnswerRecord(self._key, fingerprint, answer.decode(), unit.now)
+            record = AnswerRecord(self._key, fingerprint, _packed(answer), unit.now)
             unit.answers[self._key] = record
             unit.new_answers.append(record)
             unit.changed = True
@@ -52,4 +56,14 @@ class Idempotent(Command[bytes]):
                 Cause.IDEMPOTENCY_KEY_REUSED,
                 "This Idempotency-Key was used with another route or body. Use a new key.",
             )
-        return first.answer.encode()
+        return _unpacked(first.answer)
+
+
+def _packed(answer: bytes) -> str:
+    """A batch of long names can take 80 MB, and storing it would make several copies."""
+    is_large = len(answer) > _LARGE_ANSWER_BYTES
+    return (b64encode(zlib.compress(answer, level=1)) if is_large else answer).decode()
+
+
+def _unpacked(stored: str) -> bytes:
+    return stored.encode() if stored.startswith("{") else zlib.decompress(b64decode(stored))
