@@ -13,6 +13,7 @@ _NEW_COLUMNS: dict[str, dict[str, Any]] = {
     "experiments": {
         "details": sa.Text,
         "train_at": sa.BigInteger,
+        "last_decision_at": sa.BigInteger,
         "writers": sa.Text,
         "bulk_evaluation": sa.Boolean,
     },
@@ -63,6 +64,10 @@ def _create_tables() -> None:
     )
     required = {"round": big, "created_at": big, "kind": text, "detail": text}
     _create("changes", {"number": sa.Integer}, required, _owned())
+    required = {"version": big, "made_at": big, "state": text, "check_names": text, "summary": text}
+    _create("summaries", {}, required, _owned())
+    required = {"id": text, "body": text, "attempts": sa.Integer, "due_at": big}
+    _create("notifications", {"created_at": big}, required, _owned())
     _create("contexts", {"round": big}, {"context": text})
     _create("events", {"id": text}, {"created_at": big}, rowid=False)
     _create("assignments", {"id": text}, {"round": big, "created_at": big}, rowid=False)
@@ -134,7 +139,8 @@ def _fill_new_columns(head: Any) -> None:
     details: dict[str, Any] = {}
     last = "SELECT * FROM decisions WHERE experiment_id = :id AND round = :round"
     for decision in _rows(last, id=head.id, round=head.round):
-        details["last_decision_at"] = decision.created_at
+        sql = "UPDATE experiments SET last_decision_at = :at WHERE id = :id"
+        _run(sql, [{"id": head.id, "at": decision.created_at}])
         if head.next_deadline is not None:
             rounds = {"first": head.settled_round + 1, "last": head.round}
             deadlines = {"due_at": head.next_deadline, "last_deadline": decision.deadline}

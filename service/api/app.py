@@ -12,13 +12,15 @@ from fastapi.routing import iter_route_contexts
 from fastapi_offline import FastAPIOffline
 
 from service.api.auth import Access
-from service.api.config import Config
+from service.api.config import Config, webhook_key
 from service.api.metrics import Metrics
 from service.api.middleware import Middleware
+from service.api.monitor import Monitor
 from service.api.problems import Problem, handle_problems
 from service.api.routes import experiments, local, log, ofrep, operation, results, traffic
 from service.api.routes.fast_route import add_fast_routes
 from service.api.routes.json_route import JsonRoute
+from service.api.webhook import Webhook
 from service.dashboard.routes import add_dashboard
 from service.store.backends.database import Database
 from service.store.store import Store
@@ -38,7 +40,13 @@ def create_app(database: Database, config: Config, *, any_host: bool) -> FastAPI
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
         store = Store(database, config.cache_mb)
         metrics.watch(store.writer)
-        async with store.running():
+        monitor = Monitor(store, notify=config.webhook_url is not None)
+        metrics.watch_checks(monitor)
+        chores = [monitor.run()]
+        if config.webhook_url is not None:
+            key = webhook_key(config.webhook_secret)
+            chores.append(Webhook(store, str(config.webhook_url), key).run())
+        async with store.running(*chores):
             yield {"store": store, "metrics": metrics}
 
     app = FastAPIOffline(

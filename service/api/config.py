@@ -1,14 +1,24 @@
 """The `BANDIT_` settings."""
 
 import re
+from base64 import b64decode
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    HttpUrl,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from service.store.writes.cache import DEFAULT_MEGABYTES
 
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d+)?")
+_SHORTEST_WEBHOOK_KEY = 24
 _ROOT_PATH = re.compile(r"(/[\w~-][\w.~-]*)*", re.ASCII)
 
 
@@ -35,6 +45,17 @@ def checked_root_path(text: str) -> str:
     return path
 
 
+def webhook_key(secret: str) -> bytes:
+    with suppress(ValueError):
+        key = b64decode(secret.removeprefix("whsec_"), validate=True)
+        if len(key) >= _SHORTEST_WEBHOOK_KEY:
+            return key
+    raise ValueError(
+        f"the webhook needs a secret of {_SHORTEST_WEBHOOK_KEY} bytes or more in base64. "
+        "Make one with: echo whsec_$(openssl rand -base64 32)"
+    )
+
+
 _Keys = Annotated[list[str], NoDecode, BeforeValidator(_split), Field(repr=False)]
 _Origins = Annotated[
     list[Annotated[str, AfterValidator(_origin)]], NoDecode, BeforeValidator(_split)
@@ -52,6 +73,15 @@ class Config(BaseSettings):
     root_path: Annotated[str, AfterValidator(checked_root_path)] = ""
     cache_mb: int = Field(default=DEFAULT_MEGABYTES, ge=0)
     log_level: Annotated[Literal["info", "warning", "error"], BeforeValidator(str.lower)] = "info"
+    webhook_url: HttpUrl | None = Field(default=None, repr=False)
+    webhook_secret: str = Field(default="", repr=False, validate_default=True)
+
+    @field_validator("webhook_secret")
+    @classmethod
+    def _signs_the_webhook(cls, secret: str, others: ValidationInfo) -> str:
+        if others.data.get("webhook_url") is not None:
+            webhook_key(secret)
+        return secret
 
     @property
     def has_keys(self) -> bool:

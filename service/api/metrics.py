@@ -7,6 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from service.api.monitor import Monitor
 from service.store.writes.writer import Writer
 
 _METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
@@ -42,6 +43,25 @@ class Metrics:
 
     def watch(self, writer: Writer) -> None:
         self.registry.register(_WriterCollector(writer))
+
+    def watch_checks(self, monitor: Monitor) -> None:
+        self.registry.register(_MonitorCollector(monitor))
+
+
+class _MonitorCollector(Collector):
+    """These describe the database, so every replica reports the same."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+
+    def collect(self) -> Iterable[Metric]:
+        verdicts = GaugeMetricFamily("bandit_verdicts", "Experiments by verdict.", labels=["state"])
+        for state in ("open", "close", "clear"):
+            verdicts.add_metric([state], self._monitor.verdicts[state])
+        checks = GaugeMetricFamily("bandit_checks", "Experiments with a check.", labels=["check"])
+        for name, count in sorted(self._monitor.checks.items()):
+            checks.add_metric([name], count)
+        return verdicts, checks
 
 
 class _WriterCollector(Collector):

@@ -38,19 +38,6 @@ def bulk_evaluation_keys(database: Database) -> list[str]:
         return list(bulk.connection.scalars(query))
 
 
-def list_experiments(database: Database, after: int, limit: int) -> View:
-    query = select(experiments.c.id, experiments.c.round).order_by(experiments.c.id)
-    query = query.where(experiments.c.key.is_not(None), experiments.c.id > after)
-    with database.reading() as bulk:
-        found = bulk.connection.execute(query.limit(limit + 1)).all()
-        items = _fitting_a_page(
-            describe_experiment(load_settings(bulk, [id_])[id_], round_)
-            for id_, round_ in found[:limit]
-        )
-    cursor = str(found[len(items) - 1].id) if len(found) > len(items) else None
-    return {"items": items, "next_cursor": cursor}
-
-
 def get_experiment(database: Database, key: str) -> View:
     with database.reading() as bulk:
         head, catalogue = _catalogue(bulk, key)
@@ -79,7 +66,7 @@ def list_decisions(database: Database, key: str, after: int, limit: int) -> View
         limit = min(limit, 4 * log.page_size(head, catalogue.definition.plays))
         page = log.read_page(bulk, head, max(after, head.pruned_round), limit)
     found = page.decisions
-    items = _fitting_a_page(describe_logged_decision(catalogue, page, each) for each in found)
+    items = fitting_a_page(describe_logged_decision(catalogue, page, each) for each in found)
     last = found[len(items) - 1].round if items else head.round
     return {"items": items, "next_cursor": str(last) if last < head.round else None}
 
@@ -105,7 +92,7 @@ def list_changes(database: Database, key: str, after: int, limit: int) -> View:
     return {"items": list(map(describe_change, later[:limit])), "next_cursor": cursor}
 
 
-def _fitting_a_page(views: Iterable[View]) -> list[orjson.Fragment]:
+def fitting_a_page(views: Iterable[View]) -> list[orjson.Fragment]:
     """The first of them as JSON: a shorter page, rather than an enormous one."""
     items, size = [], 0
     for view in views:

@@ -28,7 +28,7 @@ from service.store.backends.bulk import Row
 _POLICY: TypeAdapter[PolicySpec] = TypeAdapter(PolicySpec)
 _DETAILS = (
     *("unmatched_events", "changes", "allocation_version", "largest_entry"),
-    *("last_decision_at", "last_reward_at"),
+    *("last_reward_at",),
 )
 
 
@@ -37,7 +37,7 @@ def to_json(value: Any) -> str:
 
 
 def progress_row(experiment: Experiment) -> Row:
-    """The columns of `experiments` from `round` to `train_at`."""
+    """The columns of `experiments` from `round` to `last_decision_at`."""
     bandit, progress = experiment.bandit, experiment.progress
     details = {name: value for name in _DETAILS if (value := getattr(progress, name))}
     settled_round = 0
@@ -51,7 +51,7 @@ def progress_row(experiment: Experiment) -> Row:
         *(progress.pruned_round, progress.imported, progress.late, progress.defaulted),
         to_json(progress.groups) if experiment.definition.holdout else None,
         to_json(details),
-        experiment.training_time(),
+        *(experiment.training_time(), progress.last_decision_at),
     )
 
 
@@ -64,6 +64,7 @@ def read_progress(head: Any) -> Progress:
         head.imported,
         head.late,
         head.defaulted,
+        last_decision_at=head.last_decision_at,
         windows=Windows([Stretch(**fields) for fields in details.pop("windows", ())]),
         waiting_events=Counter(dict(details.pop("waiting_events", ()))),
     )

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -101,8 +101,8 @@ class Store:
                 return await self.write(lifecycle.create, experiment), True
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        """Closes windows, purges deleted logs and times requests out, until the block ends."""
+    async def running(self, *others: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+        """Closes windows, purges deleted logs, times requests out and runs `others`, meanwhile."""
         sweeper = Sweeper(
             self.writer,
             find=partial(self.probe, lifecycle.needing_attention),
@@ -110,6 +110,7 @@ class Store:
         )
         chores = [
             sweeper.run(),
+            *others,
         ]
         tasks = [asyncio.create_task(chore) for chore in chores]
         watch = asyncio.create_task(self._watch_the_time())

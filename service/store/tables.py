@@ -65,7 +65,8 @@ experiments = Table(
     *_required(turns=BigInteger, faded_turns=Double, clock=BigInteger, settled_round=BigInteger),
     *_optional(next_deadline=BigInteger),
     *_required(pruned_round=BigInteger, imported=BigInteger, late=BigInteger, defaulted=BigInteger),
-    *_optional(groups=Text, details=Text, train_at=BigInteger, writers=Text),
+    *_optional(groups=Text, details=Text, train_at=BigInteger),
+    *_optional(last_decision_at=BigInteger, writers=Text),
     *_optional(bulk_evaluation=Boolean),  # As defined, so that listing those reads no settings.
     sqlite_autoincrement=True,
 )
@@ -102,6 +103,18 @@ changes = _state_table(
     "changes",
     *_keys(number=Integer),
     *_required(round=BigInteger, created_at=BigInteger, kind=Text, detail=Text),
+)
+
+# The verdict and checks as of `version`. Writing it takes no lock on the experiment.
+summaries = _state_table(
+    "summaries",
+    *_required(version=BigInteger, made_at=BigInteger, state=Text, check_names=Text, summary=Text),
+)
+
+notifications = _state_table(
+    "notifications",
+    *_keys(created_at=BigInteger),
+    *_required(id=Text, body=Text, attempts=Integer, due_at=BigInteger),
 )
 
 pruned_totals = _state_table("pruned_totals", *_required(totals=Text))

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from service.api.responses.base import Answer, Cursor
+from service.api.responses.report import Check, Verdict
 from service.experiments.records import ChangeKind
 from service.experiments.schemas.definition import Holdout, RewardWindow
 from service.experiments.schemas.models import Goal, ModelSpec
@@ -41,9 +42,18 @@ class Experiment(Answer):
     """About the model. The report adds those about the data."""
 
 
+class ListedExperiment(Experiment):
+    verdict: Verdict | None
+    """As of a few seconds ago, or longer on a busy server. Null before the first decision."""
+    checks: list[Check]
+    last_decision_at: datetime | None
+
+
 class ExperimentPage(Answer):
-    items: list[Experiment]
+    items: list[ListedExperiment]
     next_cursor: Cursor
+    total: int
+    """Of those that match, on all pages."""
 
 
 class HistoryReceipt(Answer):

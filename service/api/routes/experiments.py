@@ -1,8 +1,9 @@
 """The routes that set up and change experiments."""
 
 from functools import partial
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from service.api import responses
 from service.api.responses.experiments import ChangePage, ForgetReceipt
@@ -26,13 +27,15 @@ from service.experiments.commands.history import ImportHistory
 from service.experiments.commands.managing import AddArms, ChangeArms, ChangeExperiment
 from service.experiments.schemas.definition import Definition
 from service.experiments.schemas.events import ForgetRequest
+from service.experiments.schemas.fields import TEXT_PATTERN
 from service.experiments.schemas.requests import (
     ArmChanges,
     ExperimentChanges,
     HistoryRequest,
     NewArms,
+    Status,
 )
-from service.store import lifecycle, queries
+from service.store import lifecycle, listing, queries
 
 router = APIRouter(tags=["Experiments"], responses=PROBLEMS, route_class=JsonRoute)
 _change = partial(
@@ -41,6 +44,10 @@ _change = partial(
     responses=WRITE_PROBLEMS,
     openapi_extra=KEYED,
 )
+_Search = Annotated[
+    str | None,
+    Query(max_length=200, pattern=TEXT_PATTERN, description="Part of a key or a description."),
+]
 _EXISTS = {"model": responses.Experiment, "description": "It exists, with this definition."}
 
 
@@ -59,10 +66,20 @@ async def create_experiment(request: Request, body: Definition) -> Response:
 
 
 @router.get("/v1/experiments", response_model=responses.ExperimentPage)
-async def list_experiments(request: Request, limit: Limit = 100, cursor: Cursor = None) -> Response:
-    """Lists experiments, oldest first."""
-    after = int(cursor or 0)
-    return json_response(await store_of(request).read(queries.list_experiments, after, limit))
+async def list_experiments(
+    request: Request,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+    search: _Search = None,
+    status: Status | None = None,
+    verdict: Literal["clear", "close", "open"] | None = None,
+    sort: listing.Sort = "created",
+    order: Literal["asc", "desc"] = "asc",
+) -> Response:
+    """Lists experiments, by default oldest first, each with its latest verdict and checks."""
+    selection = listing.Selection(search, status, verdict, sort, order == "desc")
+    page = store_of(request).read(listing.list_experiments, selection, int(cursor or 0), limit)
+    return json_response(await page)
 
 
 @router.get(EXPERIMENT, response_model=responses.Experiment, openapi_extra=KEYED)

@@ -38,13 +38,13 @@ class Sweeper:
         async with asyncio.TaskGroup() as tasks:
             while True:
                 await asyncio.sleep(SWEEP_SECONDS)
-                async with _surviving_failure():
+                async with surviving_failure():
                     for key in set(await self._find()) - self._in_hand:
                         self._in_hand.add(key)
                         tasks.create_task(self._work_off(key))
 
     async def _work_off(self, key: str | None) -> None:
-        async with _surviving_failure():
+        async with surviving_failure():
             if key is None:
                 while await self._purge():
                     pass
@@ -61,7 +61,7 @@ class Sweeper:
 
 
 @asynccontextmanager
-async def _surviving_failure() -> AsyncIterator[None]:
+async def surviving_failure() -> AsyncIterator[None]:
     """Pauses after a failure. The next sweep finds the same work again."""
     try:
         yield

@@ -1,0 +1,60 @@
+"""An experiment's verdict and checks in brief, for the list, the metrics and the webhook."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from service.experiments.experiment import Experiment
+from service.experiments.records import timestamp
+from service.experiments.reporting.report import assess
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """The defaults are those of an experiment that nothing is known of yet."""
+
+    state: str = "open"
+    text: str = ""
+    leaders: list[str] = field(default_factory=list)
+    checks: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def check_names(self) -> list[str]:
+        return sorted({check["name"] for check in self.checks})
+
+    def is_news_after(self, earlier: "Summary") -> bool:
+        """Texts move with every reward, and so do the leaders while the verdict is open."""
+        if (self.state, self.check_names) != (earlier.state, earlier.check_names):
+            return True
+        return self.state != "open" and set(self.leaders) != set(earlier.leaders)
+
+
+def summarise(experiment: Experiment, now: int) -> Summary:
+    assessment = assess(experiment, now)
+    return Summary(
+        assessment.verdict.state,
+        assessment.verdict.text,
+        [experiment.settings.arm_names[position] for position in assessment.leaders],
+        [asdict(finding) for finding in assessment.findings],
+    )
+
+
+def describe_news(
+    experiment: Experiment, summary: Summary, earlier: Summary, now: int
+) -> dict[str, Any]:
+    return {
+        "type": "experiment.changed",
+        "timestamp": timestamp(now),
+        "data": {
+            "key": experiment.definition.key,
+            "status": experiment.settings.status,
+            "round": experiment.bandit.round,
+            "verdict": {"state": summary.state, "text": summary.text},
+            "leaders": summary.leaders,
+            "checks": summary.checks,
+            "before": {
+                "verdict": earlier.state,
+                "leaders": earlier.leaders,
+                "checks": earlier.check_names,
+            },
+        },
+    }

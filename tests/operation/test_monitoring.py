@@ -1,0 +1,154 @@
+"""Verdicts and checks in the list, the metrics and the webhook."""
+
+import base64
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from standardwebhooks import Webhook
+
+from tests.support.experiments import BERNOULLI, Trial, answer
+from tests.support.servers import Server, run_command, wait_until
+
+SECRET = "whsec_" + base64.b64encode(bytes(range(32))).decode()
+
+
+class Receiver(ThreadingHTTPServer):
+    """Verifies each message with the specification's own library, and answers with `status`."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.status, self.attempts = 200, []
+        url = f"http://127.0.0.1:{self.server_port}/hook?token=private"
+        self.settings = {"BANDIT_WEBHOOK_URL": url, "BANDIT_WEBHOOK_SECRET": SECRET}
+
+    def delivered(self):
+        return [data for _, data, status in self.attempts if status == 200]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body, status = self.rfile.read(int(self.headers["content-length"])), self.server.status
+        message = Webhook(SECRET).verify(body, dict(self.headers))
+        self.server.attempts.append((self.headers["webhook-id"], message["data"], status))
+        self.send_response(status)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def with_a_winner(http):
+    experiment = Trial(http, arms=["a", "b"], model=BERNOULLI, min_share=0.5)
+    values = iter([1, 0, 0, 1, 1, 1, 0, 1, 0, 0] * 30)
+    experiment.play(300, lambda arm: next(values) if arm == "b" else 0, at_once=100)
+    return experiment
+
+
+def listed(http, **query):
+    return answer(http.get("/v1/experiments", params=query))
+
+
+def test_the_list_is_searched_filtered_and_sorted(each_server):
+    http, tag = each_server.http, "listed-"
+    first = Trial(http, key=f"{tag}b", description="100% Organic")
+    second, third = Trial(http, key=f"{tag}C"), Trial(http, key=f"{tag}a_")
+    third.batch(5)
+    first.batch(2)
+    second.change(status="paused")
+
+    def found(**query):
+        page = listed(http, **{"search": tag.upper()} | query)
+        return [item["key"].removeprefix(tag) for item in page["items"]]
+
+    assert found() == ["b", "C", "a_"]
+    assert found(order="desc") == ["a_", "C", "b"]
+    assert found(sort="key") == ["a_", "b", "C"]
+    assert found(sort="round", order="desc") == ["a_", "b", "C"]
+    assert found(sort="last_traffic", order="desc") == ["b", "a_", "C"]
+    assert found(status="paused") == ["C"]
+    assert (found(search="0% organ"), found(search=f"{tag}_"), found(verdict="clear")) == (
+        ["b"],
+        [],
+        [],
+    )
+    page = listed(http, search=tag, sort="key", limit=2)
+    assert (page["total"], found(sort="key", cursor=page["next_cursor"])) == (3, ["C"])
+
+
+def test_verdicts_and_checks_reach_the_list_and_the_metrics(each_server):
+    http = each_server.http
+    winner, silent = with_a_winner(http), Trial(http, model=BERNOULLI)
+    silent.batch(500)
+    wait_until(lambda: listed(http, search=winner.key, verdict="clear")["total"])
+    checks = wait_until(lambda: listed(http, search=silent.key)["items"][0]["checks"])
+    assert checks == silent.report()["checks"]
+    metrics = wait_until(
+        lambda: (
+            f'bandit_checks{{check="{checks[0]["name"]}"}}' in (text := http.get("/metrics").text)
+            and 'bandit_verdicts{state="clear"} 0' not in text
+            and text
+        )
+    )
+    assert silent.key not in metrics
+
+
+@pytest.mark.slow
+def test_messages_are_signed_and_retried_in_order_through_a_restart(database_url, receiver):
+    receiver.status = 503
+    with Server(database_url, receiver.settings) as server:
+        experiment = with_a_winner(server.http)
+        wait_until(lambda: listed(server.http, verdict="clear")["total"])
+        answer(experiment.post("arms", {"names": ["new"]}))
+        wait_until(lambda: listed(server.http, verdict="open")["total"])
+        wait_until(lambda: len(receiver.attempts) > 1 and "webhook failed" in server.log())
+        server.kill()
+        assert len({id_ for id_, _, _ in receiver.attempts}) == 1
+        receiver.status = 200
+        server.start()
+        wait_until(
+            lambda: (
+                len(receiver.delivered()) > 1
+                and receiver.delivered()[-1]["verdict"]["state"] == "open"
+            )
+        )
+        assert "private" not in server.log()
+    *_, won, reopened = receiver.delivered()
+    assert (won["key"], won["verdict"]["state"], won["leaders"]) == (experiment.key, "clear", ["b"])
+    assert reopened["before"]["verdict"] == "clear"
+
+
+@pytest.mark.slow
+def test_two_replicas_tell_of_a_change_once(postgres, receiver):
+    url = postgres.new_database()
+    with Server(url, receiver.settings) as one, Server(url, receiver.settings):
+        keys = [with_a_winner(one.http).key for _ in range(5)]
+
+        def won():
+            found = receiver.delivered()
+            return [data["key"] for data in found if data["verdict"]["state"] == "clear"]
+
+        wait_until(lambda: set(won()) == set(keys))
+        last = with_a_winner(one.http).key
+        wait_until(lambda: last in won())
+        assert sorted(won()) == sorted([*keys, last])
+
+
+@pytest.mark.parametrize("secret", ["", "whsec_c2hvcnQ="])
+def test_a_webhook_needs_a_good_secret(tmp_path, secret):
+    result = run_command(
+        "migrate",
+        BANDIT_DATABASE_URL=f"sqlite:///{tmp_path}/bandit.db",
+        BANDIT_WEBHOOK_URL="http://127.0.0.1:9/hook",
+        BANDIT_WEBHOOK_SECRET=secret,
+    )
+    assert result.returncode
+    assert "BANDIT_WEBHOOK_SECRET" in result.stderr
