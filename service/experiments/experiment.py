@@ -9,6 +9,8 @@ import numpy as np
 from service.core.analysis.lift import Group
 from service.core.bandit import Bandit, Policy
 from service.core.families.base import Floats
+from service.core.policies.contextual.models import Models
+from service.core.policies.contextual.policy import Contextual
 from service.core.statistics.base import KINDS, Statistic
 from service.core.statistics.in_flight import InFlight
 from service.core.statistics.recency import Recency
@@ -126,7 +128,13 @@ class Experiment(Catalogue):
 
     def training_time(self) -> int | None:
         """When a replica may next begin to train its policy's model."""
-        return None
+        models = self.models()
+        return models.next_claim() if models else None
+
+    def models(self) -> Models | None:
+        """Those of a contextual policy."""
+        is_contextual = isinstance(self.bandit.slate_policy, Contextual)
+        return self.bandit.statistic(Models) if is_contextual else None
 
     def remember(self, record: HistoryRecord) -> None:
         score = self.outcomes.score(record.state, record.value)

@@ -27,6 +27,7 @@ def open_database(url: str) -> Iterator[Database]:
             database = stack.enter_context(closing(_open(parsed)))
         except (exc.ArgumentError, ValueError):
             raise StoreError(f"The database URL cannot be read. {_ADVICE}") from None
+        database.url = url
         yield database
 
 

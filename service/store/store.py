@@ -22,6 +22,7 @@ from service.store.backends.database import (
     Database,
 )
 from service.store.errors import OUTAGES, unavailable
+from service.store.training.scheduler import Scheduler, needing_training
 from service.store.writes.cache import DEFAULT_MEGABYTES, ExperimentCache
 from service.store.writes.sweeper import Sweeper
 from service.store.writes.transaction import Transactions
@@ -70,6 +71,7 @@ class Store:
         self._longest_silence = math.inf
         transactions = Transactions(database, ExperimentCache(cache_megabytes))
         self.writer = Writer(transactions, self._lanes.executor)
+        self._scheduler = Scheduler(self.writer, database.url, partial(self.read, needing_training))
 
     async def read(
         self,
@@ -94,6 +96,8 @@ class Store:
     async def create(self, definition: Definition) -> tuple[dict[str, Any], bool]:
         """The experiment, and whether it is new."""
         experiment = await self._builders.run(lambda: Experiment.new(Settings.new(definition)), 60)
+        if experiment.models():
+            self._scheduler.expect_work()
         while True:
             if found := await self.read(lifecycle.existing, experiment.settings):
                 return found, False
@@ -110,6 +114,7 @@ class Store:
         )
         chores = [
             sweeper.run(),
+            self._scheduler.run(),
             *others,
         ]
         tasks = [asyncio.create_task(chore) for chore in chores]

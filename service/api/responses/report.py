@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from service.api.responses.base import Answer, Interval
+from service.api.responses.context import ContextReport
 from service.experiments.schemas.requests import ArmStatus, Status
 
 
@@ -82,6 +83,8 @@ class Report(Answer):
     checks: list[Check]
     warnings: list[str]
     """The texts of `checks`."""
+    context: ContextReport | None
+    """Under the policy `contextual`."""
     arms: list[ArmReport]
 
 

@@ -15,6 +15,7 @@ from service.experiments.experiment import Experiment
 from service.experiments.records import timestamp
 from service.experiments.refusals import invalid
 from service.experiments.reporting.arms import count_rows, describe_arms
+from service.experiments.reporting.context import context_section
 
 
 def assess(experiment: Experiment, now: int = 0) -> Assessment:
@@ -56,6 +57,7 @@ def report(experiment: Experiment, now: int = 0) -> dict[str, Any]:
         "slot_weights": slots,
         "checks": [asdict(finding) for finding in assessment.findings],
         "warnings": [finding.text for finding in assessment.findings],
+        "context": context_section(experiment),
         "arms": describe_arms(experiment, assessment),
     }
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 from pydantic import Field
 
 from service.core.bandit import Policy
+from service.core.policies.contextual.policy import Contextual
 from service.core.policies.klucb import KLUCB
 from service.core.policies.load_aware.policy import LoadAware
 from service.core.policies.restless.policy import Restless
@@ -90,6 +91,16 @@ class LoadAwareSpec(Spec):
 
     def build(self, arms: int, seed: int) -> Policy:
         return LoadAware(self.failure_cost)
+
+
+class ContextualSpec(Spec):
+    """Learns which arm suits which `context`."""
+
+    name: Literal["contextual"]
+    seed: _Seed | None = None
+
+    def build(self, arms: int, seed: int) -> Policy:
+        return Contextual(seed if self.seed is None else self.seed)
 
 
 if TYPE_CHECKING:

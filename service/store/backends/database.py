@@ -30,6 +30,7 @@ class Locks:
 class Database(ABC):
     concurrent_writers: ClassVar[bool]
     shared_transactions: ClassVar[bool] = True  # Whether one may write to several experiments.
+    url: str  # As it was given, for another process to open.
     reader: Engine
     writer: Engine
 

@@ -2,6 +2,7 @@
 
 from service.core.analysis.checks.arm_down import arm_down
 from service.core.analysis.checks.base_rate import base_rate_moves
+from service.core.analysis.checks.context_matters import context_matters
 from service.core.analysis.checks.heavy_subject import heavy_subject
 from service.core.analysis.checks.late_rewards import late_rewards
 from service.core.analysis.checks.leader_beaten import leader_beaten
@@ -19,6 +20,7 @@ CHECKS: tuple[Check, ...] = (
     sample_mismatch,
     late_rewards,
     arm_down,
+    context_matters,
     leader_beaten,
     outlier,
     heavy_subject,

@@ -1,0 +1,1 @@
+"""The `contextual` policy: a model of each arm's reward given the context, and its training."""
