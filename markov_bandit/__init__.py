@@ -10,6 +10,8 @@ from service.core.families.markov import MarkovFamily
 from service.core.model import Model
 from service.core.observation import NO_STATE, Arrival, Neighbours, Observation, ObservationOrder
 from service.core.policies.base import Choice, Request, Slate, SlatePolicy
+from service.core.policies.contextual.policy import Contextual
+from service.core.policies.contextual.trainer import Trainer
 from service.core.policies.klucb import KLUCB
 from service.core.policies.load_aware.policy import LoadAware
 from service.core.policies.restless.policy import Restless
@@ -18,8 +20,11 @@ from service.core.policies.thompson.policy import Thompson
 from service.core.state import BanditState, Changes
 from service.core.statistics.base import Statistic
 from service.lab.errors import BadInput
+from service.lab.evaluation.estimates import Estimate
+from service.lab.evaluation.evaluate import Evaluation, evaluate
 from service.lab.fitting.fit import Fit, fit
 from service.lab.logs.log import Layout
+from service.lab.replaying.labelled import replay_table
 from service.lab.replaying.replay import Replay, replay
 from service.lab.routing.results import RoutingSimulation
 from service.lab.routing.simulate import simulate_routing
@@ -43,7 +48,10 @@ __all__ = [
     "BetaThompson",
     "Changes",
     "Choice",
+    "Contextual",
     "Decision",
+    "Estimate",
+    "Evaluation",
     "Exponential",
     "Family",
     "Fit",
@@ -70,10 +78,13 @@ __all__ = [
     "SlatePolicy",
     "Statistic",
     "Thompson",
+    "Trainer",
     "Uniform",
+    "evaluate",
     "fit",
     "lower_bound_constant",
     "replay",
+    "replay_table",
     "simulate",
     "simulate_routing",
     "watch",

@@ -2,7 +2,17 @@
 
 import typer
 
-from service.cli import demo, distribute, fit, importing, maintenance, replay, serve, simulate
+from service.cli import (
+    demo,
+    distribute,
+    evaluate,
+    fit,
+    importing,
+    maintenance,
+    replay,
+    serve,
+    simulate,
+)
 from service.cli.failures import failing_plainly
 
 app = typer.Typer(
@@ -19,6 +29,7 @@ for command in (
     demo.demo,
     fit.fit,
     replay.replay,
+    evaluate.evaluate,
     simulate.simulate,
     maintenance.verify,
     maintenance.prune,
