@@ -58,6 +58,7 @@ class Upstreams:
             "never answers": (math.inf, None),
             "skips": (0.02, None),
             "flaky": flaky,
+            "takes three": (seconds, seconds) if self.in_flight[arm] < 3 else (0.02, FAILURE),
         }[self.broken.get(arm)]
 
     def answer(self, decision, arm, cost):
@@ -105,6 +106,21 @@ def test_it_leaves_an_arm_that_is_down_and_comes_back(fault, most):
     world.broken.clear()
     world.run(1200)
     assert world.run(500)[0] > 250
+
+
+@pytest.mark.parametrize("sound_rounds", [0, 500])
+def test_an_arm_that_refuses_beyond_some_load_is_kept_just_below_it(sound_rounds):
+    world = Upstreams([0.1, 1.0], capacity=100)
+    world.run(sound_rounds)
+    world.broken[0] = "takes three"
+    world.run(1000)
+    before = world.bandit.arms[0].evidence.lifetime.total
+    plays = world.run(1500)[0]
+    assert plays > 600
+    assert (before - world.bandit.arms[0].evidence.lifetime.total) / plays < 0.2
+    world.broken.clear()
+    world.run(700)
+    assert world.run(300)[0] > 270
 
 
 def test_without_a_failure_cost_it_still_notices_a_hang():

@@ -1,4 +1,4 @@
-"""The statistic behind `load_aware`: each arm's cost curve and health."""
+"""The statistic behind `load_aware`: each arm's cost curve, health and ceiling."""
 
 import math
 from operator import attrgetter
@@ -6,6 +6,7 @@ from typing import Any
 
 from service.core.decision import Decision
 from service.core.observation import Arrival, Observation
+from service.core.policies.load_aware.ceiling import Ceiling
 from service.core.policies.load_aware.curve import Curve
 from service.core.policies.load_aware.health import Health
 from service.core.state import BanditState
@@ -13,6 +14,7 @@ from service.core.statistics.base import Statistic
 from service.core.statistics.in_flight import InFlight
 
 _CURVE_FIELDS, _HEALTH_FIELDS = attrgetter(*Curve.__slots__), attrgetter(*Health.__slots__)
+_CEILING_FIELDS = attrgetter(*Ceiling.__slots__)
 
 
 class Costs(Statistic):
@@ -29,12 +31,14 @@ class Costs(Statistic):
         self.in_flight = state.statistic(InFlight)  # Made first, it hears of each event first.
         self.curves: list[Curve] = []
         self.healths: list[Health] = []
+        self.ceilings: list[Ceiling] = []
         self.arms_added()
 
     def arms_added(self) -> None:
         added = range(len(self.state.arms) - len(self.curves))
         self.curves += [Curve() for _ in added]
         self.healths += [Health() for _ in added]
+        self.ceilings += [Ceiling() for _ in added]
 
     def served(self, decision: Decision) -> None:
         for arm in decision.arms:
@@ -44,13 +48,19 @@ class Costs(Statistic):
     def arrived(self, arm: int, arrival: Arrival) -> None:
         if arrival.kind == "late" or (arrival.kind == "defaulted" and arrival.value is None):
             return
-        health, load_met = self.healths[arm], self.in_flight.load_met
+        health, load, load_met = (
+            self.healths[arm],
+            self.in_flight.loads[arm],
+            self.in_flight.load_met,
+        )
+        load_met = load if load_met is None else load_met
         if arrival.value is None:
             self.curves[arm].as_of = self.state.round  # Or it would be tried in every turn.
+        elif (cost := -arrival.value) >= self.failure_cost:
+            self._failed(arm, arrival.round, load_met)
         else:
-            load = self.in_flight.loads[arm]
-            self._learn(arm, -arrival.value, arrival.round, load if load_met is None else load_met)
-        health.heard(self.in_flight.loads[arm])
+            self._succeeded(arm, cost if cost > 0 else 0.0, arrival.round, load_met)
+        health.heard(load)
         if arrival.round > health.newest_answered:
             health.newest_answered = arrival.round
             health.silent, health.silent_rounds = self.in_flight.served_after(arm, arrival.play)
@@ -63,17 +73,26 @@ class Costs(Statistic):
             self.changed.add(arm)
 
     def dump(self, part: int) -> Any:
-        return [list(_CURVE_FIELDS(self.curves[part])), list(_HEALTH_FIELDS(self.healths[part]))]
+        curve, health, ceiling = self.curves[part], self.healths[part], self.ceilings[part]
+        return [[*_CURVE_FIELDS(curve)], [*_HEALTH_FIELDS(health)], [*_CEILING_FIELDS(ceiling)]]
 
     def load(self, part: int, data: Any) -> None:
         self.curves[part], self.healths[part] = Curve(*data[0]), Health(*data[1])
+        self.ceilings[part] = Ceiling(*data[2])
         self.state.journal.mark(part)
 
-    def _learn(self, arm: int, cost: float, played_in: int, load_met: int) -> None:
+    def _succeeded(self, arm: int, cost: float, played_in: int, load_met: int) -> None:
         state, curve, health = self.state, self.curves[arm], self.healths[arm]
-        round_, failed = state.round, cost >= self.failure_cost
-        health.count(failed, played_in, round_, state.weight(health.trials_as_of))
-        if not failed:
-            cost, load = cost if cost > 0 else 0.0, self.in_flight.loads[arm]
-            health.succeeded(cost, played_in, round_, health.silence(curve.cost(load), round_))
-            curve.learn(cost, load_met, load, round_, state.weight(curve.as_of))
+        round_, load = state.round, self.in_flight.loads[arm]
+        health.count(False, played_in, round_, state.weight(health.trials_as_of))
+        health.succeeded(cost, played_in, round_, health.silence(curve.cost(load), round_))
+        curve.learn(cost, load_met, load, round_, state.weight(curve.as_of))
+        self.ceilings[arm].succeeded(load_met)
+
+    def _failed(self, arm: int, played_in: int, load_met: int) -> None:
+        state, health = self.state, self.healths[arm]
+        if health.successes and played_in > health.newest_success:
+            quick = state.round - played_in < health.wait(self.curves[arm].cost(load_met))
+            if self.ceilings[arm].explains(load_met, quick, health.streak, state.round):
+                return
+        health.count(True, played_in, state.round, state.weight(health.trials_as_of))

@@ -11,8 +11,8 @@ _MOST_WAIT_RATIO = 8.0
 _HAZARD, _HAZARD_BEND = 2.0, 0.6
 _SILENCE_SMOOTHING, _MOST_SILENCE_RATIO = 0.02, 4.0
 # Short of 1, so that costs still spread the load when every arm seems down.
-_MOST_DOUBT = 0.999
-_MOST_LOG_ODDS = log(_MOST_DOUBT / (1 - _MOST_DOUBT))
+MOST_DOUBT = 0.999
+_MOST_LOG_ODDS = log(MOST_DOUBT / (1 - MOST_DOUBT))
 
 
 @dataclass(slots=True)
@@ -75,7 +75,7 @@ class Health:
         log_odds = _LOG_ODDS_OF_DOWN + (silence / usual if usual > 1 else silence)
         if self.streak:
             log_odds -= self.streak * log(self.failure_rate())
-        return 1 / (1 + exp(-log_odds)) if log_odds < _MOST_LOG_ODDS else _MOST_DOUBT
+        return 1 / (1 + exp(-log_odds)) if log_odds < _MOST_LOG_ODDS else MOST_DOUBT
 
     def served(self, round_: int) -> None:
         self.plays += 1

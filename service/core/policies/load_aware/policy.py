@@ -7,6 +7,7 @@ from collections.abc import Set
 from service.core.errors import InvalidModel
 from service.core.policies.base import Request, Slate
 from service.core.policies.load_aware.costs import Costs
+from service.core.policies.load_aware.health import MOST_DOUBT
 from service.core.policies.load_aware.present import current_costs, doubts
 from service.core.policies.moving import MovingArms
 from service.core.state import BanditState, Changes
@@ -101,9 +102,10 @@ class LoadAware(MovingArms):
         return self.failure_cost or _HANG_IN_BASE_COSTS * base
 
     def _price(self, arm: int, doubt: float) -> float:
-        curve = self._costs.curves[arm]
-        price = curve.marginal_cost(self._loads[arm])
+        curve, load = self._costs.curves[arm], self._loads[arm]
+        price = curve.marginal_cost(load)
         if self.failure_cost:
+            doubt = MOST_DOUBT if self._costs.ceilings[arm].is_reached(load) else doubt
             price += self._costs.healths[arm].failure_rate() * self.failure_cost
         return price + doubt * (_DOWN_PENALTY * self._stake(curve.base) - price)
 
@@ -143,6 +145,8 @@ class LoadAware(MovingArms):
         hopeful = curve.marginal_cost(load) * math.exp(-_OPTIMISM * deviation)
         if hopeful >= price:
             return False
+        if (ceiling := self._costs.ceilings[arm]).is_reached(load):
+            return ceiling.retry_is_due(load, round_)
         doubt = health.doubt(health.silence(curve.cost(load), round_))
         stake = self._stake(curve.base)
         hope = math.exp(-(_OPTIMISM_IF_DOWN if doubt > _DOUBT_IF_DOWN else _OPTIMISM) * deviation)

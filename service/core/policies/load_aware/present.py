@@ -25,8 +25,10 @@ def current_costs(costs: Costs, now: int) -> list[float | None]:
     found = list[float | None]()
     for arm, doubt in enumerate(doubts(costs)):
         curve, health, failure_cost = costs.curves[arm], costs.healths[arm], costs.failure_cost
-        cost = min(curve.cost(costs.in_flight.count(arm, now)), failure_cost)
+        load = costs.in_flight.count(arm, now)
+        cost = min(curve.cost(load), failure_cost)
         if failure_cost < math.inf:
+            doubt = 1.0 if costs.ceilings[arm].is_reached(load) else doubt
             risk = doubt + (1 - doubt) * health.failures / (health.trials + 1)
             cost += risk * (failure_cost - cost)
         found.append(cost if curve.answers or health.streak else None)
