@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich import box
@@ -13,6 +13,7 @@ from rich.text import Text
 from service.cli import log_options
 from service.cli import run_options as options
 from service.cli.remote_options import AccessKey
+from service.lab.errors import BadInput
 
 if TYPE_CHECKING:
     from service.lab.replaying.replay import Replay
@@ -47,46 +48,70 @@ def replay(
     wide: log_options.Wide = False,
     levels: log_options.Levels = None,
     minimize: log_options.Minimize = False,
+    label_column: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Play a labelled table: labels are the arms, and the other columns the context.",
+        ),
+    ] = None,
     jobs: options.Jobs = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Play a log as arms, and see what a policy would have earned."""
+    from service.lab.logs.log import DEFAULT_LAYOUT
     from service.lab.replaying import replay as lab
+    from service.lab.replaying.labelled import replay_table
     from service.lab.simulation.results import results_table
 
-    found = lab.replay(
-        log,
-        policies or None,
-        plays=plays,
-        rounds=rounds,
-        layout=log_options.layout(
-            arm_column, state_column, time_column, reward, wide, levels, minimize
-        ),
-        model=model,
-        learn_dynamics=learn_dynamics,
-        restless=restless,
-        half_life=half_life,
-        runs=runs or 0,
-        seed=seed,
-        delay=delay or 0,
-        jitter=jitter or 0,
-        loss=loss or 0.0,
-        url=url,
-        key=key,
-        jobs=jobs,
-        progress=True,
+    running: dict[str, Any] = {
+        "rounds": rounds,
+        "half_life": half_life,
+        "runs": runs or 0,
+        "seed": seed,
+        "delay": delay or 0,
+        "jitter": jitter or 0,
+        "loss": loss or 0.0,
+        "url": url,
+        "key": key,
+        "jobs": jobs,
+        "progress": True,
+    }
+    layout = log_options.layout(
+        arm_column, state_column, time_column, reward, wide, levels, minimize
     )
+    if label_column is None:
+        found = lab.replay(
+            log,
+            policies or None,
+            plays=plays,
+            layout=layout,
+            model=model,
+            learn_dynamics=learn_dynamics,
+            restless=restless,
+            **running,
+        )
+    elif plays != 1 or model or learn_dynamics or restless or layout != DEFAULT_LAYOUT:
+        raise BadInput(
+            "--label-column plays one label a round for a reward of 1 or 0; leave out --plays, "
+            "--model, --learn-dynamics, --restless and the options that describe a log of states"
+        )
+    else:
+        found = replay_table(log, label_column, policies or None, **running)
     log_options.warn(found.warnings)
     if as_json:
         print(json.dumps(found.to_json()))
         return
+    kind = "labels" if label_column else "restless arms" if restless else "rested arms"
     print(
-        f"Playing {plays} of {len(found.arms):,} {'restless' if restless else 'rested'} arms; "
+        f"Playing {plays} of {len(found.arms):,} {kind}; "
         f"rounds: {rounds:,}, runs: {runs:,}, seed: {seed}\n"
     )
     shown = {result.label: result for result in (*found.results, found.uniform)}
     earnings = results_table(list(shown.values()), "Cost" if minimize else "Earned")
     Console().print(_plays_table(found, minimize), "", earnings, "")
+    if label_column:
+        print("Regret is the number of wrong choices.")
     if restless:
         print("Regret is against the arms with the best means over the log; a gain is negative.")
     elif found.uniform.regret_mean > 0:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
+Flags = NDArray[np.bool_]
 Ints = NDArray[np.integer[Any]]
 
 _NUMBERS = "fiu"

@@ -9,7 +9,7 @@ from zlib import crc32
 
 import numpy as np
 
-from service.core.policies.contextual.arrays import Floats, Ints
+from service.core.policies.contextual.arrays import Flags, Floats, Ints
 
 Features = Mapping[str, Any]
 
@@ -82,14 +82,20 @@ class Columns:
             | {("list", name): column.shape[1] for name, column in self.lists.items()}
         )
 
+    def has_numbers(self, name: str) -> Flags:
+        """The rows in which that feature is a number, or a list of some."""
+        found = np.zeros(self.rows, bool)
+        if name in self.numbers:
+            found |= ~np.isnan(self.numbers[name])
+        if name in self.lists:
+            found |= ~np.isnan(self.lists[name][:, 0])
+        return found
+
     def described_rows(self) -> int:
         """How many rows have any feature."""
-        described = np.zeros(self.rows, bool)
-        for column in (*self.numbers.values(), *(rows[:, 0] for rows in self.lists.values())):
-            described |= ~np.isnan(column)
-        for codes in self.categories.values():
-            described |= codes != NO_CATEGORY
-        return int(described.sum())
+        described = [self.has_numbers(name) for name in self.numbers | self.lists]
+        described += [codes != NO_CATEGORY for codes in self.categories.values()]
+        return int(np.any(described, axis=0).sum())
 
     def shuffled(self, name: str, order: Ints) -> "Columns":
         """With that one feature's rows in another order."""

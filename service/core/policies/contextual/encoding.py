@@ -1,7 +1,7 @@
 """From a context to a vector of numbers near 1 in size, with no schema.
 
 A number becomes a score of its rank, so neither its unit nor its outliers matter. A common
-category, and the presence of a number that is sometimes missing, each become a flag. A list is
+category, and the presence of what is sometimes missing, each become a flag. A list is
 centred and scaled as a whole, which keeps an embedding's geometry. Anything new is ignored.
 """
 
@@ -22,7 +22,7 @@ from service.core.policies.contextual.columns import (
 )
 
 PRESENT = NO_CATEGORY
-"""The code of the flag that says that a number was sent."""
+"""The code of the flag that says that a number or a list was sent."""
 MOST_FLAGS_A_FEATURE = 48
 
 _MOST_FLAGS = 256
@@ -76,8 +76,9 @@ class Encoder:
             present = column[~np.isnan(column)]
             if len(present) >= least_rows and present.min() < present.max():
                 lines[name] = _broken_line(present)
-            if least_rows <= len(present) < columns.rows:
-                flags.append((len(present), name, PRESENT))
+        for name in columns.numbers | columns.lists:
+            if least_rows <= (sent := int(columns.has_numbers(name).sum())) < columns.rows:
+                flags.append((sent, name, PRESENT))
         for name, codes in columns.categories.items():
             found, rows = np.unique(codes[codes != NO_CATEGORY], return_counts=True)
             for level in np.argsort(-rows, kind="stable")[:MOST_FLAGS_A_FEATURE]:
@@ -106,6 +107,8 @@ class Encoder:
                 if (at := self._flag_at.get((name, category_code(value)))) is not None:
                     vector[at] = 1
             elif kind in LISTS:
+                if len(value) and name in self._presence_at:
+                    vector[self._presence_at[name]] = 1
                 if name in self._list_at:
                     at, centre, scale = self._list_at[name]
                     given = np.array(value[: len(centre)], float).clip(
@@ -131,9 +134,9 @@ class Encoder:
                 scores = np.interp(columns.numbers[name], self.knots[at], self.scores[at])
                 vectors[:, at] = np.where(np.isnan(scores), 0, scores)
         for (name, code), at in self._flag_at.items():
-            if code == PRESENT and name in columns.numbers:
-                vectors[:, at] = ~np.isnan(columns.numbers[name])
-            elif code != PRESENT and name in columns.categories:
+            if code == PRESENT:
+                vectors[:, at] = columns.has_numbers(name)
+            elif name in columns.categories:
                 vectors[:, at] = columns.categories[name] == code
         for name, (at, centre, scale) in self._list_at.items():
             if name in columns.lists:

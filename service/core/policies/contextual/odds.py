@@ -10,17 +10,20 @@ from service.core.policies.contextual.arrays import Floats
 _LEAST_EXPLORATION = 0.002
 
 
-def odds(means: Floats, variances: Floats, optimism: Floats, noise: float, plays: int) -> Floats:
+def odds(means: Floats, errors: Floats, optimism: Floats, softness: Floats, plays: int) -> Floats:
     """Each arm's odds of beating the last arm that would make the slate.
 
-    An arm counts for its mean plus up to one standard error. Where the context explains most of
-    the scores, its variety does the exploring, and the odds are sharper.
+    An arm counts for its mean, plus `optimism` standard errors, give or take `softness` of them.
     """
-    hopes = means + optimism * np.sqrt(variances)
+    hopes, spreads = means + optimism * errors, softness * errors
     last = hopes.argmax() if plays == 1 else np.argpartition(hopes, -plays)[-plays]
-    leads = (hopes - hopes[last]) / np.sqrt(variances + (variances[last] + 1e-12))
-    chances = ndtr(leads / (0.1 + 0.45 * noise**2))
+    chances = ndtr((hopes - hopes[last]) / np.hypot(spreads, spreads[last] + 1e-12))
     return np.asarray(chances / (1 + 1e-9 - chances))
+
+
+def softness(noise: float) -> float:
+    """Where the context explains most of the scores, its variety does the exploring."""
+    return 0.1 + 0.45 * min(noise, 1.0) ** 2
 
 
 def exploration(rounds: float) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from service.core.policies.contextual.arrays import Floats
 from service.core.policies.contextual.columns import Features
 from service.core.policies.contextual.models import Models
+from service.core.policies.contextual.odds import softness
 from service.core.policies.contextual.traits import arm_traits, resemblance
 from service.core.state import BanditState, Changes
 
@@ -19,7 +20,6 @@ class Outlook:
     def __init__(self, state: BanditState, models: Models) -> None:
         self.trained, self._state = models.trained, state
         self._predictor = predictor = models.predictor()
-        self.noise = min(predictor.noise, 1.0) if predictor else 1.0
         arms = len(state.arms)
         self.active = np.ones(arms, bool)
         self.optimism = np.ones(arms)
@@ -27,7 +27,9 @@ class Outlook:
         self._counts, self._means = np.zeros(arms), np.zeros(arms)
         self._changes = Changes()
         self._new = np.setdiff1d(np.arange(arms), predictor.arms if predictor else [])
+        self.softness = np.full(arms, softness(predictor.noise if predictor else 1.0))
         if predictor and len(self._new):
+            self.softness[self._new] = 1.0
             traits = arm_traits(state.arm_features, arms)
             self._new_traits, self._trait_effects = resemblance(traits, predictor.arms, self._new)
 
@@ -47,7 +49,7 @@ class Outlook:
         counts = self._counts[self._new]
         seen = (self._means[self._new] - predictor.centre) / predictor.scale
         means[self._new] = (_PRIOR_ROWS * guesses + counts * seen) / (_PRIOR_ROWS + counts)
-        variances[self._new] = self.noise / (_PRIOR_ROWS + counts)
+        variances[self._new] = (predictor.noise + known_means.var()) / (_PRIOR_ROWS + counts)
         return means, variances
 
     def _catch_up(self) -> None:

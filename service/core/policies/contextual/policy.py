@@ -52,7 +52,7 @@ class Contextual(SlatePolicy):
             available[list(request.excluded)] = False
             means = np.where(available, means, -np.inf)
         count = state.active_arms - len(request.excluded)
-        weights = odds(means, variances, outlook.optimism, outlook.noise, plays)
+        weights = odds(means, np.sqrt(variances), outlook.optimism, outlook.softness, plays)
         # Odds can round to 0, and the next best must still be known when a share caps the best.
         order = np.argsort(-means, kind="stable")[:count]
         best = order[: len(_LEAST_ODDS)]

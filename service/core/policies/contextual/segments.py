@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.core.policies.contextual.arrays import Floats, Ints
+from service.core.policies.contextual.arrays import Flags, Floats, Ints
 from service.core.policies.contextual.columns import NO_CATEGORY, Columns
 
 _DEPTH = 3
@@ -16,7 +16,7 @@ _LEAST_GAIN = 0.04  # Of all that choosing by context could gain.
 class Question(NamedTuple):
     yes: str
     no: str
-    answers: np.ndarray[tuple[int], np.dtype[np.bool_]]
+    answers: Flags
 
 
 def find_segments(contexts: Columns, names: list[str], means: Floats) -> list[tuple[str, Ints]]:
