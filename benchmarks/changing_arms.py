@@ -107,11 +107,11 @@ def means(log: Path, plays: int = 1, runs: int = 5) -> None:
             decision = bandit.decide()
             for arm in decision.arms:
                 bandit.reward(decision, arm, state=episode.play(arm, round_)[0])
-        for arm, corrected, truth in zip(
+        for seen, corrected, truth in zip(
             bandit.arms, policy.long_run_means(bandit), arms, strict=True
         ):
-            if corrected is not None and arm.usage.plays >= 100:
-                errors.append([arm.evidence.lifetime.mean - truth.mean, corrected - truth.mean])
+            if corrected is not None and seen.usage.plays >= 100:
+                errors.append([seen.evidence.lifetime.mean - truth.mean, corrected - truth.mean])
     heading("Of arms with 100 plays", "Mean error", "Mean size of error")
     for name, each in zip(("`mean`", "`adjusted_mean`"), np.transpose(errors), strict=True):
         row(name, f"{each.mean():+.3f}", f"{np.abs(each).mean():.3f}")
