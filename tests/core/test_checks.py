@@ -67,6 +67,7 @@ def test_a_huge_order_on_the_worse_arm_is_named_and_does_not_win(model, copies):
     run.split(copies, lambda arm: 40_000, (0, 1))
     assessment = run.split(200, lambda arm: run.random.poisson((52, 48)[arm])).assess()
     assert assessment.verdict.state == "open"
+    assert ("overdispersed" in names(assessment)) == (model.family is not None)
     text = text_of(assessment, "outlier")
     assert "40,000" in text
     assert "`cap`" in text

@@ -82,7 +82,8 @@ def test_arms_that_take_turns_in_blocks_are_compared_while_the_base_rate_is_stea
     assert (assessment.leaders, assessment.verdict.state) == ([1], "clear")
 
 
-def test_a_worse_arm_that_is_added_as_the_base_rate_doubles_is_never_the_clear_winner():
+@pytest.mark.slow
+def test_a_worse_arm_that_is_added_as_the_base_rate_doubles_does_not_lead():
     leaders = []
     for seed in range(5):
         run = Run(arms=1, policy="default", seed=seed)

@@ -1,6 +1,7 @@
-"""Rewards summed by arm, period and slot, in a table that grows a row at a time."""
+"""Rewards summed by arm, period and slot."""
 
 from array import array
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,44 +46,51 @@ class Cells:
         return np.exp2(np.minimum(self.middles - state.round, 0.0) / state.half_life)
 
 
-class CellTable:
-    """`sums[offsets[key] + TOTAL]` is that cell's total. An emptied cell keeps its row."""
+class Block:
+    """A few cells, as rows of one array: `sums[block.offset(key) + TOTAL]` is a cell's total."""
 
-    def __init__(self) -> None:
-        self.sums = array("d")
-        self.offsets: dict[Key, int] = {}
+    __slots__ = ("sums",)
+
+    def __init__(self, cells: Iterable[Sequence[float]] = ()) -> None:
+        """Each cell is its key and then its sums, as `cells` gives them."""
+        self.sums = array("d", [number for cell in cells for number in (*cell[3:], *cell[:3])])
+
+    def cells(self) -> list[tuple[Key, list[float]]]:
+        rows = (self.sums[at : at + _WIDTH].tolist() for at in range(0, len(self.sums), _WIDTH))
+        return [((int(row[-3]), int(row[-2]), int(row[-1])), row[:_SUMS]) for row in rows]
 
     def offset(self, key: Key) -> int:
-        offset = self.offsets.get(key)
-        if offset is None:
-            offset = self.offsets[key] = len(self.sums)
-            self.sums.extend((0.0,) * _SUMS + key)
-        return offset
+        """That of the key's cell, which is added if it is new."""
+        sums, (arm, start, slot) = self.sums, key
+        for end in range(len(sums), 0, -_WIDTH):  # The newest is the likeliest.
+            if sums[end - 2] == start and sums[end - 1] == slot and sums[end - 3] == arm:
+                return end - _WIDTH
+        sums.extend((0.0,) * _SUMS + key)
+        return len(sums) - _WIDTH
 
-    def get(self, key: Key) -> list[float]:
-        offset = self.offsets.get(key)
-        return [0.0] * _SUMS if offset is None else self.sums[offset : offset + _SUMS].tolist()
-
-    def set(self, key: Key, sums: list[float] | None) -> None:
-        sums = sums or [0.0] * _SUMS
-        offset = self.offsets.setdefault(key, len(self.sums))
-        if offset == len(self.sums):
-            self.sums.fromlist([*sums, *key])
-        else:
-            self.sums[offset : offset + _SUMS] = array("d", sums)
+    def add(self, offset: int, value: float) -> None:
+        sums = self.sums
+        if count := sums[offset]:
+            gap = value - sums[offset + TOTAL] / count
+            sums[offset + SCATTER] += gap * gap * count / (count + 1)
+        sums[offset] = count + 1
+        if value:
+            sums[offset + TOTAL] += value
+            sums[offset + NONZERO] += 1
 
     def merge(self, key: Key, theirs: list[float]) -> None:
-        ours = self.get(key)
-        merged = [one + other for one, other in zip(ours, theirs, strict=True)]
-        if ours[COUNT] and theirs[COUNT]:
-            gap = ours[TOTAL] / ours[COUNT] - theirs[TOTAL] / theirs[COUNT]
-            merged[SCATTER] += gap * gap * ours[COUNT] * theirs[COUNT] / merged[COUNT]
-        self.set(key, merged)
+        sums, offset = self.sums, self.offset(key)
+        if (count := sums[offset]) and theirs[COUNT]:
+            gap = sums[offset + TOTAL] / count - theirs[TOTAL] / theirs[COUNT]
+            sums[offset + SCATTER] += gap * gap * count * theirs[COUNT] / (count + theirs[COUNT])
+        for index, figure in enumerate(theirs):
+            sums[offset + index] += figure
 
-    def columns(self) -> tuple[Indices, Floats]:
-        """The keys and the sums of the cells that are not empty, a cell to a column."""
-        rows = np.array(self.sums).reshape(-1, _WIDTH)
-        rows = rows[rows[:, COUNT] > 0]
-        arms, starts, slots = rows[:, _SUMS:].T
-        columns = np.ascontiguousarray(rows[np.lexsort((slots, arms, starts))].T)
-        return columns[_SUMS:].astype(np.intp), columns[:_SUMS]
+
+def columns(blocks: Iterable[Block]) -> tuple[Indices, Floats]:
+    """The keys and the sums of the cells that are not empty, a cell to a column."""
+    rows = np.frombuffer(b"".join(block.sums for block in blocks)).reshape(-1, _WIDTH)
+    rows = rows[rows[:, COUNT] > 0]
+    arms, starts, slots = rows[:, _SUMS:].T
+    ordered = np.ascontiguousarray(rows[np.lexsort((slots, arms, starts))].T)
+    return ordered[_SUMS:].astype(np.intp), ordered[:_SUMS]

@@ -9,17 +9,7 @@ from service.core.decision import Decision
 from service.core.observation import NO_STATE, Neighbours, Observation
 from service.core.state import BanditState
 from service.core.statistics.base import Figures, Statistic
-from service.core.statistics.cells import (
-    COUNT,
-    LINKS,
-    NONZERO,
-    SCATTER,
-    STEPS,
-    TOTAL,
-    Cells,
-    CellTable,
-    Key,
-)
+from service.core.statistics.cells import COUNT, LINKS, SCATTER, STEPS, TOTAL, Block, Cells, columns
 from service.core.statistics.period_grid import Grid, power_of_two
 
 _CUTS = -1  # The part that holds them.
@@ -42,26 +32,21 @@ class Periods(Statistic):
         self.revision = 0
         self._is_kept = not state.model.is_markov
         self._has_slots = state.model.slots is not None
-        self._table = CellTable()
-        self._keys: defaultdict[int, set[Key]] = defaultdict(set)  # Of each part.
+        self._blocks: defaultdict[int, Block] = defaultdict(Block)  # By part.
         self._cuts: list[int] = []
         self._cells: tuple[int, Cells] | None = None
         self._last_import: dict[int, Observation] = {}
         self._until = 0  # The grid holds at least until this round.
         self._first = self._last = 0  # The span of the period whose cells are open.
-        self._open: dict[tuple[int, int], tuple[int, int]] = {}  # Their offsets and parts.
+        self._open: dict[tuple[int, int], tuple[Block, int, int]] = {}  # With offset and part.
 
     def start(self, round_: int) -> int:
         """The first round of that round's period."""
         return self._grid().span(round_, self._cuts)[0]
 
-    def cell(self, arm: int, start: int, slot: int = 0) -> tuple[float, ...]:
-        """Its count, total, scatter and count of rewards other than 0."""
-        return tuple(self._table.get((arm, start, slot))[:LINKS])
-
     def cells(self) -> Cells:
         if self._cells is None or self._cells[0] != self.revision:
-            (arms, starts, slots), sums = self._table.columns()
+            (arms, starts, slots), sums = columns(self._blocks.values())
             starts, periods = np.unique(starts, return_inverse=True)
             grid, middles = self._grid(), np.abs(starts).astype(float)
             if self.state.half_life is not None:
@@ -88,28 +73,30 @@ class Periods(Statistic):
     def learn(self, arm: int, observation: Observation, neighbours: Neighbours) -> None:
         if not self._is_kept:
             return
-        value, slot, sums = observation.value, 0, self._table.sums
-        before, after = neighbours
+        value, slot, (before, after) = observation.value, 0, neighbours
         if self._has_slots:  # Steps between slots would say nothing about streaks.
             slot, before, after = observation.slot, None, None
-        if (offset := self._touch(arm, observation.round, slot)) >= 0:
-            self._add(offset, value)
+        self.revision += 1
+        if found := self._touch(arm, observation.round, slot):
+            block, offset, _ = found
+            block.add(offset, value)
             if before is not None:
-                sums[offset + LINKS] += 1
-                sums[offset + STEPS] += (value - before.value) ** 2
-        if after is not None and (offset := self._touch(arm, after.round, 0)) >= 0:
-            sums[offset + LINKS] += before is None
+                block.sums[offset + LINKS] += 1
+                block.sums[offset + STEPS] += (value - before.value) ** 2
+        if after is not None and (found := self._touch(arm, after.round, 0)):
+            block, offset, _ = found
             replaced = 0.0 if before is None else (after.value - before.value) ** 2
-            sums[offset + STEPS] += (after.value - value) ** 2 - replaced
-            self.revision += 1
+            block.sums[offset + LINKS] += before is None
+            block.sums[offset + STEPS] += (after.value - value) ** 2 - replaced
 
     def remember(self, arm: int, observation: Observation, previous_state: int) -> None:
         if not self._is_kept:
             return
-        key = (arm, self._moved(-max(observation.round, 1), self._grid()), 0)
-        self.changed.add(self._file(key))
-        offset = self._table.offset(key)
-        self._add(offset, observation.value)
+        start = self._moved(-max(observation.round, 1), self._grid())
+        block = self._blocks[part := self._part(arm, start)]
+        block.add(offset := block.offset((arm, start, 0)), observation.value)
+        self.changed.add(part)
+        self.revision += 1
         before, self._last_import[arm] = self._last_import.get(arm), observation
         if previous_state != NO_STATE:
             previous = self.state.model.rewards[previous_state]
@@ -117,74 +104,59 @@ class Periods(Statistic):
             previous = before.value
         else:
             return
-        self._table.sums[offset + LINKS] += 1
-        self._table.sums[offset + STEPS] += (observation.value - previous) ** 2
+        block.sums[offset + LINKS] += 1
+        block.sums[offset + STEPS] += (observation.value - previous) ** 2
 
     def dump(self, part: int) -> Any:
         if part == _CUTS:
             return list(self._cuts)
-        return [[*key, *self._table.get(key)] for key in sorted(self._keys.get(part, ()))] or None
+        block = self._blocks.get(part)
+        return block and [[*key, *sums] for key, sums in block.cells()]
 
     def load(self, part: int, data: Any) -> None:
         self._drop_shortcuts()
         if part == _CUTS:
             self._cuts = list(data or ())
-            return
-        for key in self._keys.pop(part, ()):
-            self._table.set(key, None)
-        for arm, start, slot, *sums in data or ():
-            self._keys[part].add((arm, start, slot))
-            self._table.set((arm, start, slot), sums)
+        elif data:
+            self._blocks[part] = Block(data)
+        else:
+            self._blocks.pop(part, None)
 
     def figures(self) -> Figures:
         """Without the cuts, which the log does not hold."""
-        grid, uncut = self._grid(), CellTable()
-        for arm, start, slot in self._table.offsets:
-            key = (arm, grid.span(start)[0] if start > 0 else -1, slot)
-            uncut.merge(key, self._table.get((arm, start, slot)))
-        keys, sums = uncut.columns()
+        grid, uncut = self._grid(), defaultdict[tuple[int, int], Block](Block)
+        for block in self._blocks.values():
+            for (arm, start, slot), figures in block.cells():
+                first = grid.span(start)[0] if start > 0 else -1
+                uncut[arm, first].merge((arm, first, slot), figures)
+        keys, sums = columns(uncut.values())
         squares = sums[SCATTER] + sums[TOTAL] ** 2 / sums[COUNT]
         named = zip(("arms", "starts", "slots"), keys.tolist(), strict=True)
         counted = {"counts": sums[COUNT], "totals": sums[TOTAL], "squares": squares}
         return dict(named) | {name: column.tolist() for name, column in counted.items()}
 
-    def _add(self, offset: int, value: float) -> None:
-        sums = self._table.sums
-        if count := sums[offset]:
-            gap = value - sums[offset + TOTAL] / count
-            sums[offset + SCATTER] += gap * gap * count / (count + 1)
-        sums[offset] = count + 1
-        if value:
-            sums[offset + TOTAL] += value
-            sums[offset + NONZERO] += 1
-        self.revision += 1
-
-    def _touch(self, arm: int, round_: int, slot: int) -> int:
-        """Marks that play's cell as changed, and returns its offset; or -1 if it is forgotten."""
+    def _touch(self, arm: int, round_: int, slot: int) -> tuple[Block, int, int] | None:
+        """Marks that play's cell as changed, and finds it unless it is forgotten."""
         if not self._first <= round_ < self._last:
             grid = self._grid()
-            if round_ <= grid.horizon and grid.horizon:
-                return -1
+            if grid.horizon and round_ <= grid.horizon:
+                return None
             self._first, self._last = grid.span(round_, self._cuts)
             self._open.clear()
         found = self._open.get((arm, slot))
         if found is None:
-            key = (arm, self._first, slot)
-            found = self._open[arm, slot] = self._table.offset(key), self._file(key)
-        self.changed.add(found[1])
-        return found[0]
+            block = self._blocks[part := self._part(arm, self._first)]
+            found = self._open[arm, slot] = block, block.offset((arm, self._first, slot)), part
+        self.changed.add(found[2])
+        return found
 
-    def _file(self, key: Key) -> int:
-        """Lists the cell under its part, and returns that."""
-        state, (arm, start, _) = self.state, key
-        length = max(power_of_two(abs(start)) // 4, 256)
+    def _part(self, arm: int, start: int) -> int:
+        state, length = self.state, max(power_of_two(abs(start)) // 4, 256)
         if state.half_life is not None:
             length = min(length, power_of_two(int(state.half_life)))
         length = max(length // 4, 1) if self._has_slots else length
-        block = 0 if state.warm_up_rounds > _MANY_ARMS else start // length * length
-        part = arm * _PARTS_AN_ARM + block % _PARTS_AN_ARM
-        self._keys[part].add(key)
-        return part
+        first = 0 if state.warm_up_rounds > _MANY_ARMS else start // length * length
+        return arm * _PARTS_AN_ARM + first % _PARTS_AN_ARM
 
     def _grid(self) -> Grid:
         return Grid.of(self.state.round, len(self.state.arms), self.state.half_life)
@@ -197,25 +169,24 @@ class Periods(Statistic):
 
     def _regrid(self) -> None:
         """Merges the periods that the present grid joins, and drops those before its horizon."""
-        grid, table, parts = self._grid(), self._table, self._keys
+        grid = self._grid()
         if (cuts := grid.thinned(self._cuts)) != self._cuts:
             self._cuts = cuts
             self.changed.add(_CUTS)
-        starts = {start for _, start, _ in table.offsets}
+        starts = np.unique(columns(self._blocks.values())[0][1]).tolist()
         moves = {start: self._moved(start, grid) for start in starts if abs(start) > grid.horizon}
         self._drop_shortcuts()
         if all(moves.get(start) == start for start in starts):
             return
-        self._table, self._keys = CellTable(), defaultdict(set)
-        listed = sorted((key, part) for part, keys in parts.items() for key in keys)
-        for (arm, start, slot), old_part in listed:
-            if start not in moves:
-                self.changed.add(old_part)
-                continue
-            key = (arm, moves[start], slot)
-            self._table.merge(key, table.get((arm, start, slot)))
-            if (part := self._file(key)) != old_part or moves[start] != start:
-                self.changed |= {part, old_part}
+        old, self._blocks = self._blocks, defaultdict(Block)
+        for old_part in sorted(old):
+            for (arm, start, slot), sums in old[old_part].cells():
+                if (moved := moves.get(start)) is not None:
+                    self._blocks[part := self._part(arm, moved)].merge((arm, moved, slot), sums)
+                    if moved != start:
+                        self.changed.add(part)
+                if moved != start:
+                    self.changed.add(old_part)
 
     def _drop_shortcuts(self) -> None:
         self.revision += 1

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from service.core.analysis.review import Finding, Review
 from service.core.policies.klucb import KLUCB
 from service.core.policies.round_robin import RoundRobinKLUCB
+from service.core.statistics.reporting import Reporting
 
 _FEWEST_OBSERVATIONS = 5_000
 _UNLIKELY = 0.1  # The probability of being best, as a share of an even chance.
@@ -18,17 +19,19 @@ def slow_policy(review: Review) -> Iterator[Finding]:
     if review.setting.frozen or bandit.turns * bandit.plays < _FEWEST_OBSERVATIONS:
         return
     even = bandit.plays / bandit.active_arms
-    wasted = [
-        arm
-        for arm in reversed(review.rivals)
-        if bandit.has_share(bandit.arms[arm].usage, _STILL_PLAYED * even)
-        and review.probabilities[arm] < _UNLIKELY * even
-        and bandit.arms[arm].usage.plays <= bandit.turns - bandit.arms[arm].usage.missed
-    ]
+    reporting = review.estimates.kept(Reporting).arms
+
+    def is_wasted(arm: int) -> bool:
+        usage = bandit.arms[arm].usage
+        issued, turns = usage.plays - reporting[arm].imported, bandit.turns - usage.missed
+        is_played = issued > 0 and issued >= _STILL_PLAYED * even * turns
+        return is_played and bool(review.probabilities[arm] < _UNLIKELY * even)
+
+    wasted = [arm for arm in reversed(review.rivals) if is_wasted(arm)]
     if wasted:
         yield Finding(
             "slow-policy",
-            f"The policy has given many plays to {review.named(wasted)}, which are unlikely to be "
+            f"The policy has given many plays to {review.named(wasted)}, though unlikely to be "
             "best. It explores for long when rates are low or rewards come in batches. `thompson` "
             'would keep the evidence and earn more: PATCH `{"policy": {"name": "thompson"}}`.',
         )
