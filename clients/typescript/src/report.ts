@@ -37,7 +37,9 @@ export interface Report {
   defaulted: number;
   unmatched_events: number;
   lift: { estimate: number | null; interval: Interval | null; relative: number | null } | null;
-  checks: { name: string; text: string }[];
+  checks: { name: string; text: string; undermines: boolean }[];
+  last_decision_at: string | null;
+  last_reward_at: string | null;
   warnings: string[];
   slot_weights?: number[] | null;
   arms: ArmReport[];

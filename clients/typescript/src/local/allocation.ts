@@ -87,7 +87,8 @@ export class Allocation {
   }
 
   #policy(order: number[]): Sampler {
-    const { arms, raw_weights, plays, status, floor, min_share, max_share, mixing } = this.published;
+    const { arms, raw_weights, plays, status, floor, min_share, max_share, mixing } =
+      this.published;
     const names = order.map((index) => arms[index]);
     if (status === "frozen") return new Sampler(plays, names.slice(0, plays), [], [], 0);
     const available = order.map((index) => raw_weights[index]);
