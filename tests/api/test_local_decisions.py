@@ -60,6 +60,8 @@ def test_a_version_stands_until_something_is_learned_or_changed(local):
     trial.change(status="frozen")
     frozen = trial.get("allocation")
     assert weights(frozen) == {"b": 1, "c": 0}
+    trial.post("arms", {"names": ["d"]})
+    assert trial.get("allocation")["order"] == [0, 1, 2]
     assert first.json()["version"] < learned["version"] < bounded["version"] < frozen["version"]
 
 
@@ -114,6 +116,13 @@ def test_what_a_version_could_not_have_made_is_refused_with_all_the_rest(local):
     trial.set_arms("retired", "a")
     trial.change(policy={"name": "klucb"})
     assert assign(trial, *sound) == (2, 0)  # They were made before those changes.
+
+
+def test_the_cheapest_arm_goes_to_the_slot_that_is_seen_most(local):
+    trial = local(plays=2, slots=[0.5, 1], goal="minimize")
+    trial.remember(a=[1] * 99, b=[0] * 99, c=[0, 1] * 50)
+    assign(trial, made(trial.get("allocation"), 1, "c", "b"))
+    assert [row["propensity"] > 0.9 for row in logged(trial)[-2:]] == [True, True]
 
 
 def test_too_many_kinds_of_assignment_at_once_are_refused(local):

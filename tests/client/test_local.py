@@ -105,6 +105,16 @@ def test_closing_in_an_outage_ends_at_the_deadline_and_reports_the_loss(
     assert "1 as the client closed" in caplog.text
 
 
+@pytest.mark.slow
+def test_closing_outlasts_the_deadline_while_the_backlog_moves(proxy, connect, create):
+    trial, experiment = create(), connect(proxy.url, local=Local(poll=60, upload=60), deadline=3)
+    experiment.decide_batch(4)
+    too_large, wait = (413, {}), (503, {"Retry-After": "1"})
+    proxy.faults += [too_large, too_large, wait, None, wait, None, too_large, wait, None, wait]
+    experiment.close_client()
+    assert totals(trial) == (4, 0)
+
+
 def test_refused_items_neither_block_nor_lose_the_others(server, connect, create, caplog):
     trial, experiment = create(), connect(server.url, local=Local(upload=60))
     decisions = experiment.decide_batch(5)

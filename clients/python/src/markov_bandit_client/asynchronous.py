@@ -99,7 +99,7 @@ class AsyncExperiment:
             await response.aclose()
 
     async def flush(self) -> None:
-        """Waits until all that is queued has been sent. Raises `Unavailable` at the deadline."""
+        """Sends all that is queued. Raises `Unavailable` if nothing moves for a deadline."""
         await asyncio.to_thread(self._operations.flush)
 
     def local_status(self) -> LocalStatus:

@@ -96,7 +96,7 @@ class Experiment:
             response.close()
 
     def flush(self) -> None:
-        """Waits until all that is queued has been sent. Raises `Unavailable` at the deadline."""
+        """Sends all that is queued. Raises `Unavailable` if nothing moves for a deadline."""
         self._operations.flush()
 
     def local_status(self) -> LocalStatus:

@@ -45,14 +45,14 @@ class Connection(Generic[Http]):
         if not (timeout > 0 and deadline > 0):
             raise ValueError("timeout and deadline must be positive numbers of seconds")
         self._headers = {"Authorization": f"Bearer {key.strip()}"} if key else {}
-        self._verify = verify
+        # Once: loading certificates is slow, and a fork in the middle of it can deadlock OpenSSL.
+        self._verify = httpx.create_ssl_context(verify)
         self._timeout = timeout
         self._deadline = deadline
         self._deciders: dict[str, Decider] = {}
         self._pools: PerProcess[Http] = PerProcess(
             lambda: self._http_class(**self._http_options(self._transport_class))
         )
-        self._pools.get()  # Loading certificates is slow, so it is not left to the first call.
 
     @property
     def _http(self) -> Http:

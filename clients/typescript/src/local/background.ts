@@ -61,16 +61,19 @@ export class Background {
     }
   }
 
+  /** Gives up when nothing has moved for that long. */
   async #sendUntil(isDone: () => boolean, deadlineMs: number): Promise<void> {
-    const end = performance.now() + deadlineMs;
+    let end = performance.now() + deadlineMs;
     let cause = "";
     for (let failures = 0; !isDone(); ) {
       if (performance.now() >= end) {
         throw new Unavailable(`${this.outbox.queued} items are still queued${cause}`);
       }
-      const before = this.outbox.handled;
+      const { handled, sent } = this.outbox;
       await this.outbox.sendBatch().catch((error) => (cause = `: ${error}`));
-      if (this.outbox.handled === before && !isDone()) {
+      if (this.outbox.handled > handled || this.outbox.sent > sent) {
+        end = performance.now() + deadlineMs;
+      } else if (!isDone()) {
         await sleep(Math.min(backoffMs(++failures), end - performance.now()));
       }
     }

@@ -50,7 +50,7 @@ export class LocalExperiment extends Experiment {
     return requests.map((request) => this.decideNow(request));
   }
 
-  /** Waits until all that is queued has been sent. Throws `Unavailable` at the deadline. */
+  /** Sends all that is queued. Throws `Unavailable` if nothing moves for a deadline. */
   flush(): Promise<void> {
     return this.#decider.background.flush();
   }

@@ -47,7 +47,9 @@ class LocalOperations(Operations):
     ) -> Plan[T]:
         """Asks the service first if there is no allocation, or it lacks an excluded arm."""
         decider, spares = self._decider, self._spares(items)
-        excluded = {arm for item in items for arm in item.get("exclude", ())}
+        # As on the service, 7 means "7".
+        excludes = [tuple(map(str, item.get("exclude", ()))) for item in items]
+        excluded = {arm for exclude in excludes for arm in exclude}
 
         def decide(allocation: Allocation) -> T:
             if allocation.is_paused and spares:
@@ -58,13 +60,9 @@ class LocalOperations(Operations):
             return shape(
                 [
                     decider.decide(
-                        allocation,
-                        tuple(item.get("exclude", ())),
-                        item.get("subject"),
-                        item.get("context"),
-                        key,
+                        allocation, exclude, item.get("subject"), item.get("context"), key
                     )
-                    for item, key in zip(items, keys, strict=True)
+                    for item, exclude, key in zip(items, excludes, keys, strict=True)
                 ]
             )
 

@@ -1,6 +1,7 @@
 """The bounded queue of what the service has yet to be told."""
 
 import threading
+import time
 from collections import Counter, deque
 from typing import Any
 
@@ -18,6 +19,7 @@ class Outbox:
         self._changed = threading.Condition(self._lock)
         self._unreported: Counter[str] = Counter()
         self._taken = self._handled = 0
+        self._settled_at = 0.0
         self._is_closed = False
         self.queued = self.sent = self.dropped = 0
 
@@ -48,11 +50,16 @@ class Outbox:
             self._handled = self._taken
             self._changed.notify_all()
 
-    def wait_until_handled(self, seconds: float) -> bool:
-        """Waits for what is queued now, and not for what other threads add meanwhile."""
+    def wait_until_handled(self, since: float, patience: float) -> bool:
+        """Waits for what is queued now, and gives up when nothing has moved for that long."""
         with self._lock:
             last = self._taken + len(self._waiting)
-            return self._changed.wait_for(lambda: self._handled >= last, seconds)
+            while self._handled < last and not self._is_closed:
+                left = max(since, self._settled_at) + patience - time.monotonic()
+                if left <= 0:
+                    return False
+                self._changed.wait(left)
+            return True
 
     def wait_until_empty(self, seconds: float) -> None:
         with self._lock:
@@ -63,6 +70,7 @@ class Outbox:
             if self._is_closed:  # They were already given up.
                 return
             self.queued -= count
+            self._settled_at = time.monotonic()
             if dropped_because is None:
                 self.sent += count
             else:

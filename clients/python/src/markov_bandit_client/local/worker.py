@@ -38,7 +38,7 @@ class Worker:
         self._uploader = Uploader(path_of(key), link, self.outbox, self.id_prefix)
         self._wake = threading.Event()
         self._starting = threading.Lock()
-        self._close_by: float | None = None
+        self._closing_since: float | None = None
 
     def start(self) -> None:
         with self._starting:
@@ -50,18 +50,17 @@ class Worker:
 
     def flush(self) -> None:
         self._wake.set()
-        if not self.outbox.wait_until_handled(self._link.deadline):
+        if not self.outbox.wait_until_handled(time.monotonic(), self._link.deadline):
             raise Unavailable(f"{self.outbox.queued} items of {self._key} are still queued")
 
     def begin_closing(self) -> float:
-        self._close_by = self._close_by or time.monotonic() + self._link.deadline
+        self._closing_since = self._closing_since or time.monotonic()
         self._wake.set()
-        return self._close_by
+        return self._closing_since
 
     def close(self) -> None:
-        close_by = self.begin_closing()
-        if self.outbox.wait_until_handled(close_by - time.monotonic()):
-            self.outbox.wait_until_empty(min(_LAST_PATIENCE, close_by - time.monotonic()))
+        if self.outbox.wait_until_handled(self.begin_closing(), self._link.deadline):
+            self.outbox.wait_until_empty(_LAST_PATIENCE)
         self.outbox.close()
         self._link.cut.set()
         self._wake.set()
@@ -76,13 +75,13 @@ class Worker:
         next_poll = 0.0
         while not self._link.cut.is_set():
             self._wake.clear()
-            if time.monotonic() >= next_poll and self._close_by is None:
+            if time.monotonic() >= next_poll and self._closing_since is None:
                 next_poll = time.monotonic() + self._settings.poll
                 self._try("refresh the allocation", lambda: self._poll(self._link))
             has_more = self._try("upload", self._uploader.send_batch)
             self._log_drops()
             if not has_more:
-                until_poll = next_poll - time.monotonic() if self._close_by is None else 1.0
+                until_poll = next_poll - time.monotonic() if self._closing_since is None else 1.0
                 self._wake.wait(min(self._settings.upload, until_poll))
         self._link.close()
 
