@@ -133,6 +133,14 @@ def test_too_many_kinds_of_assignment_at_once_are_refused(local):
     assert assign(trial, *varied[:3]) == (3, 0)
 
 
+def test_too_many_plays_at_once_are_refused(local):
+    arms = [str(number) for number in range(100)]
+    trial = local(arms=arms, plays=100)
+    allocation = trial.get("allocation")
+    wide = [made(allocation, number, *arms) for number in range(3_000)]
+    assert pointers(upload(trial, *wide)) == ["#/assignments"]
+
+
 def test_when_two_clients_disagree_on_a_subject_the_first_stands(trial):
     window = {"seconds": 2, "value": 0}
     trial = trial(**THOMPSON, unit="subject", reward_window=window)
@@ -196,5 +204,4 @@ def test_versions_ids_and_counts_outlive_the_server_and_pass_verify(database_url
         verified = run_command("verify", BANDIT_DATABASE_URL=database_url)
         assert verified.returncode == 0, verified.stdout + verified.stderr
         answer(trial.post("prune", {"older_than_seconds": 0}))
-        assert pointers(upload(trial, made(old, "stale", "a"))) == ["#/assignments/0/version"]
-        assert assign(trial, made(new, "fresh", "a")) == (1, 0)
+        assert assign(trial, lopsided[0], made(old, "delayed", "a")) == (1, 1)

@@ -115,6 +115,13 @@ def test_closing_outlasts_the_deadline_while_the_backlog_moves(proxy, connect, c
     assert totals(trial) == (4, 0)
 
 
+def test_a_batch_past_the_body_limit_goes_in_parts(server, connect, create):
+    trial, experiment = create(), connect(server.url, local=Local(poll=60, upload=60))
+    experiment.decide_batch(requests=[{"context": {"prompt": "x" * 90_000}}] * 50)
+    experiment.close_client()
+    assert totals(trial) == (50, 0)
+
+
 def test_refused_items_neither_block_nor_lose_the_others(server, connect, create, caplog):
     trial, experiment = create(), connect(server.url, local=Local(upload=60))
     decisions = experiment.decide_batch(5)

@@ -24,6 +24,31 @@ export interface ArmReport {
   transition_counts?: number[][] | null;
 }
 
+export interface ContextReport {
+  model_version: number;
+  trained_at_round: number;
+  rows: number;
+  matters: boolean;
+  text: string;
+  gain: {
+    estimate: number;
+    interval: Interval;
+    best_single_arm: string;
+    best_fixed_arms: string[];
+    best_single_mean: number;
+    policy_mean: number;
+  } | null;
+  segments: {
+    text: string;
+    share: number;
+    arm: string;
+    arm_share: number;
+    mean: number;
+    best_single_mean: number;
+  }[];
+  features: { name: string; importance: number }[];
+}
+
 export interface Report {
   key: string;
   status: Status;
@@ -42,5 +67,6 @@ export interface Report {
   last_reward_at: string | null;
   warnings: string[];
   slot_weights?: number[] | null;
+  context: ContextReport | null;
   arms: ArmReport[];
 }

@@ -17,6 +17,7 @@ export interface ClientOptions {
 export interface Call {
   method: string;
   path: string;
+  /** A string is JSON already. */
   body?: unknown;
   headers?: Record<string, string>;
   deadlineMs?: number;
@@ -84,7 +85,7 @@ export class Transport {
 
   #request(call: Call): RequestInit {
     const headers = new Headers({ ...this.#authorization, ...call.headers });
-    const body = call.body === undefined ? undefined : toJson(call.body);
+    const body = call.body === undefined || typeof call.body === "string" ? call.body : toJson(call.body);
     if (body) headers.set("Content-Type", "application/json");
     const keepalive = body !== undefined && body.length < KEEPALIVE_CHARACTERS;
     return { method: call.method, headers, body, keepalive, redirect: "manual" };

@@ -51,6 +51,14 @@ test("decisions go on through an outage, and what fits the queue arrives once", 
   assert.deepEqual(await totals(admin), [50, 50]);
 });
 
+test("a batch past the body limit goes in parts", async (t) => {
+  const { client, key, admin } = await setUp(t);
+  const request = { context: { prompt: "x".repeat(90_000) } };
+  await client.experiment(key, { local }).decideBatch(Array(50).fill(request));
+  await client.close();
+  assert.deepEqual(await totals(admin), [50, 0]);
+});
+
 test("a refused item neither blocks nor loses the others", async (t) => {
   const { client, key, admin, warnings } = await setUp(t);
   const experiment = client.experiment(key, { local });

@@ -27,7 +27,9 @@ class TakeAssignments(Command[dict[str, int]]):
         self._assignments = assignments = request.assignments
         self._terms = {(each.version, frozenset(each.exclude or ())) for each in assignments}
         self._hashes: dict[str | None, str] = {}
-        self.items = sum(len(each.arms) for each in assignments) or 1
+        self._plays = sum(len(each.arms) for each in assignments)
+        # More would never fit the writer's queue, and be told to retry for ever.
+        self.items = self._plays if 0 < self._plays <= MAX_BATCH_PLAYS else 1
 
     def want_keys(self, experiment: Experiment, unit: UnitOfWork) -> None:
         if self._excess(experiment) is None:
@@ -63,7 +65,7 @@ class TakeAssignments(Command[dict[str, int]]):
         return {"accepted": accepted, "duplicates": len(self._assignments) - accepted}
 
     def _excess(self, experiment: Experiment) -> str | None:
-        if self.items > MAX_BATCH_PLAYS:
+        if self._plays > MAX_BATCH_PLAYS:
             return f"a request holds {MAX_BATCH_PLAYS:,} plays"
         most = _MOST_CHANCES // len(experiment.settings.arm_names)
         if len(self._terms) > most:

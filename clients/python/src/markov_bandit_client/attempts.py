@@ -32,6 +32,7 @@ def reraise(error: BanditError) -> Any:
 class Call(Generic[T]):
     """A request that is safe to repeat, with how to read its answer or do without one.
 
+    A `body` of bytes is JSON already.
     `parse` gets the JSON, None if there is no content, or with `stream` the unread response.
     """
 
@@ -80,11 +81,15 @@ class Attempts(Generic[T]):
     def request(self, http: httpx.Client | httpx.AsyncClient) -> httpx.Request:
         call = self._call
         headers = {"Idempotency-Key": call.idempotency_key, "If-None-Match": call.etag}
+        is_encoded = isinstance(call.body, bytes)
+        if is_encoded:
+            headers["Content-Type"] = "application/json"
         return http.build_request(
             call.method,
             call.path,
             params=call.query,
-            json=call.body,
+            content=call.body if is_encoded else None,
+            json=None if is_encoded else call.body,
             headers={name: value for name, value in headers.items() if value is not None},
             timeout=self.timeout,
         )

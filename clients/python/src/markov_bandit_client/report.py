@@ -42,6 +42,40 @@ class Check(TypedDict):
     undermines: bool
 
 
+class ContextGain(TypedDict):
+    estimate: float
+    interval: list[float]
+    best_single_arm: str
+    best_fixed_arms: list[str]
+    best_single_mean: float
+    policy_mean: float
+
+
+class Segment(TypedDict):
+    text: str
+    share: float
+    arm: str
+    arm_share: float
+    mean: float
+    best_single_mean: float
+
+
+class FeatureImportance(TypedDict):
+    name: str
+    importance: float
+
+
+class ContextReport(TypedDict):
+    model_version: int
+    trained_at_round: int
+    rows: int
+    matters: bool
+    text: str
+    gain: ContextGain | None
+    segments: list[Segment]
+    features: list[FeatureImportance]
+
+
 class Report(TypedDict):
     key: str
     status: Status
@@ -60,4 +94,5 @@ class Report(TypedDict):
     last_decision_at: str | None
     last_reward_at: str | None
     slot_weights: NotRequired[list[float] | None]
+    context: ContextReport | None
     arms: list[ArmReport]

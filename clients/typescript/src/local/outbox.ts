@@ -16,6 +16,7 @@ interface Part {
 }
 
 const BATCH = 4_000;
+const MOST_CHARACTERS = 1_000_000; // A proxy may hang up on a larger body, rather than answer 413.
 const REASONS_SHOWN = 5;
 // Another process may not have uploaded a reward's assignment yet. These are the waits for it.
 const PATIENCE_MS = [250, 500, 1_000, 2_000, 4_000, 8_000, 16_000, 32_000];
@@ -111,13 +112,17 @@ export class Outbox {
 
   /** Returns what has to be sent in its place. */
   async #send(part: Part): Promise<Part[]> {
-    const [path, body] = [`${this.path}/${part.route}`, { [part.route]: part.items }];
+    const path = `${this.path}/${part.route}`;
+    let body: string;
+    try {
+      body = JSON.stringify({ [part.route]: part.items });
+    } catch (error) {
+      return this.#halve(part, `it cannot be sent as JSON: ${error}`);
+    }
+    if (body.length > MOST_CHARACTERS) return this.#halve(part, "it is too large to send");
     try {
       await this.transport.send({ method: "POST", path, body, once: true, expects: "accepted" });
     } catch (error) {
-      if (error instanceof TypeError || error instanceof RangeError) {
-        return this.#halve(part, `it cannot be sent as JSON: ${error.message}`);
-      }
       const isFinal =
         error instanceof InvalidRequest || error instanceof Conflict || error instanceof NotFound;
       if (isFinal && (error.isFromService || error.problem.status === 413)) {

@@ -4,6 +4,7 @@ A batch is kept until the service has answered for it. The service knows a repea
 sending again is harmless.
 """
 
+import json
 import re
 import time
 from collections import deque
@@ -19,6 +20,7 @@ Assignment = tuple[Decision, str | None, tuple[str, ...], Json | None]
 """A decision with its subject, exclusions and context. Its JSON is left to the background."""
 
 _BATCH = 4_000
+_MOST_BYTES = 1_000_000  # A proxy may hang up on a larger body, rather than answer 413.
 _ROUTES = ("assignments", "rewards", "events")  # A reward needs its assignment to be there.
 _ITEM = re.compile(r"#/\w+/(\d+)")
 # Another process may not have uploaded a reward's assignment yet. These are the waits for it.
@@ -64,9 +66,13 @@ class Uploader:
     def _send(self, route: str, items: list[Json], waits: int) -> list[_Part]:
         """Returns what has to be sent in its place."""
         try:
-            self._link.run(Call("POST", f"{self._path}/{route}", _receipt, {route: items}))
+            body = json.dumps({route: items}, allow_nan=False, separators=(",", ":")).encode()
         except (TypeError, ValueError) as error:
             return self._halve(route, items, waits, f"it cannot be sent as JSON: {error}")
+        if len(body) > _MOST_BYTES:
+            return self._halve(route, items, waits, "it is too large to send")
+        try:
+            self._link.run(Call("POST", f"{self._path}/{route}", _receipt, body))
         except (InvalidRequest, Conflict, NotFound) as error:
             if not error.problem.is_from_service and error.problem.status != 413:
                 raise
