@@ -2,8 +2,8 @@
 
     python -m benchmarks.routing built-in | random | speed
 
-`built-in` runs `tight` and `roomy`. `random` draws worlds from `--seed`; none of them was used to
-tune the policy. `speed` times a round. A ratio is a mean cost over that of the best balancer.
+`built-in` runs `tight` and `roomy`. `random` draws worlds from `--seed`. `speed` times a round.
+A ratio is a mean cost over that of the best balancer.
 """
 
 import math
