@@ -85,7 +85,8 @@ export class Transport {
 
   #request(call: Call): RequestInit {
     const headers = new Headers({ ...this.#authorization, ...call.headers });
-    const body = call.body === undefined || typeof call.body === "string" ? call.body : toJson(call.body);
+    const body =
+      call.body === undefined || typeof call.body === "string" ? call.body : toJson(call.body);
     if (body) headers.set("Content-Type", "application/json");
     const keepalive = body !== undefined && body.length < KEEPALIVE_CHARACTERS;
     return { method: call.method, headers, body, keepalive, redirect: "manual" };
