@@ -20,7 +20,7 @@ from service.core.statistics.sample_counts import SampleCounts
 from service.core.subject_draws import SubjectDraws
 from service.experiments.catalogue import Catalogue
 from service.experiments.edges import Edges
-from service.experiments.records import SECOND, HistoryRecord
+from service.experiments.records import SECOND, DecisionRecord, HistoryRecord
 from service.experiments.schemas.policies import ThompsonSpec
 from service.experiments.settings import Settings
 from service.experiments.windows import Windows
@@ -50,6 +50,8 @@ class Progress:
     groups: tuple[Group, Group] = field(default_factory=lambda: (Group(), Group()))
     windows: Windows = field(default_factory=Windows)
     waiting_events: Counter[int] = field(default_factory=Counter)  # By when they expire.
+    # Local decisions that await a reward, by id. Not stored, so another process's write empties it.
+    uploaded: dict[str, DecisionRecord] = field(default_factory=dict)
 
     def next_deadline(self) -> int | None:
         """When a window or an event's wait next ends."""

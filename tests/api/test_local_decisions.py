@@ -88,6 +88,17 @@ def test_each_id_is_logged_once_with_its_propensity_and_takes_rewards(trial):
     assert trial.decide()["round"] == 3
 
 
+@pytest.mark.parametrize(("erasing", "receipt"), [("forget", (1, 0, 0)), ("prune", (0, 0, 1))])
+def test_an_upload_that_is_still_in_memory_does_not_undo_an_erasure(local, erasing, receipt):
+    trial = local()
+    assignment = made(trial.get("allocation"), 1, "a", subject="ann")
+    assign(trial, assignment)
+    body = {"subjects": ["ann"]} if erasing == "forget" else {"older_than_seconds": 0}
+    answer(trial.post(erasing, body))
+    assert trial.tell(reward(assignment, 1)) == receipt
+    assert answer(trial.post("prune", {"older_than_seconds": 0}))["subjects"] == 0
+
+
 def test_what_a_version_could_not_have_made_is_refused_with_all_the_rest(local):
     trial = local(plays=2, holdout={"share": 0.1, "arms": ["a", "b"]})
     own_id, running = trial.decide()["id"], trial.get("allocation")

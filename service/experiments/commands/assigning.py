@@ -13,13 +13,14 @@ from service.experiments.experiment import Experiment
 from service.experiments.local.checking import Checker, Draw
 from service.experiments.local.publishing import check_publishable
 from service.experiments.outcomes import BadOutcome
-from service.experiments.records import microseconds_of
+from service.experiments.records import DecisionRecord, microseconds_of
 from service.experiments.refusals import Fault, invalid, refuse_faults
 from service.experiments.schemas.assignments import Assignment, AssignmentsRequest
 from service.experiments.schemas.fields import MAX_BATCH_PLAYS
 
 # Each version and set of exclusions has chances of its own, which take a pass over the arms.
 _MOST_CHANCES = 250_000
+_MOST_PLAYS_KEPT = 10_000
 
 
 class TakeAssignments(Command[dict[str, int]]):
@@ -62,6 +63,8 @@ class TakeAssignments(Command[dict[str, int]]):
             if group.draws:
                 group.count_in(experiment.bandit.statistic(SampleCounts))
         accepted = experiment.bandit.round - first_round
+        if accepted and experiment.definition.unit != "subject":
+            _keep_for_rewards(experiment, unit.new_decisions[-accepted:])
         return {"accepted": accepted, "duplicates": len(self._assignments) - accepted}
 
     def _excess(self, experiment: Experiment) -> str | None:
@@ -95,6 +98,14 @@ class TakeAssignments(Command[dict[str, int]]):
         if faults:
             raise refuse_faults(faults)
         return checked
+
+
+def _keep_for_rewards(experiment: Experiment, decisions: list[DecisionRecord]) -> None:
+    """Clients send rewards right behind their assignments, which then need not be read back."""
+    uploaded, room = experiment.progress.uploaded, _MOST_PLAYS_KEPT // experiment.bandit.plays
+    if len(uploaded) + len(decisions) > room:
+        uploaded.clear()
+    uploaded.update((each.client_id, each) for each in decisions[:room] if each.client_id)
 
 
 def _log(

@@ -23,6 +23,7 @@ class Forget(Command[dict[str, int]]):
                 unit.new_contexts.pop(round_, None)
         unit.new_decisions = [unit.decisions[decision.round] for decision in unit.new_decisions]
         if hashes:
+            experiment.progress.uploaded.clear()
             experiment.bandit.erased()
             unit.changed = True
         return {"forgotten": len(hashes)}

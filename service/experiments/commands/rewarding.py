@@ -17,23 +17,28 @@ class TakeRewards(Command[dict[str, int]]):
         self._rewards = request.rewards
         self.items = len(request.rewards)
         self._rounds: dict[str, int] = {}
+        self._outcomes: dict[tuple[object, ...], Outcome] = {}
         self._slots: dict[int, dict[int, int]] = {}
         self._reports: list[_Report | None] = []
         self._faults: list[Fault] = []
 
     def want_keys(self, experiment: Experiment, unit: UnitOfWork) -> None:
-        ids = {reward.decision_id for reward in self._rewards}
-        self._rounds = {id_: experiment.round_of(id_) for id_ in ids}
-        if experiment.progress.allocation_version:
-            unit.wanted_assignments.update(
-                id_ for id_, round_ in self._rounds.items() if not round_ and "\0" not in id_
-            )
+        progress = experiment.progress
+        self._rounds = rounds = {}
+        for id_ in {reward.decision_id for reward in self._rewards}:
+            if (decision := progress.uploaded.pop(id_, None)) is not None:
+                rounds[id_] = unit.assignments[id_] = decision.round
+                unit.decisions[decision.round] = decision
+                continue
+            rounds[id_] = round_ = experiment.round_of(id_)
+            if not round_ and progress.allocation_version and "\0" not in id_:
+                unit.wanted_assignments.add(id_)
 
     def want_decisions(self, experiment: Experiment, unit: UnitOfWork) -> None:
         if unit.assignments:
             known = unit.assignments
             self._rounds = {id_: known.get(id_, round_) for id_, round_ in self._rounds.items()}
-        unit.wanted_decisions.update(self._rounds.values())
+        unit.wanted_decisions.update(set(self._rounds.values()).difference(unit.decisions))
 
     def want_details(self, experiment: Experiment, unit: UnitOfWork) -> None:
         decisions = {
@@ -43,6 +48,8 @@ class TakeRewards(Command[dict[str, int]]):
             and (id_ in unit.assignments or experiment.own_id(round_, decision.created_at) == id_)
         }
         self._reports, self._faults, self._slots = [], [], {}
+        definition = experiment.definition
+        learns_early = definition.learns_early
         for index, reward in enumerate(self._rewards):
             try:
                 report = self._read(experiment, reward, decisions.get(reward.decision_id), unit.now)
@@ -51,9 +58,8 @@ class TakeRewards(Command[dict[str, int]]):
                 continue
             self._reports.append(report)
             if report is not None:
-                _want_surroundings(experiment, unit, report)
-        definition = experiment.definition
-        if definition.holdout and definition.plays > 1 and definition.learns_early:
+                _want_surroundings(experiment, unit, report, learns_early)
+        if definition.holdout and definition.plays > 1 and learns_early:
             for decision in decisions.values():
                 unit.wanted_rewards.update((arm, decision.round) for arm in decision.arms)
 
@@ -111,7 +117,11 @@ class TakeRewards(Command[dict[str, int]]):
         arm = experiment.positions.get(reward.arm)
         if arm is None:
             raise BadOutcome("arm", f"the experiment has no arm {reward.arm!r}")
-        state, value = _outcome(experiment, reward)
+        said = reward.state, reward.value, type(reward.value), reward.skipped
+        outcome = self._outcomes.get(said)  # Most requests repeat a few.
+        if outcome is None:
+            outcome = self._outcomes[said] = _outcome(experiment, reward)
+        state, value = outcome
         if decision is None:
             if 0 < self._rounds[reward.decision_id] <= experiment.progress.pruned_round:
                 return None
@@ -136,14 +146,16 @@ def _outcome(experiment: Experiment, reward: ReportedReward) -> Outcome:
     return SKIPPED
 
 
-def _want_surroundings(experiment: Experiment, unit: UnitOfWork, report: _Report) -> None:
+def _want_surroundings(
+    experiment: Experiment, unit: UnitOfWork, report: _Report, learns_early: bool
+) -> None:
     decision, _, record = report
     play = (record.arm, record.round)
     if record.play <= experiment.reporting[record.arm].newest_play:
         unit.wanted_rewards.add(play)
     if experiment.progress.windows.is_over(decision, unit.now):
         unit.wanted_late.add(play)
-    elif experiment.definition.learns_early:
+    elif learns_early:
         want_to_learn(experiment, unit, decision, record.arm)
 
 

@@ -155,16 +155,17 @@ def _assign(
     arms, holdout, propensities = allocation.draw(drawn_for, exclude, worker.random)
     # A frozen dataclass sets its fields one slow call at a time, which would double the cost.
     decision = object.__new__(Decision)
-    decision.__dict__.update(
-        id=id_,
-        round=None,
-        arms=arms,
-        explored=None,
-        holdout=holdout,
-        created_at=datetime.now(UTC),
-        propensities=propensities,
-        version=allocation.version,
-    )
+    fields = {
+        "id": id_,
+        "round": None,
+        "arms": arms,
+        "explored": None,
+        "holdout": holdout,
+        "created_at": datetime.now(UTC),
+        "propensities": propensities,
+        "version": allocation.version,
+    }
+    object.__setattr__(decision, "__dict__", fields)
     if worker.outbox.put(("assignments", (decision, subject, exclude, context))):
         return decision
     return replace(decision, id=_UNLOGGED + id_)

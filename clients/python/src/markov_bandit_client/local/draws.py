@@ -89,12 +89,13 @@ class Sampler:
         self._arms = list(self._chances)
         self._ends = list(accumulate(self._chances.values()))
         self._end_of = dict(zip(self._arms, self._ends, strict=True))
+        self._singles = [(arm,) for arm in self._arms]
         self.mixing = mixing if self._draws > 1 else 0.0
 
     def draw(self, point: float, rotation: float) -> tuple[str, ...]:
         arms, ends, draws = self._arms, self._ends, self._draws
         if draws == 1:
-            return (*self._fixed, arms[bisect_right(ends, point, 0, len(arms) - 1)])
+            return self._fixed + self._singles[bisect_right(ends, point, 0, len(arms) - 1)]
         drawn, index = [], -1
         for slot in range(draws):
             index = bisect_right(ends, slot + point, index + 1, len(arms) - draws + slot)
