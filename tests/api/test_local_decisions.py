@@ -1,5 +1,6 @@
 import json
 import random
+from copy import copy
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -97,6 +98,23 @@ def test_an_upload_that_is_still_in_memory_does_not_undo_an_erasure(local, erasi
     answer(trial.post(erasing, body))
     assert trial.tell(reward(assignment, 1)) == receipt
     assert answer(trial.post("prune", {"older_than_seconds": 0}))["subjects"] == 0
+
+
+@pytest.mark.slow
+def test_replicas_share_versions_ids_and_erasures(postgres):
+    url = postgres.new_database()
+    with Server(url) as one, Server(url) as other:
+        here = Trial(one.http, **THOMPSON)
+        there = copy(here)
+        there.http = other.http
+        allocation = there.get("allocation")
+        first, second = made(allocation, 1, "a", subject="ann"), made(allocation, 2, "b")
+        assert assign(here, first, second) == (2, 0)
+        assert assign(there, first) == (0, 1)
+        assert there.tell(reward(second, 1)) == (1, 0, 0)
+        answer(there.post("forget", {"subjects": ["ann"]}))
+        assert here.tell(reward(first, 1), reward(second, 1)) == (1, 1, 0)
+        assert answer(here.post("prune", {"older_than_seconds": 0}))["subjects"] == 0
 
 
 def test_what_a_version_could_not_have_made_is_refused_with_all_the_rest(local):

@@ -117,9 +117,9 @@ def _log(
     # A returning subject draws the same numbers again, so only its first visit is a fresh trial.
     if hash_ is None or not unit.subject_to_change(hash_).round:
         draw.group.draws.append(draw)
-    at = (
-        unit.now if assignment.at is None else max(0, min(microseconds_of(assignment.at), unit.now))
-    )
+    at = unit.now if assignment.at is None else microseconds_of(assignment.at)
+    if not 0 <= at <= unit.now:  # The client's clock is wrong.
+        at = unit.now
     slate = Slate(draw.arms, None, draw.propensities, "local", assignment.version)
     deadline = deadline_of_next(experiment, unit)
     decision = experiment.bandit.record(slate, None, draw.group.excluded, at, deadline)

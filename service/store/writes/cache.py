@@ -12,6 +12,7 @@ from service.store.writes.sizes import bytes_held
 DEFAULT_MEGABYTES = 80
 
 _FAMILY_BYTES = 1_000_000
+_UPLOADED_PLAY_BYTES = 700
 
 # Measuring takes a millisecond or more, so it is done again only after this much growth.
 _GROWTH, _LEAST_GROWTH = 1.5, 100
@@ -40,7 +41,7 @@ class ExperimentCache:
         with self._lock:
             for key, loaded in entries.items():
                 self._entries[key] = loaded
-                self._bytes += loaded.size
+                self._bytes += _size(loaded)
                 if (family := _tabulated_family(loaded)) is not None:
                     self._family_users[family] += 1
             while len(self._entries) > 1 and self._used() > self._budget:
@@ -57,12 +58,19 @@ class ExperimentCache:
 
     def _remove(self, key: str) -> Loaded:
         loaded = self._entries.pop(key)
-        self._bytes -= loaded.size
+        self._bytes -= _size(loaded)
         if (family := _tabulated_family(loaded)) is not None:
             self._family_users[family] -= 1
             if not self._family_users[family]:
                 del self._family_users[family]
         return loaded
+
+
+def _size(loaded: Loaded) -> int:
+    """Uploaded decisions come and go between measurements, so they are counted each time."""
+    experiment = loaded.experiment
+    plays = len(experiment.progress.uploaded) * experiment.bandit.plays
+    return loaded.size + _UPLOADED_PLAY_BYTES * plays
 
 
 def _measure_if_grown(loaded: Loaded) -> None:
