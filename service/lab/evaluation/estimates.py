@@ -7,7 +7,7 @@ import numpy as np
 
 from service.core.policies.contextual.arrays import Floats
 
-_Z = 1.96
+_Z = 2.1  # Not 1.96: the variance is itself estimated, often from a few heavy rows.
 _FEWEST_EFFECTIVE_ROWS = 30
 _STANDARD_ERRORS = 3.0  # That the mean weight may stray from 1 before that counts.
 _MOST_UNSEEN = 0.02

@@ -90,14 +90,14 @@ class Estimator:
         return estimate(target, self._overlap(target), *self._range)
 
     @cached_property
-    def _model(self) -> Predictions:
+    def model(self) -> Predictions:
         return cross_fit(self._plays, len(self._positions), self._minimize)
 
     def _overlap(self, target: str) -> Overlap:
         values, count = self._plays.scores, len(self._plays)
         if target == "logged":
             return Overlap(count, np.ones(count), values, values, np.zeros(count), 0.0, 0.0)
-        model = self._model
+        model = self.model
         if target == "uniform":
             chance, spread = 1 / len(self._positions), float(model.uniform.var())
             return self._in(np.arange(count), chance, model.uniform, model.uniform.mean(), spread)
@@ -111,7 +111,7 @@ class Estimator:
 
     def _in(self, rows: Ints, chance: float, expected: Floats, mean: Any, spread: float) -> Overlap:
         values, weights = self._plays.scores[rows], chance * self._inverses[rows]
-        residuals = values - self._model.logged[rows]
+        residuals = values - self.model.logged[rows]
         return Overlap(
             len(self._plays), weights, values, residuals, expected[rows], float(mean), spread
         )

@@ -28,4 +28,4 @@ def softness(noise: float) -> float:
 
 def exploration(rounds: float) -> float:
     """The share of plays that is spread evenly, so that every arm has a chance in every context."""
-    return max(0.25 / math.sqrt(rounds + 1), _LEAST_EXPLORATION)
+    return max(0.15 / math.sqrt(rounds + 1), _LEAST_EXPLORATION)

@@ -16,6 +16,7 @@ from service.core.policies.contextual.arrays import Floats
 
 _RIDGES = 3.0 ** np.arange(-3, 12)
 _FIRST_RIDGE = 4
+_YOUNG_RIDGE, _MOST_YOUNG_ROWS = 0.34, 4_000
 _STRONG_CONTEXT, _EVEN_LEVELS = 10.0, 300.0
 _SHARED_VARIANCES = 3.0 ** np.arange(-11, 3)
 _MOST_TRAIT_COEFFICIENTS = 480
@@ -69,19 +70,25 @@ def regress(moments: Moments, traits: Floats) -> Posterior:
     level, flat = _climb(lambda ridge: _posterior(constants, traits, ridge, 1.0), level_ridges)
     if size == 1:
         return flat
+    # The first rewards cannot show that the context matters, and a policy that acted as if it did
+    # not would keep to the first arm that paid. So at first the ridge is held low.
+    maturity = moments.rows / min(4 * arms**2, _MOST_YOUNG_ROWS)
+    ridges = _RIDGES[_YOUNG_RIDGE * 3 ** min(maturity**2, 20) >= _RIDGES]
     # Arms apart are quick to fit. What they share can only leave their own parts smaller.
-    least, apart = _climb(lambda ridge: _apart(moments, level, ridge), _RIDGES, _FIRST_RIDGE)
+    first = min(_FIRST_RIDGE, len(ridges) - 1)
+    least, apart = _climb(lambda ridge: _apart(moments, level, ridge), ridges, first)
     if least <= _STRONG_CONTEXT:
         # An arm that failed wherever it was tried may yet be the best elsewhere. With a level of
         # its own, it would be written off everywhere.
         even = _apart(moments, max(level, _EVEN_LEVELS), least)
-        if even.log_likelihood > apart.log_likelihood - _MARGIN * arms:
+        if even.log_likelihood > apart.log_likelihood - _MARGIN * arms or maturity < 1:
             level = max(level, _EVEN_LEVELS)
     best = _posterior(moments, traits, level, least)
     if best.shares_much:
-        ridges = _RIDGES[least <= _RIDGES]
+        ridges = ridges[ridges >= least]
         _, best = _climb(lambda ridge: _posterior(moments, traits, level, ridge), ridges)
-    return best if best.log_likelihood > flat.log_likelihood + _MARGIN else flat
+    is_better = best.log_likelihood > flat.log_likelihood + _MARGIN
+    return best if is_better or maturity < 1 else flat
 
 
 def _climb(fit: Callable[[float], Fitted], ridges: Floats, at: int = 0) -> tuple[float, Fitted]:
