@@ -96,10 +96,13 @@ def needing_attention(database: Database) -> list[str | None]:
 
 
 def delete_some(bulk: Bulk, table: Table, id_: int, *conditions: ColumnElement[bool]) -> int:
+    """Deletes a range of keys. Joined to a list of them, PostgreSQL may rescan it for each row."""
     _, *key = table.primary_key
-    own = table.c.experiment_id == id_
-    some = select(*key).where(own, *conditions).limit(ROWS_AT_A_TIME)
-    return bulk.connection.execute(delete(table).where(own, tuple_(*key).in_(some))).rowcount
+    wanted = [table.c.experiment_id == id_, *conditions]
+    query = select(*key).where(*wanted).order_by(*key).offset(ROWS_AT_A_TIME - 1).limit(1)
+    if (last := bulk.connection.execute(query).first()) is not None:
+        wanted.append(tuple_(*key) <= tuple(last))
+    return bulk.connection.execute(delete(table).where(*wanted)).rowcount
 
 
 def _purge(bulk: Bulk, id_: int) -> None:

@@ -17,7 +17,7 @@ from service.experiments.records import SECOND, HistoryRecord
 from service.experiments.recount import Recount
 from service.experiments.refusals import no_such_experiment
 from service.store import log, rows, tables
-from service.store.backends.bulk import Bulk, Statement, insert
+from service.store.backends.bulk import Bulk, Statement, change_matching, insert
 from service.store.backends.database import Database
 from service.store.lifecycle import delete_some
 from service.store.loading import Loaded, find, load, load_settings, version_of
@@ -31,13 +31,9 @@ _SAVE_TOTALS = insert(tables.pruned_totals, replace=True)
 
 def _delete_through(table: str, sparing: str) -> Statement:
     rewards = tables.rewards.c
-    return Statement(
-        f"""DELETE FROM {table} WHERE (experiment_id, arm, round) IN (
-            SELECT experiment_id, arm, round FROM {{given}} CROSS JOIN {table}
-            WHERE experiment_id = column1 AND arm = column2 AND round <= column3 {sparing}
-        )""",
-        (rewards.experiment_id, rewards.arm, rewards.round, rewards.round),
-    )
+    given = rewards.experiment_id, rewards.arm, rewards.round, rewards.round
+    where = f"arm = column2 AND round <= column3 {sparing}"
+    return change_matching(f"DELETE FROM {table}", ["arm", "round"], table, where, given)
 
 
 # An arm's last pruned observation stays, as the neighbour of any reward that lands just after it.

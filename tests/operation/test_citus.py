@@ -13,7 +13,9 @@ from service.experiments.commands.rewarding import TakeRewards
 from service.experiments.schemas.definition import Definition
 from service.experiments.schemas.requests import BatchRequest, DecisionRequest, RewardsRequest
 from service.store import connecting, pruning, queries, recounting, tables
+from service.store.loading import find
 from service.store.store import Store
+from service.store.writes.fetching import DECISIONS
 from tests.support.clusters import as_if_distributed, has_citus
 from tests.support.experiments import Trial, answer, definition, problem, reward
 from tests.support.postgres import run_sql
@@ -57,6 +59,28 @@ def test_an_experiment_lives_its_whole_life(distributed_url):
         assert server.http.delete(experiment.path).is_success
         problem(experiment.post("decisions"), 404)
         assert Trial(server.http, key=experiment.key).decide()["round"] == 1
+
+
+def test_a_look_up_in_a_new_log_reads_only_the_rows_wanted(postgres):
+    """With no statistics for an experiment's id, the planner is drawn to quadratic joins."""
+    url = as_if_distributed(postgres.new_database())
+    # Whole rows that a statement handled, as the server counts them.
+    handled = "SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables"
+    with connecting.open_database(url) as database:
+        asyncio.run(decide_in_bulk(database, 1200))
+        with database.writing() as bulk:
+            id_ = find(bulk, "k").id
+            before = bulk.scalar(handled)
+            assert len(bulk.read(DECISIONS, [(id_, 5), (id_, 700)])) == 2
+            assert bulk.scalar(handled) - before == 2
+
+
+async def decide_in_bulk(database, count):
+    store = Store(database)
+    async with store.running():
+        await store.create(Definition.model_validate(definition(key="k")))
+        for _ in range(2):
+            await store.writer.submit("k", DecideBatch(BatchRequest(count=count // 2)))
 
 
 @pytest.mark.skipif(has_citus(), reason="this PostgreSQL has Citus")

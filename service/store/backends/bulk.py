@@ -32,6 +32,16 @@ class Statement:
     sql: str
     columns: tuple[Column[Any], ...]
     packed: "Statement | None" = None  # For SQLite: the same rows as one JSON array.
+    steps: "Steps | None" = None  # For Citus: the same change without a join.
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Find the keys, and then change the rows that have them."""
+
+    finding: Statement
+    change: str
+    key: tuple[str, ...]
 
 
 Write = tuple[Statement, Sequence[Row]]
@@ -66,6 +76,18 @@ def lookup(table: Table, *conditions: str) -> Statement:
     has_floats = any(isinstance(column.type, Double) for column in table.columns)
     # SQLite's JSON would round floats to 15 digits.
     return Statement(f"SELECT {selected} {source}", given, None if has_floats else packed)
+
+
+def change_matching(
+    change: str, key: Sequence[str], source: str, where: str, given: Sequence[Column[Any]]
+) -> Statement:
+    """An UPDATE or DELETE of the rows with the `key` of any row of `source` that fits."""
+    key, given = ("experiment_id", *key), tuple(given)
+    names = ", ".join(key)
+    found = f"SELECT {names} FROM {{given}} CROSS JOIN {source} WHERE experiment_id = column1"
+    finding = Statement(f"{found} AND {where}", given)
+    steps = Steps(finding, change, key)
+    return Statement(f"{change} WHERE ({names}) IN ({finding.sql})", given, steps=steps)
 
 
 class Bulk(ABC):

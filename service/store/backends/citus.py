@@ -25,10 +25,12 @@ from sqlalchemy import (
 )
 
 from service.store import tables
-from service.store.backends.bulk import Bulk, Row, Statement, Write
+from service.store.backends.bulk import Bulk, Row, Statement, Steps, Write
 from service.store.backends.database import Locks
 from service.store.backends.postgres import NOW, Postgres
 from service.store.backends.postgres_bulk import PostgresBulk, fields_of
+
+_SECONDS_PER_CHANGED_ROW = 0.001
 
 directory = Table(
     "experiment_directory",
@@ -54,7 +56,11 @@ class CitusBulk(PostgresBulk):
         return false() if id_ is None else (tables.experiments.c.id == id_) & super().has_key(key)
 
     def write(self, writes: Sequence[Write]) -> None:
-        if bound := [pair for write in writes for pair in self._bind(*write)]:
+        bound: list[tuple[str, tuple[Any, ...]]] = []
+        for statement, rows in writes:
+            steps = statement.steps
+            bound += self._bind(statement, rows) if steps is None else self._by_key(steps, rows)
+        if bound:
             parameters = tuple(value for _, values in bound for value in values)
             self.execute("; ".join(sql for sql, _ in bound), parameters)
 
@@ -65,19 +71,34 @@ class CitusBulk(PostgresBulk):
         for row in rows:
             by_experiment[row[0]].append(row)
         for id_, own in by_experiment.items():
-            yield _for_one_experiment(statement), (id_, self._pack(own))
+            yield _for_one_experiment(statement), (self._pack(own), id_)
+
+    def _by_key(self, steps: Steps, rows: Sequence[Row]) -> Iterator[tuple[str, tuple[Any, ...]]]:
+        found: defaultdict[tuple[Any, ...], list[Any]] = defaultdict(list)
+        for *start, last in self.read(steps.finding, rows):
+            found[tuple(start)].append(last)
+        *leading, final = steps.key
+        where = " AND ".join([*(f"{name} = %s" for name in leading), f"{final} = ANY(%s)"])
+        for prefix, lasts in found.items():
+            self.driver.patience += len(lasts) * _SECONDS_PER_CHANGED_ROW
+            yield f"{steps.change} WHERE {where}", (*prefix, lasts)
 
 
 @lru_cache(maxsize=256)
 def _for_one_experiment(statement: Statement) -> str:
-    _, *fields = fields_of(statement)
-    first, source = "%s::bigint", ""
-    if statement.sql.lstrip().startswith("INSERT"):
+    """Its parameters are the rows and the experiment's id."""
+    items, fields = "jsonb_array_elements(%s::jsonb) AS item", fields_of(statement)[1:]
+    if statement.sql.startswith("INSERT"):
         # Citus inserts on the worker only if the id comes from a table that is there too.
-        first, source = "owner.id", "(SELECT id FROM experiments WHERE id = %s) AS owner, "
-    selected = ", ".join([f"{first} AS column1", *fields])
-    given = f"(SELECT {selected} FROM {source}jsonb_array_elements(%s::jsonb) AS item) AS given"
-    return statement.sql.format(given=given)
+        selected = ", ".join(["owner.id AS column1", *fields])
+        given = f"(SELECT {selected} FROM {items}, experiments AS owner WHERE owner.id = %s)"
+        return statement.sql.format(given=f"{given} AS given")
+    # One look-up an item. Left to choose, a worker takes a new experiment's log for a single row,
+    # and goes through all the items for each row that it has.
+    selected = ", ".join(["%s::bigint AS column1", *fields])
+    each = statement.sql.format(given=f"(SELECT {selected}) AS given")
+    distinct = "DISTINCT" if statement.sql.startswith("SELECT DISTINCT") else ""
+    return f"SELECT {distinct} found.* FROM {items}, LATERAL ({each} OFFSET 0) AS found"
 
 
 class Citus(Postgres):

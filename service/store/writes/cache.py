@@ -12,6 +12,7 @@ from service.store.writes.sizes import bytes_held
 DEFAULT_MEGABYTES = 80
 
 _FAMILY_BYTES = 1_000_000
+_MODEL_BYTES = 2_000_000  # A trained model may arrive between two measurements.
 _UPLOADED_PLAY_BYTES = 700
 
 # Measuring takes a millisecond or more, so it is done again only after this much growth.
@@ -79,6 +80,8 @@ def _measure_if_grown(loaded: Loaded) -> None:
     if activity >= loaded.measure_again_at:
         loaded.size = bytes_held(loaded.experiment)
         loaded.measure_again_at = activity * _GROWTH + _LEAST_GROWTH
+    if loaded.experiment.models():
+        loaded.size = max(loaded.size, _MODEL_BYTES)
 
 
 def _tabulated_family(loaded: Loaded) -> Family | None:

@@ -7,7 +7,7 @@ from service.core.statistics.base import Statistic
 from service.experiments.commands.unit_of_work import UnitOfWork
 from service.experiments.reporting import timeline
 from service.store import rows, tables
-from service.store.backends.bulk import Bulk, Row, Statement, insert
+from service.store.backends.bulk import Bulk, Row, Statement, change_matching, insert
 from service.store.loading import Loaded
 
 _PROGRESS = insert(tables.experiments, replace=True, without=["key", "bulk_evaluation"])
@@ -30,22 +30,16 @@ _ALLOCATIONS = insert(tables.allocations)
 _CHANGES = insert(tables.changes)
 _SNAPSHOTS = insert(tables.snapshots)
 
-
-def _change_matching(change: str, column: str, source: str, where: str) -> str:
-    """Changes the rows whose `column` is that of a row of `source` that fits."""
-    return f"""{change} WHERE (experiment_id, {column}) IN (
-        SELECT experiment_id, {column} FROM {{given}} CROSS JOIN {source}
-        WHERE experiment_id = column1 AND {where}
-    )"""
-
-
-_THIN_SNAPSHOTS = Statement(
-    _change_matching("DELETE FROM snapshots", "mark", "snapshots", "mark & (column2 - 1) > 0"),
+_THIN_SNAPSHOTS = change_matching(
+    "DELETE FROM snapshots",
+    ["mark"],
+    "snapshots",
+    "mark & (column2 - 1) > 0",
     tuple(tables.snapshots.primary_key),
 )
 _FORGET_CONTEXTS, _FORGET_IN_DECISIONS, _FORGET_SUBJECTS = (
-    Statement(_change_matching(*parts), tuple(tables.subjects.primary_key))
-    for parts in (
+    change_matching(change, [key], source, where, tuple(tables.subjects.primary_key))
+    for change, key, source, where in (
         ("DELETE FROM contexts", "round", "decisions", "subject = column2"),
         ("UPDATE decisions SET subject = NULL", "round", "decisions", "subject = column2"),
         ("DELETE FROM subjects", "hash", "subjects", "hash = column2"),
