@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.over_http import comparisons, footprint, neighbours, options, rates
+from benchmarks.over_http import capacity, comparisons, footprint, neighbours, options, rates
 from benchmarks.over_http.load import Row, empty_route_server
 from tests.support.clusters import Citus, has_citus
 from tests.support.postgres import Postgres
@@ -18,9 +18,9 @@ from tests.support.servers import Server
 
 PARTS = [
     *("rates", "one_connection", "options", "events", "footprint", "neighbours", "cache_misses"),
-    *("long_log", "replicas", "taking_turns", "proxy", "citus"),
+    *("long_log", "replicas", "taking_turns", "proxy", "citus", "capacity"),
 ]
-_POSTGRES_ONLY = ("replicas", "taking_turns", "proxy", "citus")
+_POSTGRES_ONLY = ("replicas", "taking_turns", "proxy", "citus", "capacity")
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,9 @@ def measure(part: str, bench: Bench) -> Iterator[Row]:
                 on_citus = start(Server(start(Citus()).new_database(shards=32)))
                 for label, figure in comparisons.side_by_side(on_citus, server, "plain", *timing):
                     yield f"Citus. {label}", figure
+            case "capacity":
+                citus = start(Citus())
+                yield from capacity.capacity(start(Server(citus.new_database(shards=32))), citus)
             case "against":
                 theirs = start(Server(bench.new_database(), {"PYTHONPATH": str(bench.checkout)}))
                 yield from comparisons.side_by_side(server, theirs, "the other", *timing)
@@ -96,7 +99,7 @@ def main(
         with ExitStack() as stack:
             bench = Bench(_databases(name, stack), seconds, repeats, against)
             for part in parts:
-                skipped = part == "citus" and not has_citus()
+                skipped = part in ("citus", "capacity") and not has_citus()
                 rows = [("Citus", "not installed")] if skipped else measure(part, bench)
                 for label, figure in rows:
                     print(f"| {label} | {figure} |", flush=True)

@@ -59,6 +59,10 @@ class Postgres:
         self.crash()
         shutil.rmtree(self.folder)
 
+    @property
+    def pid(self) -> int:
+        return int((self.folder / "data/postmaster.pid").read_text().split()[0])
+
     def start(self) -> None:
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories="
         self._run("pg_ctl", "start", "-w", "-D", "data", "-l", "log", "-o", options)
@@ -90,7 +94,7 @@ class Postgres:
     @contextmanager
     def frozen(self) -> Iterator[None]:
         """Keeps its port and connections open, and answers nothing. Needs Linux's /proc."""
-        first = int((self.folder / "data/postmaster.pid").read_text().split()[0])
+        first = self.pid
         os.kill(first, signal.SIGSTOP)
         children = Path(f"/proc/{first}/task/{first}/children").read_text().split()
         try:
