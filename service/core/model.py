@@ -1,7 +1,7 @@
 """What an experiment assumes about its arms' rewards."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from service.core.families.base import Family
@@ -34,6 +34,11 @@ class Model:
     amounts: bool = False
     cap: float = math.inf
     slots: Slots = None
+    is_markov: bool = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        is_markov = bool(self.rewards) and not isinstance(self.plain_family, Bernoulli)
+        object.__setattr__(self, "is_markov", is_markov)
 
     def minimizing(self) -> "Model":
         """The same model, for values that are costs."""
@@ -53,10 +58,6 @@ class Model:
     def plain_family(self) -> Family | None:
         """An i.i.d. family as the user named it, whatever the goal."""
         return self.family.family if isinstance(self.family, Mirrored) else self.family
-
-    @property
-    def is_markov(self) -> bool:
-        return bool(self.rewards) and not isinstance(self.plain_family, Bernoulli)
 
     @property
     def learns_spread(self) -> bool:
