@@ -17,6 +17,9 @@ _SECONDS_AFTER_A_REFUSAL = 0.5
 def demo(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     rate: Annotated[int, typer.Option(min=1, max=10_000, help="Rounds a second.")] = 100,
+    context: Annotated[
+        bool, typer.Option("--context", help="Route prompts among language models, by context.")
+    ] = False,
 ) -> None:
     """Watch a simulated experiment in the dashboard, on a temporary database."""
     from service.api import server
@@ -42,21 +45,24 @@ def demo(
         connecting.migrate(database)
         # Defaults only, so that a real deployment's keys in the environment do not apply.
         app = create_app(database, Config.model_construct(), any_host=False)
-        Thread(target=_play, args=(server.url_of(listener), rate, stop), daemon=True).start()
+        Thread(
+            target=_play, args=(server.url_of(listener), rate, context, stop), daemon=True
+        ).start()
         try:
             server.run(app, listener)
         finally:
             stop.set()
 
 
-def _play(url: str, rate: int, stop: Event) -> None:
-    from service.lab.demo_traffic import KEY, DemoTraffic
+def _play(url: str, rate: int, context: bool, stop: Event) -> None:
+    from service.lab import demo_prompts, demo_traffic
     from service.lab.remote import Remote
 
     with Remote(url) as remote:
-        traffic = DemoTraffic(remote, rate)
+        key = demo_prompts.KEY if context else demo_traffic.KEY
+        traffic = (demo_prompts.DemoPrompts if context else demo_traffic.DemoTraffic)(remote, rate)
         traffic.create()
-        typer.echo(f"Open {url}/ui/{KEY}\nCtrl-C stops the demo and removes its database.")
+        typer.echo(f"Open {url}/ui/{key}\nCtrl-C stops the demo and removes its database.")
         told = None
         while not stop.is_set():
             try:

@@ -8,14 +8,14 @@ from tests.support.servers import COMMAND, environment, run_command, wait_until
 
 
 @pytest.fixture
-def demo(tmp_path):
+def demo(request, tmp_path):
     """The demo's process and a caller for its experiment, amid a real deployment's settings."""
     settings = environment(
         TMPDIR=str(tmp_path),
         BANDIT_DATABASE_URL=f"sqlite:///{tmp_path}/real.db",
         BANDIT_ADMIN_KEYS="real-key",
     )
-    command = [*COMMAND, "demo", "--port", "0"]
+    command = [*COMMAND, "demo", "--port", "0", *getattr(request, "param", ())]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, env=settings, cwd=tmp_path, **pipes) as process:
         try:
@@ -43,6 +43,21 @@ def test_the_demo_follows_its_visitor_and_leaves_nothing_behind(demo, tmp_path, 
     assert [path.name for path in tmp_path.glob("**/*.db")] == ["demo.db"]
 
     process.send_signal(ending)
+    _, complaints = process.communicate(timeout=60)
+    assert (process.returncode, complaints) == (0, b"")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("demo", [["--context", "--rate", "500"]], indirect=True)
+def test_the_demo_with_context_finds_that_the_task_matters(demo, tmp_path):
+    process, call = demo
+
+    def features():
+        return call("GET", "/report")["context"]["features"]
+
+    assert wait_until(features, 180)[0]["name"] == "task"
+    process.send_signal(signal.SIGINT)
     _, complaints = process.communicate(timeout=60)
     assert (process.returncode, complaints) == (0, b"")
     assert list(tmp_path.iterdir()) == []

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import orjson
 
+from service.core.policies.contextual.arrays import Floats
 from service.core.policies.contextual.columns import Columns
 from service.core.policies.contextual.sample import Sample
 from service.lab.errors import BadInput
@@ -54,7 +55,8 @@ def read_plays(path: Path, names: LogColumns) -> LoggedPlays:
             chosen += ["status", *(name for name in ("slot", "context") if name in header)]
         return list(dict.fromkeys(chosen))
 
-    for name in {names.arm, names.value, names.propensity} & {*names.context}:
+    outcomes = set(map(column_key, (names.arm, names.value, names.propensity)))
+    for name in (name for name in names.context if column_key(name) in outcomes):
         raise BadInput(f"the column {name!r} is not known before a decision, so it is no context")
     table, warnings = read_table(path, choose, _ADVICE), []
     if table.exported:
@@ -78,7 +80,7 @@ def read_plays(path: Path, names: LogColumns) -> LoggedPlays:
     return LoggedPlays(list(arms), plays, has_slots, warnings + spelling_warnings(table, arm_names))
 
 
-def _propensities(table: Table, column: str) -> Any:
+def _propensities(table: Table, column: str) -> Floats:
     if column not in table.columns:
         return np.full(len(table.lines), np.nan)
     propensities = read_values(table, column, "propensity", gaps=True)

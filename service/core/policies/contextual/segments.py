@@ -17,6 +17,7 @@ class Question(NamedTuple):
     yes: str
     no: str
     answers: Flags
+    implies: tuple[str, ...] = ()  # How the answers begin that a yes makes needless.
 
 
 def find_segments(contexts: Columns, names: list[str], means: Floats) -> list[tuple[str, Ints]]:
@@ -40,8 +41,9 @@ def find_segments(contexts: Columns, names: list[str], means: Floats) -> list[tu
             return whole
         best = questions[gains.argmax()]
         yes = best.answers[rows]
+        unimplied = [text for text in said if not text.startswith(best.implies)]
         return [
-            *split(rows[yes], [*said, best.yes], depth - 1),
+            *split(rows[yes], [*unimplied, best.yes], depth - 1),
             *split(rows[~yes], [*said, best.no], depth - 1),
         ]
 
@@ -57,7 +59,7 @@ def _questions(contexts: Columns, name: str) -> Iterator[Question]:
         for cut in _cuts(values[~missing]):
             rest = f"{name} ≥ {cut:g}"
             no = f"({rest} or missing)" if missing.any() else rest
-            yield Question(f"{name} < {cut:g}", no, values < cut)
+            yield Question(f"{name} < {cut:g}", no, values < cut, (f"{name} < ",))
     if name in contexts.categories:
         column = contexts.categories[name]
         codes, counts = np.unique(column, return_counts=True)
@@ -67,7 +69,9 @@ def _questions(contexts: Columns, name: str) -> Iterator[Question]:
                 others = [other for other in codes[:3].tolist() if other != code]
                 only_other = labels.get(others[0]) if len(others) == 1 else None
                 no = f"{name} is {only_other or 'not ' + labels[code]}"
-                yield Question(f"{name} is {labels[code]}", no, column == code)
+                yield Question(
+                    f"{name} is {labels[code]}", no, column == code, (f"{name} is not ",)
+                )
 
 
 def _cuts(values: Floats) -> list[float]:
