@@ -1,4 +1,4 @@
-"""Array types, and arrays as JSON."""
+"""Array types and helpers, and arrays as JSON."""
 
 import base64
 from dataclasses import fields, is_dataclass
@@ -12,6 +12,11 @@ Flags = NDArray[np.bool_]
 Ints = NDArray[np.integer[Any]]
 
 _NUMBERS = "fiu"
+
+
+def some_of(count: int, most: int) -> Ints | slice:
+    """At most that many places. Every nth would miss most of a pattern that repeats."""
+    return np.random.default_rng(0).permutation(count)[:most] if count > most else slice(None)
 
 
 def sums_by(groups: Ints, values: Floats, size: int) -> Floats:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import block_diag
 
-from service.core.policies.contextual.arrays import Floats
+from service.core.policies.contextual.arrays import Floats, some_of
 
 _MOST_LINES, _MOST_BUMPS = 160, 128
 _SHARPNESS, _BUMP_HEIGHT = 1.2, 1.5
@@ -36,7 +36,7 @@ class Basis:
     ) -> "Basis":
         """At most `most` functions. The components' variances sum to 1."""
         mean = vectors.mean(axis=0)
-        rows = vectors[:: -(-len(vectors) // _ROWS_TO_LOOK_AT)] - mean
+        rows = vectors[some_of(len(vectors), _ROWS_TO_LOOK_AT)] - mean
         spreads = np.sqrt(np.maximum(np.square(rows).mean(axis=0), 0.05))
         scales = np.sqrt(relevance / spreads).astype(np.float32)
         lines = min(vectors.shape[1], _MOST_LINES, most * 2 // 3)

@@ -11,7 +11,7 @@ from itertools import count
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from service.core.policies.contextual.arrays import Floats
+from service.core.policies.contextual.arrays import Floats, some_of
 from service.core.policies.contextual.columns import (
     LARGEST_IN_LIST,
     LISTS,
@@ -148,10 +148,8 @@ class Encoder:
 
 def _broken_line(values: Floats) -> tuple[Floats, Floats]:
     """Knots are the means of groups of neighbouring values, and scores their normal scores."""
-    spaced = values[:: -(-len(values) // _ROWS_FOR_KNOTS)]
-    distinct, counts = np.unique(
-        np.append(spaced, [values.min(), values.max()]), return_counts=True
-    )
+    some = values[some_of(len(values), _ROWS_FOR_KNOTS)]
+    distinct, counts = np.unique(np.append(some, [values.min(), values.max()]), return_counts=True)
     ranks = (np.cumsum(counts) - counts / 2) / counts.sum()
     few = len(distinct) <= 2
     groups = np.arange(len(distinct)) if few else np.searchsorted(_KNOT_EDGES, ranks)

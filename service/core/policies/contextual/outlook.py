@@ -11,7 +11,7 @@ from service.core.policies.contextual.odds import softness
 from service.core.policies.contextual.traits import arm_traits, resemblance
 from service.core.state import BanditState, Changes
 
-_PRIOR_ROWS = 4.0  # What the guess at an arm that the model lacks is worth.
+_PRIOR_ROWS = 4.0  # What a guess at an arm is worth, with nothing to go by.
 
 
 class Outlook:
@@ -31,7 +31,7 @@ class Outlook:
         if predictor and len(self._new):
             self.softness[self._new] = 1.0
             traits = arm_traits(state.arm_features, arms)
-            self._new_traits, self._trait_effects = resemblance(traits, predictor.arms, self._new)
+            self._traits, self._trait_effects = resemblance(traits, predictor.arms)
 
     def at(self, context: Features) -> tuple[Floats, Floats]:
         """Each arm's mean, and the variance of that."""
@@ -44,12 +44,17 @@ class Outlook:
             return known_means, known_variances
         means, variances = np.empty(len(self.active)), np.empty(len(self.active))
         means[predictor.arms], variances[predictor.arms] = known_means, known_variances
-        usual = known_means.mean()
-        guesses = usual + self._new_traits @ (self._trait_effects @ (known_means - usual))
-        counts = self._counts[self._new]
+        leads = known_means - (usual := known_means.mean())
+        by_traits = self._traits @ (self._trait_effects @ leads)
+        guesses = usual + by_traits[self._new]
+        # A guess is worth more rows when the traits explain the known arms, and those are many.
+        unexplained = (leads - by_traits[predictor.arms]).var() / 2
+        noise = predictor.noise + leads.var()
+        doubt = unexplained + known_variances.max() + noise / (_PRIOR_ROWS + len(leads) / 3)
+        worth, counts = max(noise / doubt, 2.0), self._counts[self._new]
         seen = (self._means[self._new] - predictor.centre) / predictor.scale
-        means[self._new] = (_PRIOR_ROWS * guesses + counts * seen) / (_PRIOR_ROWS + counts)
-        variances[self._new] = (predictor.noise + known_means.var()) / (_PRIOR_ROWS + counts)
+        means[self._new] = (worth * guesses + counts * seen) / (worth + counts)
+        variances[self._new] = noise / (worth + counts)
         return means, variances
 
     def _catch_up(self) -> None:

@@ -16,7 +16,7 @@ from service.core.policies.contextual.arrays import Floats
 
 _RIDGES = 3.0 ** np.arange(-3, 12)
 _FIRST_RIDGE = 4
-_YOUNG_RIDGE, _MOST_YOUNG_ROWS = 0.34, 4_000
+_YOUNG_RIDGE, _MOST_YOUNG_ROWS, _ARMS_WITH_TRAITS = 0.34, 4_000, 6
 _STRONG_CONTEXT, _EVEN_LEVELS = 10.0, 300.0
 _SHARED_VARIANCES = 3.0 ** np.arange(-11, 3)
 _MOST_TRAIT_COEFFICIENTS = 480
@@ -72,7 +72,9 @@ def regress(moments: Moments, traits: Floats) -> Posterior:
         return flat
     # The first rewards cannot show that the context matters, and a policy that acted as if it did
     # not would keep to the first arm that paid. So at first the ridge is held low.
-    maturity = moments.rows / min(4 * arms**2, _MOST_YOUNG_ROWS)
+    # Arms with traits get there together, as soon as a few arms would.
+    apart_arms = min(arms, _ARMS_WITH_TRAITS) if traits.size else arms
+    maturity = moments.rows / min(4 * apart_arms**2, _MOST_YOUNG_ROWS)
     ridges = _RIDGES[_YOUNG_RIDGE * 3 ** min(maturity**2, 20) >= _RIDGES]
     # Arms apart are quick to fit. What they share can only leave their own parts smaller.
     first = min(_FIRST_RIDGE, len(ridges) - 1)

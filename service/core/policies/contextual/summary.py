@@ -18,7 +18,7 @@ from service.core.state import BanditState
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 100, 2_000, 200_000
 _ROWS_TO_SHUFFLE, _FEATURES_TO_SHUFFLE, _MOST_FEATURES = 300, 16, 10
-_LARGEST_WEIGHT = 50.0
+_LARGEST_WEIGHT, _LARGEST_SHARE = 50.0, 0.03  # Of one row: over an even split's, and of all rows.
 _FEW_CONTEXTS = 0.02
 
 
@@ -67,7 +67,8 @@ def _gain(
     The errors are weighted by inverse propensities, capped: where an arm was hardly tried, this
     trusts the model, and the model's own uncertainty widens the interval.
     """
-    weights = 1 / np.maximum(recent.propensities, 1 / (_LARGEST_WEIGHT * len(active)))
+    largest = min(_LARGEST_WEIGHT * len(active), len(recent) * _LARGEST_SHARE)
+    weights = 1 / np.maximum(recent.propensities, 1 / largest)
     arms, size = predictor.arms[active], int(predictor.arms[-1]) + 1
     totals = np.maximum(np.bincount(recent.arms, weights, size), len(recent) / plays)
     corrections = weights * residuals / totals[recent.arms]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from service.core.policies.contextual.arrays import Floats, Ints
+from service.core.policies.contextual.arrays import Floats, Ints, some_of
 from service.core.policies.contextual.columns import Columns, Features
 from service.core.policies.contextual.encoding import Encoder
 
@@ -24,19 +24,18 @@ def arm_traits(arm_features: Mapping[int, Features], arms: int) -> Floats:
     variances = np.bincount(feature, vectors.var(axis=0))
     vectors /= np.sqrt(np.maximum(variances, 1e-9) * len(variances))[feature]
 
-    step = -(-arms // _MOST_LANDMARKS)
-    products, halves = vectors @ vectors[::step].T, np.square(vectors).sum(axis=1) / 2
-    kernel = products + np.exp(products - halves[:, None] - halves[::step])
-    values, axes = np.linalg.eigh(kernel[::step])
+    landmarks = some_of(arms, _MOST_LANDMARKS)
+    products, halves = vectors @ vectors[landmarks].T, np.square(vectors).sum(axis=1) / 2
+    kernel = products + np.exp(products - halves[:, None] - halves[landmarks])
+    values, axes = np.linalg.eigh(kernel[landmarks])
     kept = np.flatnonzero(values > 1e-6 * values[-1])[::-1][:_MOST_TRAITS]
     traits = kernel @ (axes[:, kept] / np.sqrt(values[kept]))
     traits -= traits.mean(axis=0)
     return np.asarray(traits / (np.sqrt(np.square(traits).sum(axis=1).mean()) or 1))
 
 
-def resemblance(traits: Floats, known: Ints, new: Ints) -> tuple[Floats, Floats]:
-    """Two matrices whose product takes the known arms' leads over their mean to the new arms'."""
-    origin = traits[known].mean(axis=0)
-    offsets = traits[known] - origin
-    ridge = 0.1 * np.eye(traits.shape[1])
-    return traits[new] - origin, np.linalg.solve(offsets.T @ offsets + ridge, offsets.T)
+def resemblance(traits: Floats, known: Ints) -> tuple[Floats, Floats]:
+    """Traits centred on the known arms', and a matrix from their leads to each trait's effect."""
+    centred = traits - traits[known].mean(axis=0)
+    gram = centred[known].T @ centred[known] + 0.1 * np.eye(traits.shape[1])
+    return centred, np.linalg.solve(gram, centred[known].T)
