@@ -17,6 +17,8 @@ def side_by_side(
     for server in (ours, theirs):
         one, many = create(server, "one"), create(server, "many", experiments=100)
         looping = create(server, "loop")
+        for _ in range(2):  # Fills the cache.
+            wrk(server, many, 1, experiments=100)
     load = partial(wrk, seconds=seconds)
     for label, scale, run in (
         ("Decisions/s", 1, partial(load, path=one)),
@@ -54,6 +56,8 @@ def behind_the_proxy(one: Server, other: Server, seconds: int, repeats: int) -> 
     load = partial(wrk, path=create(one, "many", experiments=100), seconds=seconds, experiments=100)
     with nginx([one.port]) as before_one, nginx([one.port, other.port]) as before_both:
         targets = {"direct": one.url, "one": before_one, "two": before_both}
+        for url in targets.values():  # Fills both caches.
+            load(url, seconds=2)
         loads = interleaved(repeats, {name: partial(load, url) for name, url in targets.items()})
     for name, label in (("one", "behind the proxy"), ("direct", "with no proxy")):
         yield (

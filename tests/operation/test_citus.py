@@ -3,6 +3,7 @@
 import asyncio
 import re
 
+import orjson
 import psycopg
 import pytest
 
@@ -132,8 +133,8 @@ def test_the_plans_of_each_write_transaction_name_one_worker(citus, monkeypatch)
         await store.create(Definition.model_validate(definition(key=key, **options)))
         request = DecisionRequest(subject="v")
         await store.writer.submit(key, Idempotent("once", Decide(request), request))
-        await store.writer.submit(key, DecideBatch(BatchRequest(count=20)))
-        decisions = (await store.read(queries.list_decisions, key, 0, 20))["items"]
+        batch = await store.writer.submit(key, DecideBatch(BatchRequest(count=20)))
+        decisions = orjson.loads(batch)["items"]
         for half in (decisions[1::2], decisions[::2]):
             body = {"rewards": [reward(each, "good") for each in half]}
             await store.writer.submit(key, TakeRewards(RewardsRequest.model_validate(body)))
@@ -155,7 +156,7 @@ def test_the_plans_of_each_write_transaction_name_one_worker(citus, monkeypatch)
         def workers_of(sql):
             plan = "\n".join(line for (line,) in connection.execute(f"EXPLAIN {sql}".encode()))
             assert set(re.findall(r"Task Count: (\d+)", plan)) <= {"1"}, sql
-            assert "pull to coordinator" not in plan or "experiments" not in sql, sql
+            assert "pull to coordinator" not in plan, sql
             return set(re.findall(r"Node: host=\S+ port=(\d+)", plan))
 
         # An id is drawn as its row is inserted, so explaining that again would draw another.
