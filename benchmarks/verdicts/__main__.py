@@ -1,6 +1,6 @@
 """The verdict's false alarms and its power, through the real policies and statistics.
 
-    python -m benchmarks.verdicts [false-clear | power | coverage] [--runs N]
+    python -m benchmarks.verdicts [false-clear | power | coverage | control] [--runs N]
 
 In full it takes about half an hour of one core.
 """
@@ -9,6 +9,7 @@ import argparse
 
 import numpy as np
 
+from benchmarks.verdicts.control import false_winners
 from benchmarks.verdicts.coverage import SHAPES, covered
 from benchmarks.verdicts.false_clear import KINDS, LOOKS, POLICIES, is_ever_clear
 from benchmarks.verdicts.power import CONTESTS, DECISIONS, race
@@ -57,6 +58,12 @@ def coverage(seeds: range) -> None:
         print(f"| {name} | {np.mean(shares):.1%} | {np.median(widths) / 3.92:.2f} |", flush=True)
 
 
+def control(seeds: range) -> None:
+    clear, parted = np.mean([false_winners(seed) for seed in seeds], axis=0)
+    print(f"\nBeta Thompson while the base rate goes from 3% to 15%, {len(seeds)} runs")
+    print(f"Plain intervals parted in {parted:.0%}, and the verdict was `clear` in {clear:.0%}")
+
+
 def _median(rounds: list[float]) -> str:
     median = float(np.median(rounds))
     return f"{median:,.0f}" if median <= DECISIONS else f"over {DECISIONS:,}"
@@ -64,7 +71,7 @@ def _median(rounds: list[float]) -> str:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["false-clear", "power", "coverage"])
+    parser.add_argument("part", nargs="?", choices=["false-clear", "power", "coverage", "control"])
     parser.add_argument("--runs", type=int, help="400 for false-clear and 100 for the others")
     parser.add_argument("--decisions", type=int, default=1500, help="in a run of false-clear")
     parser.add_argument("--only", action="append", choices=list(KINDS), default=[])
@@ -77,3 +84,5 @@ if __name__ == "__main__":
         power(range(first, first + (options.runs or 100)))
     if options.part in (None, "coverage"):
         coverage(range(first, first + (options.runs or 100)))
+    if options.part in (None, "control"):
+        control(range(first, first + (options.runs or 100)))
