@@ -104,6 +104,7 @@ def _for_one_experiment(statement: Statement) -> str:
 class Citus(Postgres):
     shared_transactions = False
     _bulk = CitusBulk
+    _sets_up_each_transaction = True  # Only such settings reach the workers.
     _settings = (
         "plan_cache_mode = force_custom_plan",  # A generic plan has no id to find the shard by.
         "citus.propagate_set_commands = 'local'",  # Those that follow hold on the worker too.

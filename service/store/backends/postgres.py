@@ -31,7 +31,7 @@ _PLANNING = (
 )
 _PLANNING_SINCE_14 = ("enable_memoize = off",)
 _SYNC_COMMITS = """
-    SELECT set_config('synchronous_commit', 'on', true)
+    SELECT set_config('synchronous_commit', 'on', {local})
     WHERE current_setting('synchronous_commit') = 'off'
 """
 
@@ -62,12 +62,17 @@ def _lock_statement(skip: str) -> Statement:
 _LOCK = {True: _lock_statement(""), False: _lock_statement("SKIP LOCKED")}
 
 
-@cache
-def _opening(writing: bool, version: int, schema: str | None, first: tuple[str, ...]) -> str:
-    """BEGIN and our settings, for one round trip.
+_BEGIN = {
+    True: "BEGIN ISOLATION LEVEL READ COMMITTED",
+    False: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+}
 
-    They last for the transaction alone: a pooler would hand a session's to other applications.
-    """
+
+@cache
+def _set_up(
+    first: tuple[str, ...], version: int, schema: str | None, *, writing: bool, local: bool
+) -> str:
+    """Our settings, for the session or, if `local`, for the transaction."""
     settings = [*first, *_PLANNING, "lock_timeout = '2s'"]
     if version >= 14_00_00:
         settings += _PLANNING_SINCE_14
@@ -75,16 +80,15 @@ def _opening(writing: bool, version: int, schema: str | None, first: tuple[str, 
         settings.append(f"search_path = {Identifier(schema).as_string()}".replace("%", "%%"))
     if writing:
         settings.append("idle_in_transaction_session_timeout = '60s'")
-    local = "".join(f"SET LOCAL {setting}; " for setting in settings)
-    if writing:
-        return f"BEGIN ISOLATION LEVEL READ COMMITTED; {local}{_SYNC_COMMITS}"
-    return f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {local}"
+    sql = "".join(f"SET {'LOCAL' if local else 'SESSION'} {setting}; " for setting in settings)
+    return sql + _SYNC_COMMITS.format(local=local) if writing else sql
 
 
 class Postgres(Database):
     concurrent_writers = True
     _bulk: ClassVar[type[PostgresBulk]] = PostgresBulk
     _settings: ClassVar[tuple[str, ...]] = ("plan_cache_mode = force_generic_plan",)
+    _sets_up_each_transaction: ClassVar[bool] = False
 
     def __init__(self, url: URL) -> None:
         self._address = Address.of(url)
@@ -104,10 +108,17 @@ class Postgres(Database):
 
     def begin(self, connection: Connection, *, writing: bool) -> Bulk:
         bulk = self._bulk(connection)
-        version = bulk.driver.pgconn.server_version
+        driver = bulk.driver
+        # A pooler would hand a session's settings to other applications.
+        local = driver.is_pooled or self._sets_up_each_transaction
+        version, schema = driver.pgconn.server_version, self._address.schema
+        set_up = _set_up(self._settings, version, schema, writing=writing, local=local)
         bulk.hurry()
-        bulk.execute(_opening(writing, version, self._address.schema, self._settings))
-        bulk.driver.patience = _JOB_SILENCE_SECONDS if writing else _READER_SILENCE_SECONDS
+        if not (local or driver.is_set_up):
+            bulk.execute(set_up)
+            driver.is_set_up = True
+        bulk.execute(f"{_BEGIN[writing]}; {set_up}" if local else _BEGIN[writing])
+        driver.patience = _JOB_SILENCE_SECONDS if writing else _READER_SILENCE_SECONDS
         return bulk
 
     def cut_silent_connections(self, most_seconds: float) -> None:

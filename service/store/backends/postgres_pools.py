@@ -28,6 +28,8 @@ class WatchedConnection(psycopg.Connection[Any]):
 
     patience = BRIEF_SILENCE_SECONDS
     waiting_since: float | None = None
+    is_pooled = False
+    is_set_up = False
 
     def wait(self, *arguments: Any, **options: Any) -> Any:
         self.waiting_since = time.monotonic()
@@ -90,7 +92,7 @@ class Pools:
         # another server connection, where our prepared statements are missing.
         ((process,),) = connection.execute("SELECT pg_backend_pid()")
         if self._address.pooled or process != connection.info.backend_pid:
-            connection.prepare_threshold = None
+            connection.is_pooled, connection.prepare_threshold = True, None
         return connection
 
 
