@@ -1,10 +1,8 @@
 """Serves the dashboard's static pages. They hold no data: the browser asks /v1 for it."""
 
-import base64
-import hashlib
+import re
 from collections.abc import Awaitable, Callable
 from html import escape
-from importlib.metadata import distribution
 from pathlib import Path
 
 from fastapi import FastAPI
@@ -17,12 +15,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _HERE = Path(__file__).parent
 
-# Plotly adds an empty <style> and fills it through the CSS object model, which a policy allows.
-_EMPTY_STYLE = base64.b64encode(hashlib.sha256(b"").digest()).decode()
 _POLICY = (
     "default-src 'none'",
     "script-src 'self'",
-    f"style-src 'self' 'sha256-{_EMPTY_STYLE}'",
+    "style-src 'self'",
     "img-src 'self'",
     "connect-src 'self'",
     "base-uri 'none'",
@@ -40,23 +36,26 @@ _HEADERS = {
 
 def add_dashboard(app: FastAPI) -> None:
     """Adds `/`, `/ui/{key}` and `/assets/`, none of which appears in the OpenAPI document."""
-    # Found through its metadata, as importing plotly would only cost memory.
-    plotly = Path(str(distribution("plotly").locate_file("plotly/package_data")))
     app.add_route("/", _page("experiments.html"), include_in_schema=False)
     app.add_route("/ui/{key}", _page("experiment.html"), include_in_schema=False)
-    app.mount("/assets/plotly", _assets(plotly))
     app.mount("/assets", _assets(_HERE / "assets"))
 
 
 def _page(name: str) -> Callable[[Request], Awaitable[HTMLResponse]]:
     """A page starts each link to this server with `{{root}}`, and scripts use `ROOT` of api.js."""
-    template = (_HERE / "pages" / name).read_text(encoding="utf-8")
+    template = _read(name)
 
     async def page(request: Request) -> HTMLResponse:
         html = template.replace("{{root}}", escape(request.scope["root_path"]))
         return HTMLResponse(html, headers=_HEADERS)
 
     return page
+
+
+def _read(name: str) -> str:
+    """A page, with each `{{parts/name.html}}` replaced by that file."""
+    text = (_HERE / "pages" / name).read_text(encoding="utf-8")
+    return re.sub(r"\{\{(parts/.+?)\}\}", lambda part: _read(part[1]), text)
 
 
 def _assets(directory: Path) -> ASGIApp:

@@ -3,91 +3,170 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from service.experiments.schemas.definition import Definition
+from tests.support.dashboard import MARKOV, button, complaints, fill
+
 pytestmark = pytest.mark.slow
+
+# Fields to fill in, and what they must come to.
+EXPERT_CASES = [
+    (
+        {
+            "description": "Uplinks",
+            "arms": "ch1\n\n  ch 6  \n01\n",
+            "plays": "2",
+            "family": "markov",
+            "goal": "minimize",
+            "states": "no signal = -1 up to 5\nx=y = 2.5",
+            "transitions": "0.75, 0.25\n0.5\t0.5",
+            "policy": "round_robin_klucb",
+            "delta": "0.01",
+            "loglogWeight": "0",
+            "windowSeconds": "60",
+            "windowDefault": "no signal",
+            "learnEarly": True,
+            "holdoutShare": "0.07%",
+            "holdoutArms": "ch1\n01",
+            "halfLife": "1e4",
+            "stickySeconds": "1.5 h",
+            "maxPending": "ch 6 = 4",
+        },
+        {
+            "description": "Uplinks",
+            "arms": ["ch1", "ch 6", "01"],
+            "plays": 2,
+            "goal": "minimize",
+            "model": {
+                "family": "markov",
+                "states": [
+                    {"name": "no signal", "reward": -1, "up_to": 5},
+                    {"name": "x=y", "reward": 2.5},
+                ],
+                "transitions": [[0.75, 0.25], [0.5, 0.5]],
+            },
+            "policy": {"name": "round_robin_klucb", "delta": 0.01, "loglog_weight": 0},
+            "reward_window": {
+                "seconds": 60,
+                "state": "no signal",
+                "value": None,
+                "learn_early": True,
+            },
+            "holdout": {"share": 0.0007, "arms": ["ch1", "01"]},
+            "half_life_rounds": 10_000,
+            "sticky_seconds": 5400,
+            "max_pending": {"ch 6": 4},
+        },
+    ),
+    (
+        {"arms": "red, green, blue", "plays": "2", "slots": "1, 0.5", "windowDefault": "false"}
+        | {"minShare": "10%", "maxShare": "0.9", "propensities": True},
+        {"arms": ["red", "green", "blue"], "slots": [1, 0.5], "propensities": True}
+        | {
+            "min_share": 0.1,
+            "max_share": 0.9,
+            "reward_window": {"seconds": 600, "state": None, "value": 0},
+        },
+    ),
+    (
+        {
+            "arms": '["a", "b,c"]',
+            "family": "amount",
+            "cap": "500",
+            "policy": "contextual",
+            "seed": "7",
+        }
+        | {"armFeatures": '{"a": {"price": 1}}', "unit": "subject", "bulkEvaluation": True},
+        {"arms": ["a", "b,c"], "model": {"family": "amount", "cap": 500}, "unit": "subject"}
+        | {"arm_features": {"a": {"price": 1}}, "bulk_evaluation": True}
+        | {"policy": {"name": "contextual", "seed": 7}},
+    ),
+    (
+        {"arms": "a\nb", "family": "markov", "windowDefault": "bad"}
+        | {"transitions": "[[0.9, 0.1], [0.1, 0.9]]"},
+        {"model": MARKOV},
+    ),
+    (
+        {"arms": "a\nb", "family": "fitted", "fitted": json.dumps(MARKOV), "windowDefault": "bad"},
+        {"model": MARKOV},
+    ),
+    ({"arms": "a\nb", "family": "gaussian"}, {"model": {"family": "gaussian", "sigma": None}}),
+]
 
 
 @pytest.fixture
 def form(page, server):
     page.goto(server.url)
-    page.get_by_role("button", name="New experiment").click()
+    button(page, "New experiment").click()
+    page.get_by_text("Expert settings").click()
     return page.get_by_role("dialog")
 
 
 def submit(form, **fields):
-    for name, text in fields.items():
-        form.locator(f"[name={name}]").fill(text)
-    form.get_by_role("button", name="Create experiment").click()
+    fill(form, **fields)
+    button(form, "Create experiment").click()
 
 
-def complaints(form):
-    """Each complaint, by the name of the field that it stands beside."""
-    expect(form.locator(".field-error").first).to_be_visible()
-    return {
-        field.get_attribute("name"): field.locator("xpath=following-sibling::div").inner_text()
-        for field in form.locator("[aria-invalid]").all()
-    }
+def test_the_cases_cover_every_field_of_a_definition():
+    covered = {field for _, stored in EXPERT_CASES for field in stored}
+    assert covered | {"key"} == Definition.model_fields.keys()
 
 
-def test_every_field_reaches_the_definition(page, form, experiment):
-    form.get_by_label("Policy").select_option("restless")
-    form.get_by_text("Reward window, holdout").click()
-    submit(
-        form,
-        key=f" {experiment.key} ",
-        description="Uplinks",
-        arms="ch1\n\n  ch 6  \n01\n",
-        plays="2",
-        states="no signal = -1\nx=y = 2.5",
-        transitions="0.75, 0.25\n0.5\t0.5",
-        windowSeconds="60",
-        windowDefault="no signal",
-        holdoutShare="0.05",
-        holdoutArms="ch1\n01",
-        halfLife="1e4",
-        stickySeconds="30",
-    )
+@pytest.mark.parametrize(("fields", "expected"), EXPERT_CASES)
+def test_expert_fields_reach_the_definition(page, form, experiment, fields, expected):
+    submit(form, key=f" {experiment.key} ", **fields)
     expect(page).to_have_url(experiment.url)
     stored = experiment.call("GET")
-    assert stored["arms"] == ["ch1", "ch 6", "01"]
-    assert stored["model"] == {
-        "family": "markov",
-        "states": [{"name": "no signal", "reward": -1}, {"name": "x=y", "reward": 2.5}],
-        "transitions": [[0.75, 0.25], [0.5, 0.5]],
+    assert {field: stored[field] for field in expected} == expected
+
+
+def test_one_submit_shows_every_mistake_in_plain_words(page, form, experiment):
+    mistaken = {"plays": "3", "windowDefault": "2", "holdoutShare": "0,05", "holdoutArms": "c"}
+    submit(form, key="café", arms="a\nb", policy="load_aware", halfLife="soon", **mistaken)
+    assert complaints(form) == {
+        "key": "A key cannot hold “é”. Use a to z, digits, dots, dashes and underscores.",
+        "plays": "There are only 2 arms to pick from.",
+        "goal": "The load-aware policy lowers costs.",
+        "halfLife": "“soon” is not a number.",
+        "windowDefault": "Give at most 1.",
+        "holdoutShare": "Write “0,05” with no comma, as in 1500 or 0.5.",
+        "holdoutArms": "Not among the arms: “c”.",
     }
-    assert stored["holdout"] == {"share": 0.05, "arms": ["ch1", "01"]}
-    assert stored["reward_window"].items() >= {"seconds": 60, "state": "no signal"}.items()
-    assert (stored["plays"], stored["half_life_rounds"], stored["sticky_seconds"]) == (2, 1e4, 30)
-    assert (stored["policy"]["name"], stored["description"]) == ("restless", "Uplinks")
-
-
-def test_errors_stand_beside_their_fields_until_they_are_mended(page, form, experiment):
-    submit(form, key="a b", arms="a\nb", plays="two", transitions="1 0\n0 x")
-    found = complaints(form)
-    assert found.keys() == {"key", "plays", "transitions"}
-    assert found["transitions"].startswith("Entry 2:")
     expect(form.get_by_label("Key")).to_be_focused()
 
-    submit(form, key=experiment.key, plays="1", transitions="", states="bad\ngood = 1")
-    assert complaints(form).keys() == {"states"}
+    form.get_by_text("Streaky channels").click()
+    experiment.create(["a", "b"])
+    mended = {"halfLife": "", "holdoutShare": "", "holdoutArms": ""}
+    submit(form, key=experiment.key, arms="a, a", transitions="0.5 0.4; 0 1", **mended)
+    assert complaints(form) == {
+        "key": "Another experiment has this key.",
+        "arms": "“a” is listed twice.",
+        "transitions": "Row 1 sums to 0.9, not 1.",
+    }
 
-    form.get_by_label("Rewards").select_option("gaussian")
-    submit(form)
-    assert complaints(form).keys() == {"sigma"}
+    # Only the server knows that this chain never leaves its first state.
+    submit(form, key=f"{experiment.key}-2", arms="a, b", transitions="1 0; 0 1")
+    assert complaints(form).keys() == {"transitions"}
 
-    experiment.create(["c", "d"])
-    submit(form, sigma="2")
+
+def test_a_taken_key_is_refused_even_with_the_same_settings(form, experiment):
+    window = {"seconds": 600, "value": 0}
+    experiment.create(["a", "b"], policy={"name": "thompson"}, reward_window=window)
+    submit(form, key=experiment.key, arms="a\nb")
+    assert complaints(form) == {
+        "key": "Another experiment has this key. Its settings are the same."
+    }
+    submit(form, arms="a\nc")
     assert complaints(form) == {"key": "Another experiment has this key."}
 
 
-def test_a_fitted_model_is_pasted(page, form, experiment):
-    model = {
-        "family": "markov",
-        "states": [{"name": "0", "reward": 0}, {"name": "1", "reward": 1}],
-        "transitions": [[0.5, 0.5], [0.25, 0.75]],
-    }
-    form.get_by_label("Rewards").select_option("fitted")
-    submit(form, key=experiment.key, arms="a\nb", fitted=json.dumps(model)[:-1])
-    assert "not JSON" in complaints(form)["fitted"]
-    submit(form, fitted=json.dumps(model, indent=2))
+def test_a_slow_create_is_busy_and_sent_once(page, form, experiment):
+    held = []
+    page.route("**/v1/experiments", lambda route: held.append(route))
+    fill(form, key=experiment.key, arms="a\nb")
+    button(form, "Create experiment").dblclick()
+    expect(button(form, "Creating…")).to_be_disabled()
+    form.get_by_label("Key").press("Enter")
+    page.wait_for_timeout(200)
+    (request,) = held
+    request.continue_()
     expect(page).to_have_url(experiment.url)
-    assert experiment.call("GET")["model"] == model

@@ -1,39 +1,30 @@
+import random
 import time
 
 import pytest
 from playwright.sync_api import expect
 
-pytestmark = pytest.mark.slow
+from tests.support.dashboard import MARKOV, PHONE, arm_names, button, overflows
+from tests.support.servers import wait_until
 
-MARKOV = {
-    "family": "markov",
-    "states": [{"name": "bad", "reward": 0}, {"name": "good", "reward": 1}],
-    "transitions": [[0.9, 0.1], [0.1, 0.9]],
-}
-PHONE = {"width": 360, "height": 740}
+pytestmark = pytest.mark.slow
 
 
 def figure(page, name):
     return page.locator(f"#figures [data-text={name}]")
 
 
-def arm_names(page):
-    return page.locator("#arms [data-text=name]")
-
-
-def traces(page, chart):
-    expect(page.locator(f"#{chart} .scatterlayer .trace").first).to_be_attached()
-    return page.evaluate("id => document.getElementById(id).data.map(t => t.y)", chart)
-
-
-def overflows(page):
-    return page.evaluate("() => document.documentElement.scrollWidth > innerWidth")
+def settings(page):
+    expect(page.locator("#settings dd").first).to_be_visible()
+    terms, texts = (page.locator(f"#settings {tag}").all_inner_texts() for tag in ("dt", "dd"))
+    return dict(zip(terms, texts, strict=True))
 
 
 def test_the_page_comes_alive_without_a_reload(page, experiment):
-    experiment.create(["poor", "fine"])
+    experiment.create(["poor", "fine"], min_share=0.5)
     page.goto(experiment.url)
-    expect(page.get_by_text("Waiting for the first reward")).to_be_visible()
+    expect(page.locator("#next-step")).to_contain_text("first decision")
+    expect(page.locator("#facts")).to_contain_text("No decision yet")
     expect(page.locator("#leaders")).to_be_hidden()
 
     for _ in range(4):
@@ -44,11 +35,13 @@ def test_the_page_comes_alive_without_a_reload(page, experiment):
     expect(figure(page, "pending")).to_have_text("1")
     expect(page.locator("#leaders")).to_have_text("fine")
     expect(page.locator("#certainty")).to_have_text("clear")
-    expect(page.locator("#arms .mean")).to_have_text(["1.00", "0"])
-    assert [means[-1] for means in traces(page, "mean-chart")] == [0, 1]
-    poor, fine = traces(page, "share-chart")
-    assert sum(poor[1:]) + sum(fine[1:]) == 151  # The chart starts at the first snapshot.
-    assert sum(fine) > 5 * sum(poor)
+    expect(page.locator("#verdict-text")).to_have_text(
+        experiment.call("GET", "/report")["verdict"]["text"]
+    )
+    expect(page.locator("#next-step")).to_contain_text("Freeze it")
+
+    page.clock.set_fixed_time(time.time() + 3.5 * 3600)
+    expect(page.locator("#facts")).to_contain_text("Last decision 3 hours ago")
 
 
 def test_means_intervals_and_transitions(page, experiment):
@@ -60,9 +53,9 @@ def test_means_intervals_and_transitions(page, experiment):
     jumpy = page.locator("#arms tr", has_text="jumpy")
     expect(jumpy.locator(".mean")).to_have_text("0.500")
     shown = [float(end) for end in jumpy.locator(".range").inner_text().split(" to ")]
-    assert shown == pytest.approx(report["arms"][1]["interval"], rel=0.005)
-    expect(page.locator("#certainty")).to_have_text("still open")
-    expect(page.locator("#warnings")).to_contain_text("“jumpy” contradict the model")
+    assert shown == pytest.approx(report["arms"][1]["adjusted_interval"], rel=0.005)
+    expect(page.locator("#certainty")).to_have_text("open")
+    expect(page.locator("#verdict")).to_contain_text("“jumpy” contradict the model")
 
     page.get_by_role("button", name="steady", exact=True).click()
     expect(page.locator("#observed td")).to_have_text(["1.000", "0.000", "0.111", "0.889"])
@@ -93,71 +86,126 @@ def test_late_and_defaulted_rewards(page, experiment):
     reward = {"decision_id": first["id"], "arm": first["arms"][0], "value": 1}
     experiment.call("POST", "/rewards", rewards=[reward])
     page.goto(experiment.url)
-    expect(page.locator("#figures dd")).to_have_text(["0", "1", "3"])
+    expect(page.locator("#figures dd:visible")).to_have_text(["0", "1", "3"])
 
 
-def test_an_experiment_is_run_by_keyboard(page, experiment):
-    def press(name):
-        """Tabs to the control, as someone with no mouse must."""
-        control = page.get_by_role("button", name=name, exact=True)
-        expect(control).to_be_visible()
-        for _ in range(40):
-            if control.evaluate("control => control === document.activeElement"):
-                return page.keyboard.press("Enter")
-            page.keyboard.press("Tab")
-        pytest.fail(f"Tab never reaches {name}")
-
-    experiment.create(["a", "b"], plays=2)
+def test_every_setting_is_shown_unrounded(page, experiment):
+    window = {"seconds": 5400, "state": "bad", "learn_early": True}
+    holdout = {"share": 0.0004, "arms": ["b"]}
+    limits = {"min_share": 0.00125, "max_share": 0.9, "max_pending": {"a": 7}}
+    experiment.create(["a", "b"], MARKOV, reward_window=window, holdout=holdout, **limits)
     page.goto(experiment.url)
-    for button, status in [("Pause", "paused"), ("Freeze", "frozen"), ("Resume", "running")]:
-        press(button)
-        expect(page.locator("#status")).to_have_text(status)
-        assert experiment.call("GET")["status"] == status
-
-    press("Retire a")
-    expect(page.locator("#arms-error")).to_contain_text("Add or restore an arm first")
-    press("Add arms")
-    page.keyboard.type("c\nd")
-    press("Add")
-    expect(arm_names(page)).to_have_count(4)
-    press("Retire a")
-    expect(page.get_by_role("button", name="Restore a")).to_be_focused()
-    assert experiment.call("GET")["retired_arms"] == ["a"]
-    press("Restore a")
-    expect(page.get_by_role("button", name="Retire a")).to_be_focused()
+    shown = settings(page)
+    assert shown["Holdout"] == "0.04%, to “b”"
+    assert shown["Reward window"] == "90 minutes, then “bad”; rewards are learned on arrival"
+    assert shown["Shares"] == "Each arm at least 0.125% and at most 90%"
+    assert shown["Most pending"] == "7 for “a”"
+    expect(page.locator("#states td")).to_have_text(["0", "0.9", "0.1", "1", "0.1", "0.9"])
 
 
-def test_rows_stay_put_under_the_pointer(page, experiment):
-    experiment.create(["a", "b"])
-    experiment.teach("value", a=[1, 0], b=[0, 0])
+@pytest.mark.parametrize(
+    ("values", "shown"),
+    [
+        ((1000.40, 1000.11), ["1,000.40", "1,000.11"]),
+        ((-0.5000012, -0.5000034), ["-0.5000012", "-0.5000034"]),
+        ((25e6, 0.123456), ["25,000,000", "0.123"]),
+    ],
+)
+def test_means_have_the_digits_that_tell_them_apart(page, experiment, values, shown):
+    sigma = abs(values[0] - values[1])
+    experiment.create(["a", "b"], {"family": "gaussian", "sigma": sigma})
+    experiment.teach("value", a=[values[0]], b=[values[1]])
     page.goto(experiment.url)
-    page.get_by_role("button", name="Retire b").hover()
-    experiment.teach("value", b=[1] * 20)
-    expect(page.locator("#leaders")).to_have_text("b")
-    expect(arm_names(page)).to_have_text(["a", "b"])
-    page.mouse.move(0, 0)
-    expect(arm_names(page)).to_have_text(["b", "a"])
+    expect(page.locator("#arms .mean")).to_have_text(shown)
+    assert float(settings(page)["Model"].split("sigma ")[1].replace(",", "")) == pytest.approx(
+        sigma
+    )
+
+
+def test_costs_put_the_cheapest_first(page, experiment):
+    costs = {"dear": 9, "cheap": 1, "middling": 4}
+    experiment.create(list(costs), {"family": "gaussian", "sigma": 1}, goal="minimize")
+    experiment.teach("value", **{arm: [cost] * 5 for arm, cost in costs.items()})
+    page.goto(experiment.url)
+    expect(arm_names(page)).to_have_text(["cheap", "middling", "dear"])
+    expect(page.locator("#mean-heading")).to_have_text("Mean cost")
+    expect(figure(page, "totalReward")).to_have_text("Total cost 70.0")
+
+
+def test_moving_arms_show_the_present_and_ask_before_freezing(page, experiment):
+    policy = {"name": "load_aware"}
+    experiment.create(["slow", "quick"], {"family": "amount"}, goal="minimize", policy=policy)
+    for _ in range(10):
+        experiment.play(4, lambda arm: {"value": 0.1 if arm == "quick" else 2})
+    slow, quick = (arm["current_mean"] for arm in experiment.call("GET", "/report")["arms"])
+    page.goto(experiment.url)
+    expect(page.locator("#leaders-title")).to_contain_text("at present")
+    shown = [float(text) for text in page.locator("#arms .now").all_inner_texts()]
+    assert shown == pytest.approx([quick, slow], rel=0.01)
+    button(page, "Freeze").click()
+    expect(page.get_by_role("dialog")).to_contain_text("These arms move")
+    assert experiment.call("GET")["status"] == "running"
+    button(page, "Freeze anyway").click()
+    expect(page.locator("#status")).to_have_text("frozen")
+
+
+def test_slots_keep_the_order_of_the_leaders(page, experiment):
+    experiment.create(["c", "b", "a"], plays=2, slots=[1, 0.5])
+    experiment.teach("value", a=[1] * 9 + [0], b=[1, 0] * 5, c=[0] * 10)
+    page.goto(experiment.url)
+    expect(page.locator("#leaders li")).to_have_text(["a", "b"])
+    expect(page.locator("#leaders-title")).to_contain_text("order of the slots")
+    assert settings(page)["Slots"] == "Weights 1, 0.5"
+
+
+def test_context_names_a_winner_for_each_segment_and_none_for_all(page, experiment):
+    experiment.create(["mobile", "desktop"], policy={"name": "contextual", "seed": 1})
+    draw = random.Random(0)
+
+    def context_matters():
+        devices = draw.choices(["mobile", "desktop"], k=100)
+        requests = [{"context": {"<b>device": device}} for device in devices]
+        decisions = experiment.call("POST", "/decisions/batch", requests=requests)["items"]
+        rewards = [
+            {"decision_id": each["id"], "arm": each["arms"][0], "value": each["arms"] == [device]}
+            for each, device in zip(decisions, devices, strict=True)
+        ]
+        experiment.call("POST", "/rewards", rewards=rewards)
+        time.sleep(0.3)  # Training runs in the background.
+        return experiment.call("GET", "/report")["context"]["matters"]
+
+    wait_until(context_matters, seconds=180)
+    page.goto(experiment.url)
+    expect(page.locator("#context-text")).to_contain_text("Choosing by context earns")
+    expect(page.locator("#features")).to_contain_text("<b>device")
+    assert set(page.locator("#segments td:nth-child(3)").all_inner_texts()) == {"mobile", "desktop"}
+    expect(page.locator("#leaders")).to_be_hidden()
+    expect(page.locator("#arms")).not_to_contain_text("leader")
 
 
 def test_a_thousand_arms_on_a_phone(page, experiment):
-    arms = [f"arm {number}" for number in range(1000)]
+    arms = [f"arm-{number}" for number in reversed(range(1000))]
     experiment.create(arms, policy={"name": "thompson", "seed": 0})
     for _ in range(3):
-        experiment.play(1000, lambda arm: {"value": arm == "arm 777"})
+        experiment.play(1000, lambda arm: {"value": arm == "arm-177"})
     page.set_viewport_size(PHONE)
     page.goto(experiment.url)
     expect(arm_names(page)).to_have_count(20)
-    expect(arm_names(page).first).to_have_text("arm 777")
-    assert len(traces(page, "share-chart")) == 9
+    expect(arm_names(page).first).to_have_text("arm-177")
+    expect(page.locator("#share-chart .band")).to_have_count(9)
     assert not overflows(page)
 
+    page.get_by_label("Find an arm").fill("ARM-1")
+    expect(arm_names(page).first).to_have_text("arm-1")
     page.get_by_label("Order of arms").select_option("name")
-    page.get_by_role("button", name="Next").click()
-    expect(arm_names(page).first).to_have_text("arm 20")
-    page.get_by_label("Find an arm").fill("ARM 999")
-    expect(arm_names(page)).to_have_text(["arm 999"])
-    arm_names(page).click()
-    expect(page.locator("#legend")).to_contain_text("arm 999")
+    button(page, "Next").click()
+    expect(arm_names(page).first).to_have_text("arm-109")
+    expect(arm_names(page).first).to_be_in_viewport()
+    arm_names(page).first.click()
+    page.reload()
+    expect(page.get_by_label("Find an arm")).to_have_value("ARM-1")
+    expect(arm_names(page).first).to_have_text("arm-109")
+    expect(page.locator("#legend")).to_contain_text("arm-109")
 
 
 def test_names_stay_text(page, experiment):
@@ -175,9 +223,8 @@ def test_names_stay_text(page, experiment):
         assert set(names) < set(place.all_text_contents())
     expect(page.locator("#description")).to_have_text("<i>plain</i>")
     expect(page.locator("#observed tbody th").first).to_have_text("<img src=x>")
-    traces(page, "mean-chart")
     page.locator("#mean-chart").hover()
-    expect(page.locator("#mean-chart .hoverlayer")).to_contain_text("<b>x</b> &lt; %{y}")
+    expect(page.locator("#mean-chart .readout")).to_contain_text("<b>x</b> &lt; %{y}")
     assert not overflows(page)
 
     page.get_by_role("button", name="a/b?c=d&e#f", exact=True).click()

@@ -23,7 +23,8 @@ def test_the_dashboard_works_behind_a_proxy_that_strips_a_prefix(page, tmp_path)
         expect(page).to_have_url(f"{url}/ui/banners")
         expect(page.locator("#mean-chart svg").first).to_be_visible()
         page.get_by_role("button", name="Pause").click()
-        expect(page.get_by_role("button", name="Resume")).to_be_visible()
+        expect(page.locator("#status")).to_have_text("paused")
+        expect(page.locator("#code")).to_contain_text(f"{url}/v1/experiments/banners")
         assert experiment.report()["status"] == "paused"
         assert [each for each in answers if not each[0].startswith(url) or each[1] >= 400] == []
         page.close()

@@ -1,36 +1,13 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.servers import Server
+from tests.support.dashboard import Experiment, button, restart_with, sign_in
 
 pytestmark = pytest.mark.slow
 
-KEYS = {
-    "BANDIT_ADMIN_KEYS": "admin-key",
-    "BANDIT_CLIENT_KEYS": "client-key",
-    "BANDIT_READ_KEYS": "read-key",
-}
-
-
-@pytest.fixture
-def guarded(tmp_path):
-    with Server(f"sqlite:///{tmp_path}/bandit.db", env=KEYS) as server:
-        server.http.headers["Authorization"] = "Bearer admin-key"
-        yield server
-
-
-def create(server, key):
-    definition = {"key": key, "arms": ["a", "b"], "model": {"family": "bernoulli"}}
-    server.http.post("/v1/experiments", json=definition).raise_for_status()
-
-
-def sign_in(page, key):
-    page.get_by_label("Access key").fill(key)
-    page.keyboard.press("Enter")
-
 
 def test_keys_decide_what_a_visitor_sees(page, guarded):
-    create(guarded, "uplinks")
+    Experiment(guarded, "uplinks").create(["a", "b"]).play(2, lambda arm: {"value": 1})
     page.goto(guarded.url)
     for key, complaint in [
         ("wrong", "not know"),
@@ -45,30 +22,41 @@ def test_keys_decide_what_a_visitor_sees(page, guarded):
     expect(link).to_be_visible()
     expect(page.get_by_role("button")).to_have_text(["Sign out"])
     link.click()
-    expect(page.locator("#status")).to_be_visible()
-    expect(page.get_by_role("button")).to_have_text(["Sign out", "a", "b"])
+    expect(page.get_by_role("button")).to_have_text(["Sign out", "a", "b", "Download"])
+    with page.expect_download() as download:
+        button(page, "Download").click()
+    assert len(download.value.path().read_text().splitlines()) == 3
 
-    page.get_by_role("button", name="Sign out").click()
+    button(page, "Sign out").click()
     sign_in(page, "admin-key")
-    page.get_by_role("button", name="Pause").click()
+    button(page, "Pause").click()
     expect(page.locator("#status")).to_have_text("paused")
 
 
-def test_the_list_starts_empty_grows_and_outlasts_an_outage(page, guarded):
+def test_tabs_sign_in_and_out_together(page, guarded):
     page.goto(guarded.url)
     sign_in(page, "admin-key")
     expect(page.get_by_text("No experiments yet")).to_be_visible()
+    second = page.context.new_page()
+    second.goto(guarded.url)
+    expect(button(second, "New experiment")).to_be_visible()
+    assert page.context.storage_state() == {"cookies": [], "origins": []}
 
-    for number in range(51):
-        create(guarded, f"experiment-{number:02}")
-    links = page.locator("#experiments a")
-    page.get_by_role("button", name="Next").click()
-    expect(links).to_have_text(["experiment-50"])
-    page.get_by_role("button", name="Previous").click()
-    expect(links).to_have_count(50)
+    button(second, "Sign out").click()
+    expect(page.get_by_label("Access key")).to_be_visible()
+    expect(second.get_by_label("Access key")).to_be_visible()
 
-    guarded.kill()
-    expect(page.locator("#trouble")).to_contain_text("may be out of date")
-    expect(links).to_have_count(50)
-    guarded.start()
-    expect(page.locator("#trouble")).to_be_hidden()
+
+def test_a_demoted_key_loses_its_buttons_and_then_the_page(page, guarded):
+    page.goto(guarded.url)
+    sign_in(page, "admin-key")
+    button(page, "New experiment").click()
+
+    restart_with(guarded, BANDIT_ADMIN_KEYS="other", BANDIT_READ_KEYS="admin-key")
+    expect(page.locator("#read-only")).to_be_visible()
+    expect(page.get_by_role("button")).to_have_text(["Sign out"])
+
+    restart_with(guarded, BANDIT_READ_KEYS="read-key", BANDIT_CLIENT_KEYS="admin-key")
+    expect(page.get_by_text("no longer opens")).to_be_visible()
+    sign_in(page, "read-key")
+    expect(page.get_by_text("No experiments yet")).to_be_visible()

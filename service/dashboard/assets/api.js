@@ -1,43 +1,46 @@
-// Calls /v1 with the key, which is kept for this tab only and never put in a URL.
+// Calls /v1. The key goes in a header, and never in a URL.
+
+import { accessKey } from "./access-key.js";
 
 /** The prefix that a proxy serves us under, such as "/bandit", or "". */
 export const ROOT = new URL("..", import.meta.url).pathname.slice(0, -1);
 
-const KEY_ITEM = "markov-bandit-key";
-const TIMEOUT_MS = 30_000;
+const TIMEOUT_MS = 20_000;
+const OUR_TYPES = "urn:markov-bandit:problem:";
 
-export const accessKey = {
-  get: () => sessionStorage.getItem(KEY_ITEM),
-  set: (key) => sessionStorage.setItem(KEY_ITEM, key),
-  forget: () => sessionStorage.removeItem(KEY_ITEM),
-};
-
-/** A refusal, as problem details. `status` is 0 when no answer came. */
+/** A refusal. `kind` is the service's name for it, or "unreachable" if the service gave none. */
 export class Problem extends Error {
-  constructor({ status = 0, detail, errors = [] }) {
+  constructor(kind, detail, errors = []) {
     super(detail);
-    this.status = status;
+    this.kind = kind;
     this.errors = errors;
   }
 }
 
-export async function call(method, path, body) {
+export const unreachable = (detail) => new Problem("unreachable", detail);
+
+/** Resolves to a successful response, whose body is still to be read. */
+export async function send(method, path, { body, signal = AbortSignal.timeout(TIMEOUT_MS) } = {}) {
   const headers = body === undefined ? {} : { "Content-Type": "application/json" };
   if (accessKey.get()) headers.Authorization = `Bearer ${accessKey.get()}`;
-  let response, answer;
-  try {
-    const signal = AbortSignal.timeout(TIMEOUT_MS);
-    const url = `${ROOT}/v1${path}`;
-    response = await fetch(url, { method, headers, signal, body: JSON.stringify(body) });
-    answer = await response.json();
-  } catch {
-    const detail = response
-      ? `The server answered ${response.status}.`
-      : "The server does not answer.";
-    throw new Problem({ detail });
-  }
-  if (!response.ok) throw new Problem(answer);
-  return answer;
+  const request = { method, headers, signal, body: JSON.stringify(body), cache: "no-store" };
+  const response = await fetch(`${ROOT}/v1${path}`, request).catch(() => {
+    throw unreachable("The server does not answer.");
+  });
+  if (response.ok) return response;
+  // A proxy's error may be JSON too, and its 404 says nothing about an experiment.
+  const answer = await response.json().catch(() => null);
+  if (!String(answer?.type).startsWith(OUR_TYPES))
+    throw unreachable(`The server, or a proxy in front of it, answered ${response.status}.`);
+  throw new Problem(answer.type.slice(OUR_TYPES.length), answer.detail, answer.errors);
+}
+
+export async function call(method, path, body) {
+  const response = await send(method, path, { body });
+  if (response.status === 204) return null;
+  return response.json().catch(() => {
+    throw unreachable("The server’s answer cannot be read.");
+  });
 }
 
 export function get(path, parameters = []) {

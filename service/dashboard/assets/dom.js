@@ -1,9 +1,15 @@
 // Users' text reaches the page only through these, and only ever as text nodes.
 
+const built = new WeakMap();
+
 export const byId = (id) => document.getElementById(id);
 
-export function element(tag, attributes = {}, ...children) {
-  const node = document.createElement(tag);
+export const element = (tag, ...content) => filled(document.createElement(tag), ...content);
+
+export const shape = (tag, ...content) =>
+  filled(document.createElementNS("http://www.w3.org/2000/svg", tag), ...content);
+
+function filled(node, attributes = {}, ...children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   node.append(...children);
   return node;
@@ -42,11 +48,36 @@ export function showEach(parent, items, { key, create, update = () => {} }) {
 }
 
 export function showNotice(node, text) {
-  setText(node, text ?? "");
+  setText(node, text || "");
   node.hidden = !text;
 }
 
 export function showStatus(badge, status) {
   setText(badge, status);
   badge.dataset.status = status;
+}
+
+export function closeDialogs(selector = "") {
+  for (const dialog of document.querySelectorAll(`dialog[open]${selector}`)) dialog.close();
+}
+
+/** Rebuilds `parent` only if `data` differs from last time, which keeps selection and scroll. */
+export function showBuilt(parent, data, build) {
+  const json = JSON.stringify(data);
+  if (built.get(parent) !== json) parent.replaceChildren(...build(data));
+  built.set(parent, json);
+}
+
+/** A table's head and body. The first cell of each row is its heading. */
+export function tableParts([headings, ...rows]) {
+  const cell = (tag, attributes, text) => element(tag, attributes, element("bdi", {}, text));
+  const row = ([first, ...rest]) =>
+    element(
+      "tr",
+      {},
+      cell("th", { scope: "row" }, first),
+      ...rest.map((text) => cell("td", {}, text)),
+    );
+  const top = element("tr", {}, ...headings.map((text) => cell("th", { scope: "col" }, text)));
+  return [element("thead", {}, top), element("tbody", {}, ...rows.map(row))];
 }

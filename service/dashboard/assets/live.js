@@ -1,56 +1,70 @@
 // Keeps a page current: one refresh at a time, none while the tab is hidden.
 
+import { accessKey } from "./access-key.js";
 import { Problem } from "./api.js";
 import { byId, showNotice, showStatus } from "./dom.js";
-import { askForKey, checkAccess } from "./session.js";
+import { KEY_REFUSALS, askForKey, checkAccess, wireSession } from "./session.js";
 
 const PAUSE_MS = 2000;
 // A slow answer means a large experiment or a busy server, so the page asks less often.
-const PAUSE_PER_BUSY_MS = 5;
-const LONGEST_PAUSE_MS = 15_000;
+const PAUSE_PER_BUSY_MS = 3;
+const LONGEST_PAUSE_MS = 6000;
+const PATIENCE_MS = 3000;
 
-/** Calls `refresh` again and again. Returns a function that asks for a refresh right away. */
-export function keepLive(refresh) {
-  let wake = () => {};
-  let checked = false;
+let wake = () => {};
+let wasOffline = false;
 
-  async function attempt() {
-    try {
-      if (!checked) await checkAccess();
-      checked = true;
-      await refresh();
-      byId("page").hidden = false;
-      showConnection(null);
-    } catch (error) {
-      if (!(error instanceof Problem)) return reportError(error);
-      if (error.status !== 401) return showConnection(error);
-      checked = false;
-      byId("connection").hidden = byId("trouble").hidden = true;
-      await askForKey();
-      wake();
-    }
-  }
+export const refreshNow = () => wake();
 
-  async function loop() {
-    for (;;) {
-      const woken = new Promise((resolve) => (wake = resolve));
-      const start = performance.now();
-      await attempt();
-      const pause = PAUSE_MS + PAUSE_PER_BUSY_MS * (performance.now() - start);
-      const timer = document.hidden ? null : setTimeout(wake, Math.min(pause, LONGEST_PAUSE_MS));
-      await woken;
-      clearTimeout(timer);
-    }
-  }
-
+/** Calls `refresh` again and again. */
+export async function keepLive(refresh) {
+  wireSession();
   document.addEventListener("visibilitychange", () => document.hidden || wake());
-  loop();
-  return () => wake();
+  document.addEventListener("keychange", refreshNow);
+  addEventListener("pageshow", (event) => event.persisted && wake());
+  for (;;) {
+    const woken = new Promise((resolve) => (wake = resolve));
+    const start = performance.now();
+    const goesOn = (await attempt(refresh)) && !document.hidden;
+    const pause = PAUSE_MS + PAUSE_PER_BUSY_MS * (performance.now() - start);
+    const timer = goesOn ? setTimeout(wake, Math.min(pause, LONGEST_PAUSE_MS)) : null;
+    await woken;
+    clearTimeout(timer);
+  }
 }
 
-function showConnection(problem) {
+/** Resolves to false if there is no use in trying again without another key. */
+async function attempt(refresh) {
+  const key = accessKey.get();
+  const overdue = setTimeout(() => {
+    if (!wasOffline) showConnection("waiting", "The server is slow to answer.");
+  }, PATIENCE_MS);
+  try {
+    await checkAccess();
+    await refresh();
+    byId("page").hidden = false;
+    showConnection("live");
+    if (wasOffline) document.dispatchEvent(new Event("recovered"));
+    wasOffline = false;
+  } catch (error) {
+    if (error.kind in KEY_REFUSALS) {
+      // A key that came meanwhile was not the one refused, and has asked for its own refresh.
+      if (key === accessKey.get()) askForKey();
+      return false;
+    }
+    if (!(error instanceof Problem)) reportError(error);
+    const cause = error instanceof Problem ? error.message : "The answer cannot be shown.";
+    showConnection("offline", cause);
+    wasOffline = true;
+  } finally {
+    clearTimeout(overdue);
+  }
+  return true;
+}
+
+function showConnection(state, cause) {
   byId("connection").hidden = false;
-  showStatus(byId("connection"), problem ? "offline" : "live");
+  showStatus(byId("connection"), state);
   const stale = byId("page").hidden ? "" : " What you see may be out of date.";
-  showNotice(byId("trouble"), problem && `${problem.message}${stale} Trying again…`);
+  showNotice(byId("trouble"), cause && `${cause}${stale} Still trying…`);
 }

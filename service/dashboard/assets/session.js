@@ -1,71 +1,70 @@
 // Finds out what the visitor may do, and asks for a key if the server wants one.
 
-import { accessKey, get } from "./api.js";
-import { byId, element } from "./dom.js";
-import { badField, onSubmit } from "./forms.js";
+import { accessKey } from "./access-key.js";
+import { get } from "./api.js";
+import { byId, closeDialogs, showNotice } from "./dom.js";
+import { badField, onSubmit } from "./forms/submitting.js";
 
-export async function checkAccess() {
-  const { role } = await get("/access");
-  document.body.dataset.role = role;
-  byId("read-only").hidden = role !== "reader";
-  byId("sign-out").hidden = !accessKey.get();
-  byId("sign-out").onclick = () => {
-    accessKey.forget();
-    location.reload();
+export const KEY_REFUSALS = {
+  unauthorized: "This server does not know that key.",
+  forbidden: "A client key can only decide and reward.",
+};
+
+const form = byId("sign-in");
+
+export function wireSession() {
+  const announce = () => {
+    accessKey.share();
+    document.dispatchEvent(new Event("keychange"));
   };
+  byId("sign-out").onclick = () => {
+    accessKey.set(null);
+    hidePage();
+    announce();
+  };
+  onSubmit(form, async () => {
+    await tryKey(form.elements.accessKey.value.trim());
+    form.reset();
+    announce();
+  });
+  // The browser may keep this page and show it again, by when the key may be another.
+  addEventListener("pagehide", () => delete document.body.dataset.role);
 }
 
-/** Resolves once the visitor has given a key that may read. */
+/** Called at every refresh, as a key's role can change while the page is open. */
+export async function checkAccess() {
+  byId("sign-out").hidden = !accessKey.get();
+  const { role } = await get("/access");
+  if (role !== "admin") closeDialogs(".admin");
+  document.body.dataset.role = role;
+  byId("read-only").hidden = role !== "reader";
+  form.hidden = true;
+}
+
 export function askForKey() {
-  accessKey.forget();
-  const form = keyForm();
-  byId("page").hidden = true;
-  byId("page").before(form);
-  document.querySelector("dialog[open]")?.close();
-  form.elements.key.focus();
-  return new Promise((resolve) => {
-    onSubmit(form, async ({ key }) => {
-      await tryKey(key.trim());
-      form.remove();
-      resolve();
-    });
-  });
+  const hadKey = Boolean(accessKey.get());
+  accessKey.set(null);
+  hidePage();
+  if (!form.hidden) return;
+  showNotice(byId("key-lapsed"), hadKey && "Your key no longer opens the dashboard.");
+  accessKey.askOtherTabs();
+  form.hidden = false;
+  form.elements.accessKey.focus();
+}
+
+function hidePage() {
+  closeDialogs();
+  for (const id of ["page", "sign-out", "read-only", "connection", "trouble"])
+    byId(id).hidden = true;
 }
 
 async function tryKey(key) {
-  const unknown = badField("#/key", "This server does not know that key.");
-  if (!/^[ -~]+$/.test(key)) throw unknown;
+  if (!/^[ -~]+$/.test(key)) throw badField("#/access_key", KEY_REFUSALS.unauthorized);
   accessKey.set(key);
   try {
-    await get("/experiments", { limit: 1 });
+    await get("/access");
   } catch (error) {
-    accessKey.forget();
-    if (error.status === 401) throw unknown;
-    throw error.status === 403
-      ? badField("#/key", "A client key can only decide and reward.")
-      : error;
+    accessKey.set(null);
+    throw error.kind in KEY_REFUSALS ? badField("#/access_key", KEY_REFUSALS[error.kind]) : error;
   }
-}
-
-function keyForm() {
-  const input = element("input", {
-    id: "access-key",
-    name: "key",
-    type: "password",
-    autocomplete: "current-password",
-    "data-pointer": "#/key",
-  });
-  return element(
-    "form",
-    { class: "card sign-in" },
-    element("h1", {}, "Sign in"),
-    element(
-      "p",
-      { class: "muted" },
-      "Give an admin or read-only key. It is kept until this tab closes.",
-    ),
-    element("div", { class: "field" }, element("label", { for: input.id }, "Access key"), input),
-    element("p", { class: "form-error notice danger", role: "alert", hidden: "" }),
-    element("button", { class: "primary" }, "Sign in"),
-  );
 }

@@ -1,7 +1,7 @@
 // One arm's observed transition matrix, beside what the model expects of an arm with its mean.
 
-import { byId, element, setText } from "./dom.js";
-import { NOTHING, count, plural } from "./format.js";
+import { byId, element, setText } from "../dom.js";
+import { NOTHING, count, plural } from "../format.js";
 
 // Beyond this the numbers do not fit, and a matrix becomes a heat map with them in its tooltips.
 const MOST_STATES_WITH_NUMBERS = 6;
@@ -15,7 +15,7 @@ export function stateNames(model) {
 }
 
 export function showTransitions(states, arm) {
-  byId("transitions").hidden = !arm?.adjacent_transition_counts;
+  byId("transitions").hidden = !arm?.adjacent_transition_counts?.flat().some(Boolean);
   if (byId("transitions").hidden) return;
   const { adjacent_transition_counts: counts, model_transitions: modelled } = arm;
   const totals = counts.map(sum);

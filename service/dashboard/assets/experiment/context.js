@@ -1,0 +1,45 @@
+// What context earns, which arm wins for whom, and which features matter.
+
+import { byId, element, setText, showBuilt, tableParts } from "../dom.js";
+import { count, percent, tellingApart } from "../format.js";
+import { valueNoun } from "../wording.js";
+
+export function showContext(experiment, context) {
+  byId("context").hidden = !context;
+  if (!context) return;
+  const { segments, features, model_version: version } = context;
+  setText(byId("context-text"), context.text);
+  const trained = `Model ${count(version)}, trained on ${count(context.rows)} plays`;
+  setText(byId("context-model"), version ? trained : "");
+  byId("context-detail").hidden = segments.length + features.length === 0;
+  showBuilt(byId("segments"), segmentRows(context, valueNoun(experiment)), tableParts);
+  showBuilt(byId("features"), features, () => features.map(featureItem));
+}
+
+function segmentRows({ segments, gain }, noun) {
+  const format = tellingApart(...segments.map((each) => [each.mean, each.best_single_mean]));
+  const fixed = gain ? `With “${gain.best_single_arm}”` : "With one arm for all";
+  return [
+    ["Who", "Traffic", "Best arm", "Wins in", `Its ${noun}`, fixed],
+    ...segments.map(({ text, share, arm, arm_share, mean, best_single_mean }) => [
+      text,
+      percent(share),
+      arm,
+      percent(arm_share),
+      format(mean),
+      format(best_single_mean),
+    ]),
+  ];
+}
+
+function featureItem({ name, importance }) {
+  const item = element(
+    "li",
+    {},
+    element("bdi", {}, name),
+    " ",
+    element("b", {}, percent(importance)),
+  );
+  item.style.setProperty("--importance", importance);
+  return item;
+}

@@ -1,0 +1,132 @@
+"""A stock Firefox, driven by Mozilla's Marionette, with its back/forward cache on."""
+
+import pytest
+from marionette_driver import By, Wait
+from marionette_driver.errors import JavascriptException, NoSuchElementException
+from marionette_driver.marionette import Marionette
+
+from tests.support.dashboard import Experiment, program, restart_with
+from tests.support.servers import free_port
+
+pytestmark = pytest.mark.slow
+
+# Marionette's own preferences turn off updates and telemetry. Without DNS, only loopback is left.
+OFFLINE = {"network.dns.disabled": True, "network.proxy.type": 0, "network.trr.mode": 5}
+
+
+class Tab:
+    def __init__(self, driver):
+        self.driver = driver
+
+    def run(self, script, *arguments):
+        return self.driver.execute_script(script, arguments, sandbox=None)
+
+    def until(self, condition, about):
+        ignored = (JavascriptException, NoSuchElementException)
+        return Wait(self.driver, 60, ignored_exceptions=ignored).until(
+            lambda _: condition(), message=about
+        )
+
+    def shown(self, selector):
+        script = """return [...document.querySelectorAll(arguments[0])]
+            .filter(node => node.checkVisibility({visibilityProperty: true}))
+            .map(node => node.textContent.trim())"""
+        return self.run(script, selector)
+
+    def expect(self, selector, texts):
+        self.until(lambda: self.shown(selector) == texts, f"{selector} is not {texts}")
+
+    def find(self, selector):
+        self.until(lambda: self.shown(f"{selector}:not([aria-disabled=true])"), f"no {selector}")
+        return self.driver.find_element(By.CSS_SELECTOR, selector)
+
+    def sign_in(self, key):
+        self.find("[name=accessKey]").send_keys(key)
+        self.find("#sign-in button").click()
+
+
+@pytest.fixture(scope="module")
+def tab(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("firefox")
+    driver = Marionette(
+        bin=program("firefox-esr", "firefox"),
+        app="fxdesktop",
+        port=free_port(),
+        headless=True,
+        prefs=OFFLINE,
+        workspace=str(folder),
+        gecko_log=str(folder / "log"),
+    )
+    try:
+        driver.start_session()
+        yield Tab(driver)
+    finally:
+        driver.cleanup()
+
+
+def test_an_experiment_from_creation_to_deletion(tab, server, experiment):
+    tab.driver.navigate(server.url)
+    tab.find(".title-row [data-create]").click()
+    tab.find("[name=job][value=channels]").click()
+    tab.find("#create .primary").click()
+    tab.expect(
+        ".field-error", ["Give it a key, such as spring-banners.", "Name at least two arms."]
+    )
+    tab.find("[name=key]").send_keys(experiment.key)
+    tab.find("[name=arms]").send_keys("poor, fine")
+    tab.find("#create .primary").click()
+    tab.expect("#decided", ["Waiting for the first decision"])
+
+    for _ in range(4):
+        experiment.play(16, lambda arm: {"state": "good" if arm == "fine" else "bad"})
+    tab.expect("#leaders li", ["fine"])
+    tab.expect("#figures [data-text=round]", ["64"])
+    tab.find("#mean-chart").send_keys("\ue011")  # Home
+    tab.expect("#mean-chart strong", ["Round 16"])
+
+    pause = tab.find("[data-set-status=paused]")
+    tab.run("arguments[0].scrollIntoView()", pause)
+    mouse = tab.driver.actions.sequence("pointer", "mouse", {"pointerType": "mouse"})
+    mouse.click(pause).pause(200).click().perform()
+    tab.expect("#changes p", ["Paused"])
+    tab.expect("#mean-chart .mark text", ["1"])
+
+    tab.find("#open-edit").click()
+    tab.find("#edit [name=minShare]").send_keys("5%")
+    tab.find("#edit .primary").click()
+    tab.expect("#changes p", ["Shares: No bounds → Each arm at least 5%", "Paused"])
+
+    tab.find("#open-delete").click()
+    tab.find("[name=confirmation]").send_keys(experiment.key)
+    tab.find("#delete .primary").click()
+    tab.expect("#page h1", ["Experiments"])
+    assert server.http.get(f"/v1/experiments/{experiment.key}").status_code == 404
+
+
+def test_back_never_brings_back_an_admins_buttons(tab, guarded):
+    def leave_the_list():
+        tab.expect(".title-row [data-create]", ["New experiment"])
+        tab.run("window.cameFromTheCache = true")
+        tab.find("#experiments a").click()
+        tab.expect("#status", ["running"])
+
+    def go_back_as_a_reader():
+        tab.expect("#read-only", ["read-only"])
+        tab.driver.go_back()
+        tab.expect("#experiments a", ["uplinks"])
+        assert tab.shown("button") == ["Sign out"]
+
+    Experiment(guarded, "uplinks").create(["a", "b"])
+    tab.driver.navigate(guarded.url)
+    tab.sign_in("admin-key")
+    leave_the_list()
+    tab.find("#sign-out").click()
+    tab.sign_in("read-key")
+    go_back_as_a_reader()
+
+    tab.find("#sign-out").click()
+    tab.sign_in("admin-key")
+    leave_the_list()
+    restart_with(guarded, BANDIT_ADMIN_KEYS="other", BANDIT_READ_KEYS="admin-key")
+    go_back_as_a_reader()
+    assert tab.run("return window.cameFromTheCache")

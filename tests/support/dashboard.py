@@ -1,0 +1,108 @@
+"""What the dashboard's browser tests share."""
+
+import os
+import shutil
+import uuid
+
+import pytest
+
+from tests.support.servers import Server
+
+PHONE = {"width": 360, "height": 740}
+MARKOV = {
+    "family": "markov",
+    "states": [{"name": "bad", "reward": 0}, {"name": "good", "reward": 1}],
+    "transitions": [[0.9, 0.1], [0.1, 0.9]],
+}
+
+
+def program(*names):
+    """The path of the first that is installed."""
+    for name in names:
+        if path := shutil.which(name):
+            return path
+    stop = pytest.fail if os.environ.get("CI") else pytest.skip
+    return stop(f"{names[0]} is not on the PATH")
+
+
+def guarded_server(folder, admin="admin-key", read="read-key"):
+    keys = {
+        "BANDIT_ADMIN_KEYS": admin,
+        "BANDIT_READ_KEYS": read,
+        "BANDIT_CLIENT_KEYS": "client-key",
+    }
+    server = Server(f"sqlite:///{folder}/bandit.db", env=keys)
+    server.http.headers["Authorization"] = f"Bearer {admin}"
+    return server
+
+
+def restart_with(server, **settings):
+    server.kill()
+    server._env.update(settings)
+    server.start()
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def arm_names(page):
+    return page.locator("#arms [data-text=name]")
+
+
+def overflows(page):
+    return page.evaluate("() => document.documentElement.scrollWidth > innerWidth")
+
+
+def sign_in(page, key):
+    page.get_by_label("Access key").fill(key)
+    button(page, "Sign in").click()
+
+
+def fill(form, **fields):
+    for name, value in fields.items():
+        field = form.locator(f"[name={name}]")
+        if value is True:
+            field.check()
+        elif field.evaluate("field => field.tagName") == "SELECT":
+            field.select_option(value)
+        else:
+            field.fill(value)
+
+
+def complaints(form):
+    """Each complaint, by the name of the field that it stands beside."""
+    form.locator(".field-error").first.wait_for()
+    return form.evaluate("""form => Object.fromEntries(
+        [...form.querySelectorAll("[aria-invalid]")].map(field =>
+            [field.name, field.parentElement.querySelector(".field-error").textContent]))""")
+
+
+class Experiment:
+    """An experiment on a server, set up and inspected through the API."""
+
+    def __init__(self, server, key=None):
+        self._http = server.http
+        self.key = key or f"dashboard-{uuid.uuid4().hex[:12]}"
+        self.url = f"{server.url}/ui/{self.key}"
+
+    def call(self, method, suffix="", **body):
+        path = f"/v1/experiments/{self.key}{suffix}"
+        response = self._http.request(method, path, json=body or None).raise_for_status()
+        return response.json() if response.content else None
+
+    def create(self, arms, model=None, **options):
+        body = {"key": self.key, "arms": arms, "model": model or {"family": "bernoulli"}, **options}
+        self._http.post("/v1/experiments", json=body).raise_for_status()
+        return self
+
+    def teach(self, field, **outcomes):
+        observations = [{"arm": arm, field: x} for arm, past in outcomes.items() for x in past]
+        self.call("POST", "/history", observations=observations)
+
+    def play(self, rounds, outcome):
+        """`outcome` gives an arm's reward, such as {"value": 1}."""
+        decisions = self.call("POST", "/decisions/batch", count=rounds)["items"]
+        plays = [(decision["id"], arm) for decision in decisions for arm in decision["arms"]]
+        rewards = [{"decision_id": id_, "arm": arm, **outcome(arm)} for id_, arm in plays]
+        self.call("POST", "/rewards", rewards=rewards)
