@@ -119,7 +119,13 @@ def test_a_stored_model_predicts_one_context_as_it_does_many():
     stored = Predictor.load(orjson.loads(orjson.dumps(models.dump(MODEL)))["predictor"])
     assert stored.forest
     assert stored.lookups
-    asked = [*contexts[:50], {}, {"x": 1e308, "town": 4, "kind": [1e300] * 9, "other": "new"}]
+    from_numpy = {"x": np.nan, "town": np.str_("7"), "kind": np.True_, "noise0": np.int8(2)}
+    asked = [
+        *contexts[:50],
+        {},
+        from_numpy,
+        {"x": 1e308, "town": 4, "kind": [1e300] * 9, "other": "new"},
+    ]
     one_by_one = [stored.one(context)[0] for context in asked]
     assert stored.means(Columns.of(asked)) == pytest.approx(np.array(one_by_one), abs=1e-3)
 

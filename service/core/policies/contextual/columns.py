@@ -19,6 +19,7 @@ LARGEST = 1e150
 """Numbers are cut off here, so that their sums and differences stay finite."""
 LARGEST_IN_LIST = 1e15
 NO_CATEGORY = 0
+CATEGORIES: set[type] = {str, bool, np.str_, np.bool_}
 LISTS: set[type] = {list, tuple, np.ndarray}
 
 _CATEGORY_WIDTH = 8  # Once it has been encoded as flags.
@@ -108,11 +109,11 @@ class Columns:
     def add(self, name: str, values: list[Any]) -> None:
         """A feature, given its value in each row."""
         kinds = set(map(type, values)) - {type(None)}
-        if number_kinds := kinds - {str, bool, *LISTS}:
+        if number_kinds := kinds - CATEGORIES - LISTS:
             numbers = _only(values, kinds, number_kinds)
             self.numbers[name] = np.array(numbers, float).clip(-LARGEST, LARGEST)
-        if kinds & {str, bool}:
-            self._add_categories(name, _only(values, kinds, {str, bool}))
+        if kinds & CATEGORIES:
+            self._add_categories(name, _only(values, kinds, CATEGORIES))
         if kinds & LISTS:
             self._add_lists(name, _only(values, kinds, LISTS))
 

@@ -13,6 +13,7 @@ from scipy.special import ndtr, ndtri
 
 from service.core.policies.contextual.arrays import Floats, some_of
 from service.core.policies.contextual.columns import (
+    CATEGORIES,
     LARGEST_IN_LIST,
     LISTS,
     NO_CATEGORY,
@@ -103,7 +104,7 @@ class Encoder:
         numbers, number_at = self._typical.copy(), self._number_at
         for name, value in context.items():
             kind = type(value)
-            if kind is str or kind is bool:
+            if kind in CATEGORIES:
                 if (at := self._flag_at.get((name, category_code(value)))) is not None:
                     vector[at] = 1
             elif kind in LISTS:
@@ -115,7 +116,7 @@ class Encoder:
                         -LARGEST_IN_LIST, LARGEST_IN_LIST
                     )
                     vector[at : at + len(given)] = _scaled(given, centre[: len(given)], scale)
-            elif value is not None:
+            elif value is not None and value == value:  # In process, NaN counts as missing.
                 if name in number_at:
                     numbers[number_at[name]] = value
                 if name in self._presence_at:
