@@ -1,7 +1,7 @@
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.support.dashboard import Experiment, guarded_server, program
+from tests.support.dashboard import Experiment, chromium, guarded_server
 
 # Only a limit: a check passes as soon as it holds, and a busy machine can be slow.
 expect.set_options(timeout=30_000)
@@ -10,13 +10,8 @@ expect.set_options(timeout=30_000)
 # By module, as Playwright keeps an event loop running that other tests' asyncio.run would meet.
 @pytest.fixture(scope="module")
 def browser():
-    chromium = program("chromium", "chromium-browser")
-    offline = [
-        "--disable-background-networking",
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    ]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", *offline])
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture

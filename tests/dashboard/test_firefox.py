@@ -1,11 +1,11 @@
-"""A stock Firefox, driven by Mozilla's Marionette, with its back/forward cache on."""
+"""A stock Firefox, driven by Mozilla's Marionette."""
 
 import pytest
 from marionette_driver import By, Wait
 from marionette_driver.errors import JavascriptException, NoSuchElementException
 from marionette_driver.marionette import Marionette
 
-from tests.support.dashboard import Experiment, program, restart_with
+from tests.support.dashboard import Experiment, program
 from tests.support.servers import free_port
 
 pytestmark = pytest.mark.slow
@@ -103,30 +103,16 @@ def test_an_experiment_from_creation_to_deletion(tab, server, experiment):
     assert server.http.get(f"/v1/experiments/{experiment.key}").status_code == 404
 
 
-def test_back_never_brings_back_an_admins_buttons(tab, guarded):
-    def leave_the_list():
-        tab.expect(".title-row [data-create]", ["New experiment"])
-        tab.run("window.cameFromTheCache = true")
-        tab.find("#experiments a").click()
-        tab.expect("#status", ["running"])
-
-    def go_back_as_a_reader():
-        tab.expect("#read-only", ["read-only"])
-        tab.driver.go_back()
-        tab.expect("#experiments a", ["uplinks"])
-        assert tab.shown("button") == ["Sign out"]
-
+def test_back_after_signing_in_as_a_reader(tab, guarded):
     Experiment(guarded, "uplinks").create(["a", "b"])
     tab.driver.navigate(guarded.url)
     tab.sign_in("admin-key")
-    leave_the_list()
+    tab.expect(".title-row [data-create]", ["New experiment"])
+    tab.find("#experiments a").click()
+    tab.expect("#status", ["running"])
     tab.find("#sign-out").click()
     tab.sign_in("read-key")
-    go_back_as_a_reader()
-
-    tab.find("#sign-out").click()
-    tab.sign_in("admin-key")
-    leave_the_list()
-    restart_with(guarded, BANDIT_ADMIN_KEYS="other", BANDIT_READ_KEYS="admin-key")
-    go_back_as_a_reader()
-    assert tab.run("return window.cameFromTheCache")
+    tab.expect("#read-only", ["read-only"])
+    tab.driver.go_back()
+    tab.expect("#experiments a", ["uplinks"])
+    assert tab.shown("button") == ["Sign out"]

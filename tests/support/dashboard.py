@@ -3,8 +3,10 @@
 import os
 import shutil
 import uuid
+from contextlib import contextmanager
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from tests.support.servers import Server
 
@@ -23,6 +25,19 @@ def program(*names):
             return path
     stop = pytest.fail if os.environ.get("CI") else pytest.skip
     return stop(f"{names[0]} is not on the PATH")
+
+
+@contextmanager
+def chromium(**options):
+    """A browser that can reach only loopback."""
+    path = program("chromium", "chromium-browser")
+    flags = [
+        "--disable-gpu",
+        "--disable-background-networking",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=flags, **options)
 
 
 def guarded_server(folder, admin="admin-key", read="read-key"):
