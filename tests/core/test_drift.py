@@ -29,6 +29,7 @@ def test_the_recent_mean_is_borne_out_only_where_the_mean_drifts(correlation, dr
     assert low < sums.borne_out / sums.foretold < high
 
 
+@pytest.mark.slow
 def test_late_rewards_are_worth_more_for_following_the_drift(monkeypatch):
     rng, delay = np.random.default_rng(0), 15
     levels = 0.7 * autoregression(rng, 0.995, (5, 2500))

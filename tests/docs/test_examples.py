@@ -17,6 +17,7 @@ def run_example(server, user_environment):
     return run
 
 
+@pytest.mark.slow
 def test_the_bandit_fails_fewer_requests_than_upstreams_taken_in_turn(run_example):
     output = run_example("upstream_servers.py", "--requests", "400", "--rate", "40")
     with_the_bandit, in_turn = map(float, re.findall(r"([\d.]+)%", output))

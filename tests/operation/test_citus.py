@@ -30,6 +30,7 @@ def distributed_url(request):
     return as_if_distributed(request.getfixturevalue("postgres").new_database())
 
 
+@pytest.mark.slow
 def test_an_experiment_lives_its_whole_life(distributed_url):
     window = {"seconds": 0.2, "state": "bad"}
     with Server(distributed_url) as server:

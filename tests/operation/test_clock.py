@@ -9,6 +9,7 @@ from tests.support.experiments import BERNOULLI, Trial
 from tests.support.servers import Server, wait_until
 
 
+@pytest.mark.slow
 def test_windows_close_again_once_a_clock_that_was_ahead_is_corrected(tmp_path):
     library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
     if library is None and not os.environ.get("CI"):

@@ -22,6 +22,7 @@ def assert_unavailable(response):
     assert int(response.headers["Retry-After"]) >= 1
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="limits another process's file size")
 def test_a_full_disk_refuses_writes_and_forgets_them(tmp_path):
     url = f"sqlite:///{tmp_path}/bandit.db"
@@ -40,6 +41,7 @@ def test_a_full_disk_refuses_writes_and_forgets_them(tmp_path):
         assert run_command("verify", BANDIT_DATABASE_URL=url).returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("postgres")
 def test_a_lost_database_is_a_503_until_it_returns():
     with Postgres() as own, Server(own.new_database()) as server:
@@ -57,6 +59,7 @@ def test_a_lost_database_is_a_503_until_it_returns():
         assert experiment.decide()["round"] == 3  # A stale connection is not the caller's problem.
 
 
+@pytest.mark.slow
 def test_a_queue_past_its_limit_refuses_at_once(postgres):
     with Server(postgres.new_database()) as server:
         stalled, other = Trial(server.http), Trial(server.http)

@@ -62,6 +62,7 @@ def test_verify_allows_for_rounding_when_large_rewards_come_shuffled(server):
         assert recounting.verify(database, experiment.key) == []
 
 
+@pytest.mark.slow
 def test_pruning_a_live_service_keeps_what_was_learned(database_url):
     settings = {"BANDIT_DATABASE_URL": database_url, "BANDIT_ADMIN_KEYS": "admin"}
     with Server(database_url, {"BANDIT_ADMIN_KEYS": "admin"}) as server:
@@ -103,6 +104,7 @@ def test_closed_windows_are_pruned_and_still_verify(each_server):
         assert recounting.verify(database, experiment.key) == []
 
 
+@pytest.mark.slow
 def test_a_deleted_experiments_long_log_is_purged(database_url):
     with Server(database_url) as server, connecting.open_database(database_url) as database:
         experiment = Trial(server.http)
