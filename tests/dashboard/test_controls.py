@@ -3,7 +3,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.dashboard import PHONE, arm_names, button, complaints, fill
+from tests.support.dashboard import PHONE, arm_names, button, complaints, fill, overflows
 
 pytestmark = pytest.mark.slow
 
@@ -88,6 +88,31 @@ def test_a_double_tap_retires_one_arm(page, experiment):
     page.clock.resume()
     expect(button(page, "Restore a")).to_be_enabled()
     assert recorded(experiment) == ["arms_retired"]
+
+
+def test_a_thousand_arms_on_a_phone(page, experiment):
+    arms = [f"arm-{number}" for number in reversed(range(1000))]
+    experiment.create(arms, policy={"name": "thompson", "seed": 0})
+    for _ in range(3):
+        experiment.play(1000, lambda arm: {"value": arm == "arm-177"})
+    page.set_viewport_size(PHONE)
+    page.goto(experiment.url)
+    expect(arm_names(page)).to_have_count(20)
+    expect(arm_names(page).first).to_have_text("arm-177")
+    expect(page.locator("#share-chart .band")).to_have_count(9)
+    assert not overflows(page)
+
+    page.get_by_label("Find an arm").fill("ARM-1")
+    expect(arm_names(page).first).to_have_text("arm-1")
+    page.get_by_label("Order of arms").select_option("name")
+    button(page, "Next").click()
+    expect(arm_names(page).first).to_have_text("arm-109")
+    expect(arm_names(page).first).to_be_in_viewport()
+    arm_names(page).first.click()
+    page.reload()
+    expect(page.get_by_label("Find an arm")).to_have_value("ARM-1")
+    expect(arm_names(page).first).to_have_text("arm-109")
+    expect(page.locator("#legend")).to_contain_text("arm-109")
 
 
 def test_a_name_that_exists_is_not_added_in_silence(page, experiment):

@@ -183,31 +183,6 @@ def test_context_names_a_winner_for_each_segment_and_none_for_all(page, experime
     expect(page.locator("#arms")).not_to_contain_text("leader")
 
 
-def test_a_thousand_arms_on_a_phone(page, experiment):
-    arms = [f"arm-{number}" for number in reversed(range(1000))]
-    experiment.create(arms, policy={"name": "thompson", "seed": 0})
-    for _ in range(3):
-        experiment.play(1000, lambda arm: {"value": arm == "arm-177"})
-    page.set_viewport_size(PHONE)
-    page.goto(experiment.url)
-    expect(arm_names(page)).to_have_count(20)
-    expect(arm_names(page).first).to_have_text("arm-177")
-    expect(page.locator("#share-chart .band")).to_have_count(9)
-    assert not overflows(page)
-
-    page.get_by_label("Find an arm").fill("ARM-1")
-    expect(arm_names(page).first).to_have_text("arm-1")
-    page.get_by_label("Order of arms").select_option("name")
-    button(page, "Next").click()
-    expect(arm_names(page).first).to_have_text("arm-109")
-    expect(arm_names(page).first).to_be_in_viewport()
-    arm_names(page).first.click()
-    page.reload()
-    expect(page.get_by_label("Find an arm")).to_have_value("ARM-1")
-    expect(arm_names(page).first).to_have_text("arm-109")
-    expect(page.locator("#legend")).to_contain_text("arm-109")
-
-
 def test_names_stay_text(page, experiment):
     names = ["<script>alert(1)</script>", "<b>x</b> &lt; %{y}", "=1+1", "a/b?c=d&e#f", "канал 六"]
     states = [{"name": "<img src=x>", "reward": 0}, {"name": "W" * 200, "reward": 1}]

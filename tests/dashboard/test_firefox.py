@@ -69,9 +69,7 @@ def test_an_experiment_from_creation_to_deletion(tab, server, experiment):
     tab.find(".title-row [data-create]").click()
     tab.find("[name=job][value=channels]").click()
     tab.find("#create .primary").click()
-    tab.expect(
-        ".field-error", ["Give it a key, such as spring-banners.", "Name at least two arms."]
-    )
+    tab.expect(".field-error", ["Give it a key.", "Name at least two arms."])
     tab.find("[name=key]").send_keys(experiment.key)
     tab.find("[name=arms]").send_keys("poor, fine")
     tab.find("#create .primary").click()

@@ -20,7 +20,7 @@ const MARK_RADIUS = 9;
 export function draw(plot, width) {
   const levels = ticks(plot.range, 5);
   const labels = levels.map(plot.formatTick);
-  const left = 12 + LETTER_WIDTH * Math.max(...labels.map((label) => label.length));
+  const left = 16 + LETTER_WIDTH * Math.max(...labels.map((label) => label.length));
   const [right, top, bottom] = [width - MARGIN.right, MARGIN.top, HEIGHT - MARGIN.bottom];
   const span = [plot.start, plot.rounds.at(-1)];
   const [x, y] = [linear(span, [left, right]), linear(plot.range, [bottom, top])];

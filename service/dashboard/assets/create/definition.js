@@ -14,7 +14,7 @@ export function readDefinition(reader) {
   const plays = reader.required("plays", "Give 1 or more.", (text) => parsePlays(text, arms));
   const model = readModel(reader);
   const definition = {
-    key: reader.required("key", "Give it a key, such as spring-banners.", parseKey),
+    key: reader.required("key", "Give it a key.", parseKey),
     description: reader.optional("description"),
     arms,
     plays,

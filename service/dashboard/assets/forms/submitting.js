@@ -86,7 +86,10 @@ function showErrors(form, problem) {
     if (field) addError(field, describe(field, error));
     else explained = false;
   }
-  if (!explained) showNotice(form.querySelector(".form-error"), problem.message);
+  if (!explained) {
+    showNotice(form.querySelector(".form-error"), problem.message);
+    form.querySelector(".form-error").scrollIntoView({ block: "nearest" });
+  }
   form.querySelector("[aria-invalid]")?.focus();
 }
 
