@@ -23,7 +23,7 @@ def odds(means: Floats, errors: Floats, optimism: Floats, softness: Floats, play
 
 def softness(noise: float) -> float:
     """Where the context explains most of the scores, its variety does the exploring."""
-    return 0.1 + 0.45 * min(noise, 1.0) ** 2
+    return 0.1 + 0.3 * min(noise, 1.0) ** 2
 
 
 def exploration(rounds: float) -> float:
