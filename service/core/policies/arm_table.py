@@ -10,6 +10,7 @@ from service.core.state import BanditState, Changes
 # Evidence that has faded to nothing still leaves something to divide by.
 _LEAST_WEIGHT = 1e-100
 _MOST_ARMS_TO_SORT = 128
+_COARSE_BITS = 4
 
 
 class ArmTable:
@@ -19,10 +20,13 @@ class ArmTable:
     arm's `evidence.weighted` counts for now (None without forgetting). An arm that is
     retired or has no observation is `closed`: it holds a placeholder of no weight, and `best`
     never picks it. `awaited` counts the pending plays of each arm in `waiting`. Those before the
-    arm's newest reward are left out, since they may be lost.
+    arm's newest reward are left out, since they may be lost. With `coarse`, the counts are rounded
+    down by up to an eighth, so that most decisions leave `revision` as it is.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, coarse: bool = False) -> None:
+        self.revision = 0  # Rises when `awaited` or `closed` changes.
+        self._coarse = coarse
         self._changes = Changes()
         self._resize(0)
 
@@ -35,7 +39,7 @@ class ArmTable:
         self.closed: set[int] = set()
         self.open: Floats = np.ones(arms)  # 0 for the closed.
         self.awaited: Floats = np.zeros(arms)
-        self.waiting: set[int] = set()
+        self.waiting: dict[int, int] = {}
         self.observations = self._counts
         self.weights: Floats | None = None
 
@@ -49,22 +53,28 @@ class ArmTable:
             self._plays[position] = plays = arm.usage.plays
             awaited = plays - latest.play if latest else plays
             if awaited > 0 and (awaited := min(awaited, arm.pending)) > 0:
-                self.awaited[position] = awaited
-                self.waiting.add(position)
+                if self._coarse and (spare_bits := awaited.bit_length() - _COARSE_BITS) > 0:
+                    awaited = awaited >> spare_bits << spare_bits
+                if self.waiting.get(position) != awaited:
+                    self.awaited[position] = self.waiting[position] = awaited
+                    self.revision += 1
             elif position in self.waiting:
                 self.awaited[position] = 0.0
-                self.waiting.remove(position)
+                del self.waiting[position]
+                self.revision += 1
             if arm.usage.active and tally.count:
                 self.means[position] = tally.mean
                 self._counts[position] = tally.count
                 if position in self.closed:
                     self.closed.remove(position)
                     self.open[position] = 1.0
-            else:
+                    self.revision += 1
+            elif position not in self.closed:
                 self.means[position] = (state.model.rewards or (1.0,))[0]
                 self._counts[position] = _LEAST_WEIGHT
                 self.closed.add(position)
                 self.open[position] = 0.0
+                self.revision += 1
             if half_life is not None:
                 self._as_of[position] = tally.as_of
         if half_life is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from service.core.policies.base import Request, Slate, SlatePolicy
 from service.core.state import ShareBounds
@@ -20,6 +21,7 @@ class _Chances:
     rest: float
 
     @classmethod
+    @lru_cache(maxsize=64)
     def within(cls, shares: ShareBounds, arms: int, plays: int) -> "_Chances":
         """Every arm gets the least, and what is left fills the best ranks to the most."""
         least, most = shares
@@ -106,7 +108,9 @@ def _without(request: Request, arms: list[int]) -> Request:
     excluded, challenger, every = {*request.excluded, *arms}, request.challenger, request.state.arms
     while challenger in excluded or not every[challenger].usage.active:
         challenger = (challenger + 1) % len(every)
-    return replace(request, challenger=challenger, excluded=excluded)
+    return Request(
+        request.state, challenger, excluded, request.context, request.now, request.subject
+    )
 
 
 def _arms_at(request: Request, ranked: list[int], ranks: list[int]) -> list[int]:

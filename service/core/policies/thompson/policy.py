@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from service.core.families.base import Floats
 from service.core.policies.arm_table import ArmTable
 from service.core.policies.base import Request, Slate, SlatePolicy
 from service.core.policies.draws import Draws
-from service.core.policies.thompson.posterior import Posterior, signed_divergences
+from service.core.policies.thompson.adjustment import Adjustment
+from service.core.policies.thompson.posterior import Beliefs, Posterior, signed_divergences
 from service.core.policies.thompson.published import Published, Weights
 from service.core.policies.thompson.refits import Refits, statistics_for
 from service.core.policies.thompson.slots import Placing
@@ -33,9 +35,13 @@ class Thompson(SlatePolicy):
     def __init__(self, seed: int = 0, propensities: bool = False) -> None:
         self._seed = seed
         self._draws = Draws(seed, signed_divergences)
-        self._table = ArmTable()
+        self._table = ArmTable(coarse=True)
         self._posterior = Posterior()
         self._placing = Placing(seed)
+        self._beliefs: Beliefs | None = None
+        self._believed_for: object = None
+        self._fit: Adjustment | None = None
+        self._drawn: tuple[int, Floats] | None = None  # A round, and its scores.
         self._published = Published(seed) if propensities else None
         self.needs_warm_up = not propensities
         self.keeps_shares = propensities
@@ -51,11 +57,22 @@ class Thompson(SlatePolicy):
             return self._published.select(request)
         state, table = request.state, self._table
         table.refresh(state)
-        fit = None if state.model.is_markov else state.statistic(Refits).current()
-        bounds, means, observations = self._posterior.beliefs(state, table, fit)
-        scores = bounds(means, self._draws.at(state.round, len(means)) / observations)
-        best = table.best(scores, state.plays, request.excluded)
+        best = table.best(self._scores(state), state.plays, request.excluded)
         return Slate(self._placing.place(state, best) if state.model.slots else best)
 
     def propensities(self, request: Request, arms: Sequence[int]) -> list[float] | None:
         return self._published.propensities(request, arms) if self._published else None
+
+    def _scores(self, state: BanditState) -> Floats:
+        """Beliefs mostly last from one reward to the next, and shares ask twice in a round."""
+        fit = None if state.model.is_markov else state.statistic(Refits).current()
+        fading = state.half_life and state.round
+        basis = state.observations, self._table.revision, state.journal.dropped, fading
+        if self._beliefs is None or basis != self._believed_for or fit is not self._fit:
+            self._beliefs = self._posterior.beliefs(state, self._table, fit)
+            self._believed_for, self._fit, self._drawn = basis, fit, None
+        if self._drawn is None or self._drawn[0] != state.round:
+            bounds, means, observations = self._beliefs
+            radii = self._draws.at(state.round, len(means)) / observations
+            self._drawn = state.round, bounds(means, radii)
+        return self._drawn[1]
