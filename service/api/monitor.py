@@ -9,8 +9,8 @@ from service.store.store import Store
 from service.store.writes.sweeper import surviving_failure
 
 _LOOK_SECONDS = 1.0
-_SHARE_OF_A_CORE = 0.03
-_BURST_CPU_SECONDS = 1.0
+_LONGEST_REST = 40  # As a multiple of the work before it.
+_BUSY_SHARE = 0.25
 
 
 class Monitor:
@@ -20,7 +20,6 @@ class Monitor:
         self.verdicts, self.checks = Counter[str](), Counter[str]()  # Of experiments, by name.
         self._store = store
         self._notify = notify
-        self._rested_at = 0.0
 
     async def run(self) -> None:
         while True:
@@ -36,6 +35,13 @@ class Monitor:
     async def _revise(self, key: str) -> None:
         revision = await self._store.read(summaries.revise, key)
         await self._store.write(summaries.save, revision, notify=self._notify)
-        now = time.monotonic()
-        self._rested_at = max(self._rested_at, now) + revision.cpu_seconds / _SHARE_OF_A_CORE
-        await asyncio.sleep(self._rested_at - now - _BURST_CPU_SECONDS / _SHARE_OF_A_CORE)
+        await _rest(revision.cpu_seconds)
+
+
+async def _rest(worked: float) -> None:
+    """For as long as it worked, and again while the process is busy with other things."""
+    for _ in range(_LONGEST_REST):
+        started, used = time.monotonic(), time.process_time()
+        await asyncio.sleep(worked)
+        if time.process_time() - used < _BUSY_SHARE * (time.monotonic() - started):
+            return
