@@ -1,7 +1,9 @@
 """Running an application as a process."""
 
+import ctypes
 import gc
 import os
+import platform
 import socket
 import sys
 from threading import Timer
@@ -12,6 +14,7 @@ from starlette.types import ASGIApp
 
 _DRAINING_SECONDS = 20
 _STOPPING_SECONDS = 25  # Kubernetes kills after 30.
+_M_ARENA_MAX = -8  # From glibc's malloc.h.
 
 
 class _Server(uvicorn.Server):
@@ -51,6 +54,9 @@ def run(app: ASGIApp, listener: socket.socket, root_path: str = "") -> None:
     config.load()
     # A thread back from the database waits this long for the GIL, at every statement.
     sys.setswitchinterval(0.001)
+    if platform.libc_ver()[0] == "glibc":
+        # Each thread would get a heap of its own, and keep the memory of its largest request.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     gc.freeze()  # Full collections need not walk the imported libraries.
     gc.set_threshold(20_000)
     _Server(config).run([listener])

@@ -34,8 +34,9 @@ def capped(tmp_path):
     """The kernel refuses it more memory, and its peak is checked at the end."""
     url = f"sqlite:///{tmp_path}/bandit.db"
     with Server(url, command=(*PLAIN_COMMAND, "serve")) as server:
-        # The limit counts reserved pages too: those so far, and the stacks of threads to come.
-        reserved = memory(server, "VmData") - memory(server, "VmRSS") + (128 << 20)
+        # The limit counts pages that are reserved and never touched: those so far, and the stack
+        # and linear-algebra buffer of each thread to come.
+        reserved = memory(server, "VmData") - memory(server, "VmRSS") + (400 << 20)
         resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (BOUND + reserved,) * 2)
         yield server
         print(f"peak: {memory(server, 'VmHWM') / 1e6:.0f} MB")
@@ -105,6 +106,9 @@ def test_the_longest_names_are_served_listed_and_exported(capped):
     experiment.batch(1000)
     read_the_log(experiment, rounds=1000)
     experiment.report()
+
+
+def test_the_longest_exclusions_are_logged_listed_and_exported(capped):
     excluding = Trial(capped.http, arms=LONG_NAMES, model=BERNOULLI)
     excluding.batch(150, exclude=LONG_NAMES[2:])
     read_the_log(excluding, rounds=150)
