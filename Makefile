@@ -4,7 +4,7 @@ SERVICE := .venv/service-installed
 TOOLS := .venv/tools-installed
 # Tests start many servers, which should not each compile the source anew. Much of their time is
 # spent waiting, so four workers pay even on two cores.
-PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist loadfile
+PYTEST := OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist loadfile
 
 .PHONY: run test test-slow test-oldest lint faults bench lock
 

@@ -168,6 +168,7 @@ def test_without_keys_the_servers_own_pages_work(server, host):
     answer(server.http.post("/v1/experiments", json=definition(), headers=headers), 201)
 
 
+@pytest.mark.slow
 def test_a_public_address_needs_keys_or_consent(tmp_path):
     url = f"sqlite:///{tmp_path}/bandit.db"
     refused = run_command("serve", "--host", "0.0.0.0", BANDIT_DATABASE_URL=url)

@@ -3,6 +3,8 @@ import pytest
 from tests.support.experiments import Trial, answer, problem
 from tests.support.servers import Server, run_command
 
+pytestmark = pytest.mark.slow
+
 SHOP, OTHER = "https://shop.example", "https://other.example"
 ALLOWED = "Access-Control-Allow-Origin"
 

@@ -8,6 +8,8 @@ import pytest
 from tests.support.experiments import BERNOULLI, Trial, reward
 from tests.support.servers import Server, run_command, wait_until
 
+pytestmark = pytest.mark.slow
+
 ROUTING = {
     "model": {"family": "amount"},
     "goal": "minimize",
@@ -78,7 +80,6 @@ def test_a_play_that_nobody_reports_fails_when_its_window_closes(server):
     assert [hung] not in [decision["arms"] for decision in routing.batch(6)]
 
 
-@pytest.mark.slow
 def test_load_aware_decides_alike_across_replicas_and_restarts(server, postgres):
     def routed(routing, before_each):
         chance, pending, chosen = random.Random(0), [], []

@@ -6,11 +6,12 @@ import pytest
 from tests.support.experiments import BERNOULLI, Trial, answer, pointers, problem, reward
 from tests.support.servers import Server, wait_until
 
+pytestmark = pytest.mark.slow
+
 JSON = {"Content-Type": "application/json"}
 LIMIT = 4 << 20
 
 
-@pytest.mark.slow
 def test_stalled_uploads_are_timed_out_and_free_their_room(tmp_path):
     with Server(f"sqlite:///{tmp_path}/bandit.db") as server, ExitStack() as stack:
         path = f"{Trial(server.http).path}/decisions"

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.servers import COMMAND, environment, run_command, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def demo(request, tmp_path):
@@ -48,7 +50,6 @@ def test_the_demo_follows_its_visitor_and_leaves_nothing_behind(demo, tmp_path, 
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("demo", [["--context", "--rate", "500"]], indirect=True)
 def test_the_demo_with_context_finds_that_the_task_matters(demo, tmp_path):
     process, call = demo

@@ -5,8 +5,9 @@ import pytest
 from tests.support.experiments import Trial
 from tests.support.servers import Server, run_command
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
+
 def test_the_admin_key_goes_to_the_local_server_and_never_to_a_proxy(tmp_path):
     settings = {"BANDIT_ADMIN_KEYS": "secret"}
     url = f"sqlite:///{tmp_path}/bandit.db"

@@ -7,6 +7,8 @@ from typer.testing import CliRunner
 from markov_bandit import replay_table
 from service.cli.main import app
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def table(tmp_path):
@@ -41,7 +43,6 @@ def test_a_run_follows_from_its_seed(table):
     assert first == again != other
 
 
-@pytest.mark.slow
 def test_it_plays_through_a_server(table, server):
     found = replay_table(table, "Kind", rounds=30, url=server.url)
     (key,) = found.experiments

@@ -11,6 +11,8 @@ from tests.support.experiments import Trial, answer, reward
 from tests.support.servers import Server, run_command, wait_until
 from tests.support.visitors import CONTEXTUAL, DEVICES, WANTED, ask, share_right, trained, visit
 
+pytestmark = pytest.mark.slow
+
 
 def children(server):
     tasks = Path(f"/proc/{server.process.pid}/task")
@@ -65,7 +67,6 @@ def test_other_policies_have_no_section_on_context(server):
     assert Trial(server.http).get("report")["context"] is None
 
 
-@pytest.mark.slow
 def test_forgetting_and_pruning_leave_no_category_and_keep_what_was_learned(database_url):
     with Server(database_url) as server:
         experiment = Trial(server.http, **CONTEXTUAL)
@@ -87,7 +88,6 @@ def test_forgetting_and_pruning_leave_no_category_and_keep_what_was_learned(data
         assert verified.returncode == 0, verified.stdout
 
 
-@pytest.mark.slow
 def test_a_killed_trainer_and_a_killed_server_stop_nothing(database_url):
     with Server(database_url) as server:
         experiment = Trial(server.http, **CONTEXTUAL)
@@ -111,7 +111,6 @@ def test_a_killed_trainer_and_a_killed_server_stop_nothing(database_url):
         assert not any(device in server.log() for device in DEVICES)
 
 
-@pytest.mark.slow
 def test_two_replicas_train_each_model_once_and_both_serve_it(postgres):
     url = postgres.new_database()
     with Server(url) as first, Server(url) as second:

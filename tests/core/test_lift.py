@@ -28,6 +28,7 @@ def test_a_holdout_with_no_success_yet_is_not_taken_as_certain():
     assert result.interval[0] < -0.02  # None in 100 is what a rate of 0.03 gives one time in 20.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_the_interval_covers_the_true_lift(name):
     covered, widths = zip(*(covers(SCENARIOS[name], seed, 500) for seed in range(12)), strict=True)

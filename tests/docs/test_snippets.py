@@ -78,7 +78,7 @@ def run(snippets, address, **options):
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("clients/*/README.md")]
 TESTED = sorted(str(page.relative_to(ROOT)) for page in PAGES if snippets_of(page))
-QUICK = ["README.md", "docs/api.md", "docs/choosing.md", "docs/client.md"]
+QUICK = ["README.md", "docs/api.md", "docs/choosing.md"]
 
 
 @pytest.mark.parametrize(
@@ -94,6 +94,6 @@ def test_a_pages_snippets_work(page, tmp_path, user_environment):
             run(list(neighbours), address, cwd=tmp_path, env=user_environment)
 
 
-@pytest.mark.parametrize("page", [*QUICK, "docs/tutorial.md"])
+@pytest.mark.parametrize("page", [*QUICK, "docs/client.md", "docs/tutorial.md"])
 def test_the_pages_that_newcomers_copy_from_are_run(page):
     assert page in TESTED

@@ -2,10 +2,13 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
 from sqlalchemy import make_url
 
 from service.store import connecting, queries
 from tests.support.experiments import Trial
+
+pytestmark = pytest.mark.slow
 
 GUIDE = Path(__file__).parents[2] / "docs/deployment.md"
 

@@ -22,6 +22,8 @@ from tests.support.experiments import Trial, answer, definition, problem, reward
 from tests.support.postgres import run_sql
 from tests.support.servers import Server, run_command, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["without the extension", "three nodes"])
 def distributed_url(request):
@@ -30,7 +32,6 @@ def distributed_url(request):
     return as_if_distributed(request.getfixturevalue("postgres").new_database())
 
 
-@pytest.mark.slow
 def test_an_experiment_lives_its_whole_life(distributed_url):
     window = {"seconds": 0.2, "state": "bad"}
     with Server(distributed_url) as server:

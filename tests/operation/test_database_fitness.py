@@ -15,6 +15,8 @@ from tests.released.compare import RECORDED
 from tests.support.postgres import run_sql
 from tests.support.servers import free_port
 
+pytestmark = pytest.mark.slow
+
 OTHERS_VERSIONS = "CREATE TABLE alembic_version (version_num varchar(32) PRIMARY KEY)"
 
 

@@ -10,6 +10,8 @@ from standardwebhooks import Webhook
 from tests.support.experiments import BERNOULLI, Trial, answer
 from tests.support.servers import Server, run_command, wait_until
 
+pytestmark = pytest.mark.slow
+
 SECRET = "whsec_" + base64.b64encode(bytes(range(32))).decode()
 
 
@@ -101,7 +103,6 @@ def test_verdicts_and_checks_reach_the_list_and_the_metrics(each_server):
     assert silent.key not in metrics
 
 
-@pytest.mark.slow
 def test_messages_are_signed_and_retried_in_order_through_a_restart(database_url, receiver):
     receiver.status = 503
     with Server(database_url, receiver.settings) as server:
@@ -126,7 +127,6 @@ def test_messages_are_signed_and_retried_in_order_through_a_restart(database_url
     assert reopened["before"]["verdict"] == "clear"
 
 
-@pytest.mark.slow
 def test_two_replicas_tell_of_a_change_once(postgres, receiver):
     url = postgres.new_database()
     with Server(url, receiver.settings) as one, Server(url, receiver.settings):

@@ -14,6 +14,8 @@ from service.store import connecting, lifecycle, pruning, recounting
 from service.store.store import Store
 from tests.support.experiments import definition
 
+pytestmark = pytest.mark.slow
+
 
 class SlowBatch(DecideBatch):
     """Computes until the test lets it go on."""

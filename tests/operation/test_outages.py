@@ -16,13 +16,14 @@ from tests.support.experiments import Trial, answer, definition, problem
 from tests.support.postgres import Postgres
 from tests.support.servers import Server, run_command, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def assert_unavailable(response):
     problem(response, 503)
     assert int(response.headers["Retry-After"]) >= 1
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="limits another process's file size")
 def test_a_full_disk_refuses_writes_and_forgets_them(tmp_path):
     url = f"sqlite:///{tmp_path}/bandit.db"
@@ -41,7 +42,6 @@ def test_a_full_disk_refuses_writes_and_forgets_them(tmp_path):
         assert run_command("verify", BANDIT_DATABASE_URL=url).returncode == 0
 
 
-@pytest.mark.slow
 @pytest.mark.usefixtures("postgres")
 def test_a_lost_database_is_a_503_until_it_returns():
     with Postgres() as own, Server(own.new_database()) as server:
@@ -59,7 +59,6 @@ def test_a_lost_database_is_a_503_until_it_returns():
         assert experiment.decide()["round"] == 3  # A stale connection is not the caller's problem.
 
 
-@pytest.mark.slow
 def test_a_queue_past_its_limit_refuses_at_once(postgres):
     with Server(postgres.new_database()) as server:
         stalled, other = Trial(server.http), Trial(server.http)

@@ -11,6 +11,8 @@ from tests.support.postgres import run_sql
 from tests.support.proxies import pgbouncer
 from tests.support.servers import Server
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = "SELECT name, setting FROM pg_settings WHERE name <> 'application_name' ORDER BY name"
 
 
@@ -27,7 +29,6 @@ def settings_of_both_connections(url):
         return [each.execute(q).fetchall() for each in (one, other) for q in (SETTINGS, prepared)]
 
 
-@pytest.mark.slow
 def test_the_service_works_and_leaves_nothing_on_the_shared_connections(pooled_url):
     before = settings_of_both_connections(pooled_url)
     with Server(pooled_url) as server, ThreadPoolExecutor(4) as pool:

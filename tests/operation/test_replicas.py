@@ -8,6 +8,8 @@ import pytest
 from tests.support.experiments import BERNOULLI, Trial, answer, problem, reward
 from tests.support.servers import Server, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def replicas(postgres):

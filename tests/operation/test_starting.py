@@ -6,6 +6,8 @@ from service.store import connecting, revisions, tables
 from tests.support.experiments import Trial
 from tests.support.servers import run_command
 
+pytestmark = pytest.mark.slow
+
 OWN_VERSION_TABLE = {"version_table": revisions.VERSION_TABLE}
 
 

@@ -28,6 +28,7 @@ def execute(url, statement, key):
         return bulk.connection.exec_driver_sql(statement.format(ours=ours, key=key)).rowcount
 
 
+@pytest.mark.slow
 def test_verify_names_what_was_tampered_with(database_url):
     damage = {
         "DELETE FROM statistics WHERE {ours} AND name = 'evidence' AND part = 1": "'b': total",

@@ -3,8 +3,12 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from tests.support.experiments import Trial
 from tests.support.servers import Server
+
+pytestmark = pytest.mark.slow
 
 CHECKOUT = Path(__file__).parents[2]
 
