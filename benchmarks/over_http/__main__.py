@@ -12,13 +12,14 @@ import typer
 
 from benchmarks.over_http import capacity, comparisons, footprint, neighbours, options, rates
 from benchmarks.over_http.load import Row, empty_route_server
+from benchmarks.over_http.long_list import long_list
 from tests.support.clusters import Citus, has_citus
 from tests.support.postgres import Postgres
 from tests.support.servers import Server
 
 PARTS = [
     *("rates", "one_connection", "options", "events", "footprint", "neighbours", "cache_misses"),
-    *("long_log", "replicas", "taking_turns", "proxy", "citus", "capacity"),
+    *("long_log", "long_list", "replicas", "taking_turns", "proxy", "citus", "capacity"),
 ]
 _POSTGRES_ONLY = ("replicas", "taking_turns", "proxy", "citus", "capacity")
 
@@ -57,6 +58,8 @@ def measure(part: str, bench: Bench) -> Iterator[Row]:
                 yield from neighbours.cache_misses(server)
             case "long_log":
                 yield from rates.long_log(server, start(Server(bench.new_database())), *timing)
+            case "long_list":
+                yield from long_list(server)
             case "replicas":
                 yield from rates.replicas(server, start(Server(server.database_url)), *timing)
             case "taking_turns":
