@@ -12,6 +12,8 @@ from types import FrameType
 import uvicorn
 from starlette.types import ASGIApp
 
+from service.api.joined_writes import JoinedWritesProtocol
+
 _DRAINING_SECONDS = 20
 _STOPPING_SECONDS = 25  # Kubernetes kills after 30.
 _M_ARENA_MAX = -8  # From glibc's malloc.h.
@@ -43,6 +45,7 @@ def run(app: ASGIApp, listener: socket.socket, root_path: str = "") -> None:
     config = uvicorn.Config(
         app,
         root_path=root_path,
+        http=JoinedWritesProtocol,
         log_config=None,
         access_log=False,
         server_header=False,

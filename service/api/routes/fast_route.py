@@ -1,35 +1,45 @@
-"""A shortcut past FastAPI's general handler, which costs more than a decision does."""
+"""A shortcut past FastAPI's layers and general handler, which cost more than a decision does."""
 
 from inspect import signature
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, Request
 from fastapi.routing import RouteContext, iter_route_contexts
-from starlette.routing import Route
+from starlette.routing import Match
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from service.api.routes.json_route import JsonRoute
 
 
 def add_fast_routes(app: FastAPI, router: APIRouter) -> None:
-    """Puts a direct call to each endpoint of an included router ahead of all other routes."""
+    """Calls the endpoints of an included router directly. A later layer must answer refusals."""
     included = iter_route_contexts(app.routes)
-    app.router.routes[:0] = [
-        _fast(each) for each in included if each.original_route in router.routes
-    ]
+    routes = [_plain(each) for each in included if each.original_route in router.routes]
+    app.add_middleware(_FastRoutes, routes=routes)
 
 
-def _fast(included: RouteContext) -> Route:
+class _FastRoutes:
+    def __init__(self, app: ASGIApp, routes: list[JsonRoute]) -> None:
+        self._app = app
+        self._routes = routes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        for route in self._routes:
+            match, found = route.matches(scope)
+            if match is Match.FULL:
+                scope.update(found)
+                request = Request(scope, receive)
+                response = await route.endpoint(request, await route.read_body(request))
+                await response(scope, receive, send)
+                return
+        await self._app(scope, receive, send)
+
+
+def _plain(included: RouteContext) -> JsonRoute:
     route = included.original_route
-    assert isinstance(route, JsonRoute)
-    endpoint, read_body = route.endpoint, route.read_body
-    if included.dependencies or list(signature(endpoint).parameters) != ["request", "body"]:
+    assert isinstance(route, JsonRoute) and included.path == route.path
+    if included.dependencies or list(signature(route.endpoint).parameters) != ["request", "body"]:
         raise TypeError(
             f"{route.name} has dependencies or parameters, which a fast route would skip. "
             "It may take `request` and `body` only."
         )
-
-    async def handle(request: Request) -> Response:
-        request.scope["route"] = route  # Metrics are labelled with its path.
-        response: Response = await endpoint(request, await read_body(request))
-        return response
-
-    return Route(included.path or "", handle, methods=route.methods, include_in_schema=False)
+    return route
