@@ -47,7 +47,8 @@ def unpack_arms(text: str | None) -> frozenset[int]:
     return frozenset(np.flatnonzero(flags).tolist())
 
 
-class DecisionRecord(NamedTuple):
+@dataclass(slots=True)
+class DecisionRecord:
     round: int
     created_at: int
     deadline: int | None

@@ -102,7 +102,7 @@ class Recount:
             if (record := page.late.get(play)) is not None:
                 arrive(experiment, decision, slot, "late", record.outcome, record.reported_at)
         # Subjects can be forgotten or pruned, so a recount does without them.
-        anonymous = decision._replace(subject=None) if decision.subject else decision
+        anonymous = replace(decision, subject=None) if decision.subject else decision
         for slot, outcome in page.closed_plays(experiment, decision):
             learn(experiment, self._unit(), anonymous, slot, outcome)
 

@@ -1,6 +1,7 @@
 """Reading an experiment's log in pages. `head` is its row of `experiments`."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import select
@@ -33,7 +34,7 @@ def read_page(
 ) -> LogPage:
     """Those of the next `count` rounds that the log holds. Read `head` in the same transaction."""
     id_, between = head.id, [(head.id, after_round, after_round + count)]
-    found = sorted(map(rows.read_decision, bulk.read(_ROUNDS, between)))
+    found = sorted(map(rows.read_decision, bulk.read(_ROUNDS, between)), key=attrgetter("round"))
     plays = [(id_, arm, decision.round) for decision in found for arm in decision.arms]
 
     def reported(statement: Statement) -> dict[Play, RewardRecord]:

@@ -124,10 +124,22 @@ def read_usage(bandit: Bandit, row: Row) -> Usage:
 
 
 def decision_row(id_: int, decision: DecisionRecord) -> Row:
-    round_, created_at, deadline, arms, play_numbers, *marks, chances, version, client_id = decision
-    plays = orjson.dumps(arms).decode(), orjson.dumps(play_numbers).decode()
-    propensities = chances and orjson.dumps(chances).decode()
-    return id_, round_, created_at, deadline, *plays, *marks, propensities, version, client_id
+    return (
+        id_,
+        decision.round,
+        decision.created_at,
+        decision.deadline,
+        orjson.dumps(decision.arms).decode(),
+        orjson.dumps(decision.play_numbers).decode(),
+        decision.explored,
+        decision.holdout,
+        decision.subject,
+        decision.source,
+        decision.excluded,
+        decision.propensities and orjson.dumps(decision.propensities).decode(),
+        decision.version,
+        decision.client_id,
+    )
 
 
 def read_decision(row: Row) -> DecisionRecord:

@@ -1,5 +1,7 @@
 """Erasing what is stored about subjects. What was learned from them stays."""
 
+from dataclasses import replace
+
 from service.experiments.commands.unit_of_work import Command, UnitOfWork
 from service.experiments.experiment import Experiment
 from service.experiments.schemas.events import ForgetRequest
@@ -19,7 +21,7 @@ class Forget(Command[dict[str, int]]):
             unit.subjects.pop(hash_, None)
         for round_, decision in unit.decisions.items():
             if decision.subject in hashes:
-                unit.decisions[round_] = decision._replace(subject=None)
+                unit.decisions[round_] = replace(decision, subject=None)
                 unit.new_contexts.pop(round_, None)
         unit.new_decisions = [unit.decisions[decision.round] for decision in unit.new_decisions]
         if hashes:

@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -20,6 +21,10 @@ _VERSIONS = Statement(
     "SELECT key, id, version FROM {given} CROSS JOIN experiments WHERE key = column1",
     (tables.experiments.c.key,),
 )
+
+# The driver stores these the same way unasked, after a search that doubles the cost of a log row.
+sqlite3.register_adapter(NoneType, {None: None}.get)
+sqlite3.register_adapter(bool, int)
 
 
 class Sqlite(Database):
