@@ -1,11 +1,12 @@
 """Measures local decisions.
 
-    python -m benchmarks.local_decisions speed     # Needs `npm ci` in clients/typescript.
+    python -m benchmarks.local_decisions speed
     python -m benchmarks.local_decisions regret [--runs 40]
     python -m benchmarks.local_decisions uploads [--database postgresql]
     python -m benchmarks.local_decisions kills [--kills 20] [--assignments 100000]
 
-The Python client must be importable: `pip install ./clients/python`.
+The Python client must be importable: `pip install ./clients/python`. For `speed`, also run
+`npm ci && npm run build` in clients/typescript.
 """
 
 import typer
