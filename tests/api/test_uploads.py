@@ -1,3 +1,4 @@
+import select
 import socket
 from contextlib import ExitStack
 
@@ -21,11 +22,19 @@ def test_stalled_uploads_are_timed_out_and_free_their_room(tmp_path):
 
         head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {LIMIT}\r\n\r\n"
         stalled = []
-        for _ in range(8):
-            connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
-            stalled.append(stack.enter_context(connection))
-            connection.sendall(head.encode() + b" " * (LIMIT - 100))
-        wait_until(lambda: large() == 503, seconds=15)
+
+        def full():
+            # A probe takes room too, and may get an upload refused that is still arriving.
+            for refused in select.select(stalled, [], [], 0)[0]:
+                assert refused.recv(12) == b"HTTP/1.1 503"
+                stalled.remove(refused)
+            while len(stalled) < 8:
+                connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
+                stalled.append(stack.enter_context(connection))
+                connection.sendall(head.encode() + b" " * (LIMIT - 100))
+            return large() == 503
+
+        wait_until(full, seconds=15)
         answer(server.http.post(path), 201)
         for connection in stalled:
             assert connection.makefile("rb").read().startswith(b"HTTP/1.1 408")
