@@ -1,6 +1,6 @@
 """Rare clicks and 20 features of noise: what context costs, and what it gains in two segments.
 
-python -m benchmarks.context.clicks [--rounds 100000] [--runs 5]
+python -m benchmarks.context.clicks [--rounds 100000] [--runs 5] [--seed 100]
 """
 
 import argparse
@@ -49,8 +49,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=100_000)
     parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--seed", type=int, default=100, help="of the first run")
     options = parser.parse_args()
-    rounds, seeds = options.rounds, range(100, 100 + options.runs)
+    rounds, seeds = options.rounds, range(options.seed, options.seed + options.runs)
     ours = [regret(NOISE, rounds, seed) for seed in seeds]
     blind = [regret(NOISE, rounds, seed, contextual=False) for seed in seeds]
     ratio = np.mean(ours) / np.mean(blind)
