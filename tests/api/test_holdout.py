@@ -82,7 +82,7 @@ def test_a_promise_ends_after_sticky_seconds(trial):
 def test_subjects_are_stored_only_as_hashes(trial, each_server):
     experiment = trial(sticky_seconds=60, holdout={"share": 0.5})
     answer(experiment.post("decisions", {"subject": "someone@example.org"}, key="k"), 201)
-    engine = create_engine(each_server.database_url)
+    engine = create_engine(each_server.database_url.replace("postgresql:", "postgresql+psycopg:"))
     with engine.connect() as connection:
         for table in ("subjects", "decisions", "answers"):
             rows = connection.execute(text(f"SELECT * FROM {table}")).all()
