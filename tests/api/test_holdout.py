@@ -1,8 +1,8 @@
 from collections import Counter
 
 import pytest
-from sqlalchemy import create_engine, text
 
+from service.store.connecting import open_database
 from tests.support.experiments import BERNOULLI, Trial, answer, reward
 from tests.support.servers import wait_until
 
@@ -82,11 +82,9 @@ def test_a_promise_ends_after_sticky_seconds(trial):
 def test_subjects_are_stored_only_as_hashes(trial, each_server):
     experiment = trial(sticky_seconds=60, holdout={"share": 0.5})
     answer(experiment.post("decisions", {"subject": "someone@example.org"}, key="k"), 201)
-    engine = create_engine(each_server.database_url.replace("postgresql:", "postgresql+psycopg:"))
-    with engine.connect() as connection:
+    with open_database(each_server.database_url) as database, database.reading() as bulk:
         for table in ("subjects", "decisions", "answers"):
-            rows = connection.execute(text(f"SELECT * FROM {table}")).all()
+            rows = bulk.connection.exec_driver_sql(f"SELECT * FROM {table}").all()
             assert rows
             assert "someone" not in repr([tuple(row) for row in rows])
-    engine.dispose()
     assert "someone" not in each_server.log()
