@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from scipy.stats import chisquare
+from scipy.stats import chi2
 
 from markov_bandit import Bandit, Contextual, Request, Trainer
 from service.core.policies.contextual.models import LONGEST_HOLD, Models, Trained
@@ -36,8 +36,9 @@ def test_arms_land_in_slots_as_often_as_their_propensities_say(plays, shares, ex
         common = [cell for cell in seen if cell[0] == slot and said[cell] > 0.003]
         counts, expected = [seen[cell] for cell in common], [3_000 * said[cell] for cell in common]
         assert sum(expected) == pytest.approx(sum(counts), abs=20)
-        scaled = [each * sum(counts) / sum(expected) for each in expected]
-        assert chisquare(counts, scaled).pvalue > 0.001
+        # Rare cells are left out, and `chisquare` would refuse totals that differ.
+        statistic = sum((got - due) ** 2 / due for got, due in zip(counts, expected, strict=True))
+        assert chi2.sf(statistic, len(common) - 1) > 0.001
     least, most = shares or (0, 1)
     for arm in set(range(6)) - excluded:
         assert least - 0.03 <= sum(seen[slot, arm] for slot in range(plays)) / 3_000 <= most + 0.03
