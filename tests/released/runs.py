@@ -1,4 +1,4 @@
-"""Seeded runs in process, through the public Python API."""
+"""Seeded runs in process, of the two policies whose decisions never change."""
 
 import random
 from itertools import product

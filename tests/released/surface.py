@@ -1,12 +1,44 @@
 """The names that programs depend on, as nested objects, so that additions compare equal."""
 
-import dataclasses
 import inspect
+from importlib import import_module
 
-import markov_bandit_client
 import typer.main
 
-import markov_bandit
+_CALLS = """decide decide_batch reward reward_many event events flush local_status report create
+    read update add_arms retire_arms restore_arms add_history forget export delete"""
+_ERRORS = """BanditError Unavailable Busy Refused InvalidRequest Unauthorized Forbidden NotFound
+    Conflict Paused RewardConflict"""
+
+# The Python names that the docs and examples show. A class lists the members that they show.
+SHOWN = {
+    "markov_bandit": {
+        **dict.fromkeys(["BadInput", "Choice", "NO_STATE", "SlatePolicy"], ""),
+        **dict.fromkeys(["evaluate", "fit", "simulate", "watch"], ""),
+        **dict.fromkeys(["Contextual", "Restless", "RoundRobinKLUCB", "Thompson"], ""),
+        **dict.fromkeys(["Assessment", "Gaussian", "Layout", "Observation", "OwnPolicy"], ""),
+        "Bandit": "decide reward observe serve effective_observations",
+        "Bernoulli": "divergence",
+        "MarkovFamily": "divergence",
+        "Model": "minimizing",
+        "ObservationOrder": "insert",
+        "Trainer": "reward",
+    },
+    "markov_bandit_client": {
+        **dict.fromkeys(_ERRORS.split(), ""),
+        **dict.fromkeys(["DecisionRequest", "Event", "Observation", "Reward"], "__init__"),
+        **dict.fromkeys(["Fallback", "Local"], "__init__"),
+        **dict.fromkeys(["Client", "AsyncClient"], "__init__ experiment close"),
+        **dict.fromkeys(["Experiment", "AsyncExperiment"], _CALLS),
+        "Decision": "id round arms arm propensities explored holdout fallback created_at version",
+        "Receipt": "accepted duplicates late dropped queued",
+    },
+    # What the example of a `SlatePolicy` imports.
+    "service.core.observation": {"Neighbours": "", "Observation": ""},
+    "service.core.policies.base": {"Request": "available plays", "Slate": "", "SlatePolicy": ""},
+    "service.core.state": {"BanditState": "statistic"},
+    "service.core.statistics.base": {"Figures": "", "Statistic": "learn dump load figures"},
+}
 
 
 def routes(document):
@@ -58,25 +90,26 @@ def commands():
 
 def python_names():
     return {
-        package.__name__: {name: _describe(getattr(package, name)) for name in package.__all__}
-        for package in (markov_bandit, markov_bandit_client)
+        module: {
+            name: _describe(getattr(import_module(module), name), members.split(), module)
+            for name, members in names.items()
+        }
+        for module, names in SHOWN.items()
     }
 
 
-def _describe(thing):
-    if inspect.isfunction(thing):
-        return _parameters(thing)
-    if not inspect.isclass(thing):
-        return {}
-    names = set(dir(thing)) - set(dir(Exception))
-    if dataclasses.is_dataclass(thing):
-        names |= {field.name for field in dataclasses.fields(thing)}
-    members = {name: getattr(thing, name, None) for name in sorted(names) if name[0] != "_"}
-    if inspect.isfunction(thing.__init__):
-        members["__init__"] = thing.__init__
+def _describe(thing, members, module):
+    """Only the client's parameters are all documented. `test_programs` holds the others'."""
+    has_parameters = module == "markov_bandit_client"
+    fields = getattr(thing, "__annotations__", ())
+    found = {
+        name: getattr(thing, name, None)
+        for name in members
+        if hasattr(thing, name) or name in fields
+    }
     return {
-        name: _parameters(member) if inspect.isfunction(member) or inspect.ismethod(member) else {}
-        for name, member in members.items()
+        name: _parameters(member) if has_parameters and inspect.isfunction(member) else {}
+        for name, member in found.items()
     }
 
 

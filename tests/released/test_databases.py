@@ -1,41 +1,46 @@
-"""Databases that the release wrote open, and go on as they would have under it."""
+"""Databases that a release wrote open, and go on as they would have under it."""
 
-import gzip
+from contextlib import ExitStack
+from functools import cache
 
-import psycopg
 import pytest
 
-from tests.released.compare import RECORDED, differences, recorded
-from tests.released.stories import DEFINITIONS, Story
+from tests.conftest import DATABASES
+from tests.released.compare import differences, recorded
+from tests.released.databases import STORIES, restore_postgresql, restore_sqlite
 from tests.support.servers import Server, run_command
 
-
-@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
-def kind(request):
-    return request.param
+each_kind = pytest.mark.parametrize("kind", sorted({"sqlite", "postgresql"} & {*DATABASES}))
 
 
 @pytest.fixture(scope="module")
-def upgraded(kind, request, tmp_path_factory):
-    if kind == "sqlite":
-        path = tmp_path_factory.mktemp("released") / "bandit.db"
-        path.write_bytes(gzip.decompress((RECORDED / "sqlite.db.gz").read_bytes()))
-        url = f"sqlite:///{path}"
-    else:
-        url = request.getfixturevalue("postgres").new_database()
-        with psycopg.connect(url) as connection:
-            connection.execute(gzip.decompress((RECORDED / "postgresql.sql.gz").read_bytes()))
-    with Server(url) as server:
-        yield server
+def upgraded(request, tmp_path_factory):
+    with ExitStack() as stack:
+
+        @cache
+        def server_on(schema, kind):
+            if kind == "sqlite":
+                url = restore_sqlite(schema, tmp_path_factory.mktemp("released"))
+            else:
+                url = restore_postgresql(schema, request.getfixturevalue("postgres"))
+            return stack.enter_context(Server(url))
+
+        yield server_on
 
 
-@pytest.mark.parametrize("key", DEFINITIONS)
-def test_a_stored_experiment_answers_and_goes_on_as_under_the_release(upgraded, kind, key):
-    released = recorded(f"{kind}-answers.json.gz")[key]
-    assert list(differences(released, Story(upgraded.http, key).go_on())) == []
+@each_kind
+@pytest.mark.parametrize(
+    ("schema", "key"), [(schema, key) for schema in STORIES for key in STORIES[schema].KEYS]
+)
+def test_a_stored_experiment_answers_and_goes_on_as_under_the_release(upgraded, kind, schema, key):
+    released = recorded(f"{schema}/{kind}-answers.json.gz")[key]
+    current = STORIES[schema].story(upgraded(schema, kind).http, key).go_on()
+    assert list(differences(released, current)) == []
 
 
-def test_the_statistics_match_the_log(upgraded):
-    verified = run_command("verify", BANDIT_DATABASE_URL=upgraded.database_url)
+@each_kind
+@pytest.mark.parametrize("schema", STORIES)
+def test_the_statistics_match_the_log(upgraded, kind, schema):
+    verified = run_command("verify", BANDIT_DATABASE_URL=upgraded(schema, kind).database_url)
     assert verified.returncode == 0, verified.stdout + verified.stderr
-    assert verified.stdout.count("the statistics match the log") == len(DEFINITIONS)
+    assert verified.stdout.count("the statistics match the log") == len(STORIES[schema].KEYS)

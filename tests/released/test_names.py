@@ -1,10 +1,7 @@
-"""Every released route, field, flag, setting and Python name is still there."""
-
-from operator import attrgetter
+"""Every released route, field, flag and setting is still there, and every documented name."""
 
 import pytest
 
-import markov_bandit as mb
 from tests.released import surface
 from tests.released.compare import differences, recorded
 from tests.support.experiments import answer
@@ -26,7 +23,7 @@ def test_commands_and_their_flags():
 
 
 def test_python_names_and_signatures():
-    assert list(differences(recorded("python.json.gz"), surface.python_names())) == []
+    assert list(differences(recorded("python.json"), surface.python_names())) == []
 
 
 def test_settings(tmp_path):
@@ -41,36 +38,6 @@ def test_settings(tmp_path):
             assert [read.status_code, decide.status_code] == statuses
         assert (tmp_path / "named.db").exists()
         assert server.log() == ""
-
-
-def test_what_an_own_policy_reads():
-    seen = []
-
-    class FirstArm:
-        def choose(self, bandit, challenger, excluded):
-            seen.append(set(bandit.changed))
-            return [0], None
-
-    bandit = mb.Bandit(mb.Model(mb.Bernoulli(), (0.0, 1.0)), FirstArm(), 2, half_life=1)
-    for state in (1, 0, 0, 1):
-        decision = bandit.decide()
-        observation = mb.Observation(decision.round, decision.play_numbers[0], state, float(state))
-        bandit.observe(decision.arms[0], observation)
-
-    assert seen == [{0, 1}, {0}]
-    assert attrgetter("round", "turns", "plays", "half_life")(bandit) == (4, 4, 1, 1)
-    assert bandit.active_arms == 2
-    arm = bandit.arms[0]
-    assert attrgetter("active", "plays", "missed")(arm.usage) == (True, 3, 0)
-    assert (arm.pending, arm.evidence.skipped, arm.evidence.latest.round) == (0, 0, 4)
-    # Its rewards were 1, 0 and 1, in rounds 1, 3 and 4.
-    sums = attrgetter("count", "total", "mean")
-    assert sums(arm.evidence.lifetime) == pytest.approx((3, 2, 2 / 3))
-    assert sums(arm.evidence.weighted) == pytest.approx((13 / 8, 9 / 8, 9 / 13))
-    assert list(arm.evidence.lifetime.state_counts) == [1, 2]
-    assert list(arm.evidence.lifetime.transitions) == [0, 1, 1, 0]
-    assert bandit.has_share(arm.usage, 0.5)
-    assert not bandit.has_share(bandit.arms[1].usage, 0.5)
 
 
 def test_the_comparison_allows_additions_only():

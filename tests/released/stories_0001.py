@@ -1,4 +1,4 @@
-"""What happens to the stored experiments, under the release and then under this version."""
+"""What happens to the experiments of schema 0001, under its release and then under this version."""
 
 import csv
 import io
@@ -45,7 +45,6 @@ DEFINITIONS = {
     "exponential-thompson-pruned": {"model": EXPONENTIAL, "policy": THOMPSON},
 }
 ARMS = ["a", "b", "c", "d", "é"]
-COLUMNS = 14
 REPORT_FIELDS = ("status", "round", "total_reward", "pending", "late", "defaulted")
 ARM_FIELDS = (
     *("name", "status", "plays", "observations", "effective_observations", "skipped", "pending"),
@@ -54,9 +53,14 @@ ARM_FIELDS = (
 
 
 class Story(Trial):
+    columns = 14  # Of the export, which may add more after them.
+
     def __init__(self, http, key):
+        self._begin(http, key, DEFINITIONS[key])
+
+    def _begin(self, http, key, fields):
         self.http, self.key, self.path = http, key, f"/v1/experiments/{key}"
-        self.definition = {"key": key, "arms": ARMS[:4], **DEFINITIONS[key]}
+        self.definition = {"key": key, "arms": ARMS[:4], **fields}
         self.random = random.Random(key)
         self.window = self.definition.get("reward_window", {}).get("seconds")
 
@@ -101,15 +105,14 @@ class Story(Trial):
         experiment = answer(self.http.get(self.path))
         del experiment["warnings"]
         jsonl, table = (self.http.get(f"{self.path}/export?format={f}") for f in ("jsonl", "csv"))
-        timeline = self.get("timeline")
         return {
             "experiment": experiment,
             "counts": self._counts(),
-            "timeline": timeline,
+            "timeline": self.get("timeline"),
             "adjacent": self.get("arm", name="a")["adjacent_transition_counts"],
             "decisions": self.get("decisions")["items"],
             "jsonl": [json.loads(line) for line in jsonl.iter_lines()],
-            "csv": [row[:COLUMNS] for row in csv.reader(io.StringIO(table.text))],
+            "csv": [row[: self.columns] for row in csv.reader(io.StringIO(table.text))],
         }
 
     def _counts(self):
@@ -162,6 +165,9 @@ class Story(Trial):
             return model["states"][int(draw * len(model["states"]))]["name"]
         values = {"bernoulli": round(draw), "poisson": int(6 * draw)}
         return values.get(model["family"], round(0.01 + 5 * draw, 3))
+
+
+KEYS, story = list(DEFINITIONS), Story
 
 
 def _only(fields, document):
