@@ -163,3 +163,14 @@ def test_slips_are_named_before_anything_is_sent(proxy, connect):
     with Client(proxy.url) as client, pytest.raises(ValueError, match="experiment key"):
         client.experiment("../other")
     assert proxy.arrivals == []
+
+
+def test_a_list_is_followed_to_its_last_page(server, key):
+    with Client(server.url, verify=False) as client:
+        keys = [f"{key}-{number}" for number in range(3)]
+        for each in keys:
+            client.experiment(each).create(["a", "b"], BERNOULLI)
+        listed = client.experiments(search=key, sort="key", order="asc", limit=2)
+        assert [experiment["key"] for experiment in listed] == keys
+        assert client.request("POST", f"/v1/experiments/{keys[0]}/decisions")["round"] == 1
+        assert client.experiment(keys[0]).prune(3600)["done"]

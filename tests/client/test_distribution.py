@@ -9,5 +9,5 @@ THE_SERVERS = {"fastapi", "numpy", "pydantic", "scipy", "service", "sqlalchemy",
 def test_the_client_imports_nothing_of_the_servers():
     script = "import sys, markov_bandit_client; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", script], cwd=SOURCE, text=True)
-    assert "markov_bandit_client.blocking" in imported.split()
+    assert "markov_bandit_client.client" in imported.split()
     assert not THE_SERVERS & set(imported.split())

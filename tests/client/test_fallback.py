@@ -1,13 +1,26 @@
 import pytest
-from markov_bandit_client import Fallback, InvalidRequest, NotFound, Receipt, Unavailable
+from markov_bandit_client import (
+    Conflict,
+    Fallback,
+    InvalidRequest,
+    Local,
+    NotFound,
+    Receipt,
+    Unavailable,
+)
 
+from tests.support.experiments import BERNOULLI
+from tests.support.servers import wait_until
+
+THOMPSON = {"name": "thompson"}
+QUICK = Local(poll=0.05, upload=0.02)
 OUTAGE = (503, {"Retry-After": "3600"})
 PATIENT = 30  # So that a slow test machine is no outage.
 
 
 def running(proxy, connect, **settings):
     experiment = connect(proxy.url, fallback=Fallback(["b", "a"], **{"after": PATIENT} | settings))
-    experiment.create(["a", "b", "c"], {"family": "bernoulli"})
+    experiment.create(["a", "b", "c"], BERNOULLI)
     proxy.arrivals.clear()
     return experiment
 
@@ -64,9 +77,45 @@ def test_the_callers_mistakes_are_not_hidden(proxy, connect):
     proxy.faults.append(OUTAGE)
     with pytest.raises(Unavailable):
         experiment.decide(exclude=["a", "b"])
+    with pytest.raises(Conflict):
+        experiment.create(["x", "y"], BERNOULLI)
+
+
+@pytest.mark.parametrize("local", [False, QUICK])
+def test_a_deleted_experiment_falls_back_and_stays_deleted(server, connect, caplog, local):
+    experiment = connect(server.url, Fallback(["a"], after=PATIENT, recheck=0), local)
+    experiment.create(["a", "b"], BERNOULLI, policy=THOMPSON)
+    earlier = experiment.decide()
+    experiment.flush()
     experiment.delete()
+    wait_until(lambda: experiment.decide().fallback)
+    assert "fallback arms" in caplog.text
+    assert experiment.reward(earlier, value=1).accepted == 0
+    assert experiment.event("ann").accepted == 0
     with pytest.raises(NotFound):
-        experiment.decide()
+        experiment.read()
+    experiment.flush()
+    experiment.create(["a", "b"], BERNOULLI, policy=THOMPSON)
+    assert not experiment.decide().fallback
+    assert experiment.reward(earlier, value=1).accepted == 0
+
+
+@pytest.mark.parametrize("local", [False, QUICK])
+def test_a_create_that_meets_an_outage_is_made_up_for_once(proxy, connect, local):
+    fallback = Fallback(["a"], after=PATIENT, recheck=0, payloads={"a": {"steps": 1}})
+    experiment = connect(proxy.url, fallback, local)
+    proxy.faults += [OUTAGE] * 2
+    assert experiment.create(["a", "b"], BERNOULLI, policy=THOMPSON) == {}
+    assert experiment.decide().payload == {"steps": 1}
+    assert not experiment.decide().fallback
+    experiment.delete()
+    wait_until(lambda: experiment.decide().fallback)
+
+
+def test_a_refused_key_falls_back_too(proxy, connect):
+    experiment = running(proxy, connect)
+    proxy.faults.append((401, {}))
+    assert experiment.decide().fallback
 
 
 @pytest.mark.parametrize(

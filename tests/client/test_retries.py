@@ -64,3 +64,11 @@ def test_a_success_page_from_something_else_is_an_outage(proxy, connect, experim
     proxy.faults += [(200, {})] * 20
     with pytest.raises(Unavailable):
         connect(proxy.url, deadline=0.2).decide()
+
+
+def test_fail_fast_waits_only_for_a_server_that_has_answered(proxy, connect, experiment):
+    hasty = connect(proxy.url, fail_fast=True)
+    proxy.faults += ["lose answer", None, "lose answer"]
+    with pytest.raises(Unavailable, match=f"no answer from {proxy.url}"):
+        hasty.read()
+    assert hasty.read() == hasty.read()

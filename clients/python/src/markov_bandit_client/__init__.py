@@ -1,7 +1,6 @@
 """A client for the markov-bandit service: ask which arms to play, report what they gave."""
 
-from markov_bandit_client.asynchronous import AsyncClient, AsyncExperiment
-from markov_bandit_client.blocking import Client, Experiment
+from markov_bandit_client.client import AsyncClient, AsyncExperiment, Client, Experiment
 from markov_bandit_client.errors import (
     BanditError,
     Busy,
@@ -17,17 +16,26 @@ from markov_bandit_client.errors import (
     Unauthorized,
     Unavailable,
 )
-from markov_bandit_client.fallback import Fallback
-from markov_bandit_client.local.settings import Local, LocalStatus
+from markov_bandit_client.local.settings import Local
 from markov_bandit_client.messages import (
     Decision,
     DecisionRequest,
     Event,
+    LocalStatus,
     Observation,
     Receipt,
     Reward,
 )
-from markov_bandit_client.report import ArmReport, Check, Lift, Report, Verdict
+from markov_bandit_client.operations import Fallback
+from markov_bandit_client.report import (
+    ArmReport,
+    Check,
+    Lift,
+    MetricReport,
+    Report,
+    SegmentReport,
+    Verdict,
+)
 
 __all__ = [
     "ArmReport",
@@ -49,6 +57,7 @@ __all__ = [
     "Lift",
     "Local",
     "LocalStatus",
+    "MetricReport",
     "NotFound",
     "Observation",
     "Paused",
@@ -58,6 +67,7 @@ __all__ = [
     "Report",
     "Reward",
     "RewardConflict",
+    "SegmentReport",
     "Unauthorized",
     "Unavailable",
     "Verdict",

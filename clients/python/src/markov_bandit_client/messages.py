@@ -12,6 +12,11 @@ Json = dict[str, Any]
 Context = Mapping[str, Any]
 """Features by name: numbers, strings, booleans, None, or lists or arrays of numbers."""
 
+UNENROLLED = "unenrolled"
+"""The id of every decision that is not enrolled."""
+
+_IMMUTABLE = frozenset((str, int, bool, type(None)))
+
 
 @dataclass(frozen=True)
 class Decision:
@@ -19,7 +24,8 @@ class Decision:
 
     `propensities` holds each arm's probability of being put in its slot, where that is known.
     A local decision has no `round`, and names the `version` of the allocation that it was drawn
-    from. A `fallback` decision has no `id` either, and its rewards are dropped.
+    from. One that is not `enrolled` is outside the experiment, and its rewards are ignored. A
+    `fallback` decision has no `id`, and its rewards are dropped.
     """
 
     id: str | None
@@ -30,6 +36,8 @@ class Decision:
     created_at: datetime
     propensities: tuple[float, ...] | None = None
     version: int | None = None
+    enrolled: bool = True
+    payloads: tuple[Any, ...] | None = None
 
     @property
     def arm(self) -> str:
@@ -37,12 +45,17 @@ class Decision:
         return self.arms[0]
 
     @property
+    def payload(self) -> Any:
+        """That arm's payload, or None. Local decisions share it, so do not change it."""
+        return self.payloads[0] if self.payloads else None
+
+    @property
     def fallback(self) -> bool:
         return self.id is None
 
     @classmethod
     def from_json(cls, body: dict[str, Any]) -> Self:
-        propensities = body.get("propensities")
+        propensities, payloads = body.get("propensities"), body.get("payloads")
         return cls(
             id=body["id"],
             round=body["round"],
@@ -51,6 +64,8 @@ class Decision:
             holdout=body["holdout"],
             created_at=datetime.fromisoformat(body["created_at"]),
             propensities=None if propensities is None else tuple(propensities),
+            enrolled=body.get("enrolled", True),
+            payloads=None if payloads is None else tuple(payloads),
         )
 
 
@@ -70,6 +85,8 @@ class Observation:
     arm: str
     state: str | None = None
     value: float | None = None
+    context: Context | None = None
+    metrics: Mapping[str, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +94,7 @@ class Reward:
     """What one play gave: a `state`, a `value`, or `skipped` if the arm was not used after all.
 
     `decision` is a `Decision`, or its `id` when the reward turns up in another process.
+    `metrics` are further named numbers, which may also come alone.
     """
 
     decision: Decision | str | None
@@ -84,6 +102,7 @@ class Reward:
     state: str | None = None
     value: float | None = None
     skipped: bool = False
+    metrics: Mapping[str, float] | None = None
 
     @property
     def decision_id(self) -> str | None:
@@ -95,12 +114,14 @@ class Event:
     """Something that a subject did, such as an order. An `id` counts once, however often sent.
 
     Without an `id`, each call that sends it counts. An `at` without a time zone is local time.
+    `name` says which metric it adds to; without one it adds to the reward.
     """
 
     subject: str
     value: float = 1.0
     id: str | None = None
     at: datetime | str | None = None
+    name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -108,6 +129,7 @@ class Receipt:
     """What became of the rewards or events sent.
 
     A local experiment has `queued` them. Only that, or one with a fallback, has `dropped` any.
+    Those of someone who is not enrolled are `ignored`.
     """
 
     accepted: int = 0
@@ -115,6 +137,21 @@ class Receipt:
     late: int = 0
     dropped: int = 0
     queued: int = 0
+    ignored: int = 0
+
+
+@dataclass(frozen=True)
+class LocalStatus:
+    """The counts are of decisions, rewards and events together, in this process.
+
+    `age` is the seconds since the service last confirmed the allocation's `version`.
+    """
+
+    version: int | None
+    age: float | None
+    queued: int
+    sent: int
+    dropped: int
 
 
 def given(**fields: Any) -> Json:
@@ -141,19 +178,25 @@ def context_json(context: Context | None) -> Json | None:
     """A copy in plain types, which the caller's later changes cannot reach."""
     if context is None:
         return None
-    copy: Json = json.loads(json.dumps(dict(context), allow_nan=False, default=_from_numpy))
+    copy = dict(context)
+    for value in copy.values():
+        # The trip through JSON costs more than a local decision, and most contexts do not need it.
+        if type(value) not in _IMMUTABLE and not (type(value) is float and math.isfinite(value)):
+            copy = json.loads(json.dumps(copy, allow_nan=False, default=_from_numpy))
+            break
     return copy
 
 
 def observation_json(observation: Observation | Mapping[str, Any]) -> Json:
     if not isinstance(observation, Mapping):
         observation = given(**vars(observation))
-    return _with_plain_value(observation)  # A `previous_state` of None stays: it marks a gap.
+    body = _with_plain_numbers(observation)  # A `previous_state` of None stays: it marks a gap.
+    return body | given(context=context_json(body.get("context")))
 
 
 def reward_json(reward: Reward | Mapping[str, Any]) -> Json:
     if isinstance(reward, Mapping):
-        return _with_plain_value(reward)
+        return _with_plain_numbers(reward)
     body: Json = {"decision_id": reward.decision_id, "arm": reward.arm}
     if reward.state is not None:
         body["state"] = reward.state
@@ -161,11 +204,13 @@ def reward_json(reward: Reward | Mapping[str, Any]) -> Json:
         body["value"] = _number(reward.value)
     if reward.skipped:
         body["skipped"] = True
+    if reward.metrics:
+        body["metrics"] = _numbers(reward.metrics)
     return body
 
 
 def event_json(event: Event | Mapping[str, Any]) -> Json:
-    body = _with_plain_value(given(**(event if isinstance(event, Mapping) else vars(event))))
+    body = _with_plain_numbers(given(**(event if isinstance(event, Mapping) else vars(event))))
     if "id" not in body:
         body["id"] = new_key()
     if isinstance(at := body.get("at"), datetime):
@@ -179,11 +224,17 @@ def name_list(names: Iterable[str], kind: str = "arm") -> list[str]:
     return list(names)
 
 
-def _with_plain_value(fields: Mapping[str, Any]) -> Json:
+def _with_plain_numbers(fields: Mapping[str, Any]) -> Json:
     body = dict(fields)
     if body.get("value") is not None:
         body["value"] = _number(body["value"])
+    if body.get("metrics") is not None:
+        body["metrics"] = _numbers(body["metrics"])
     return body
+
+
+def _numbers(metrics: Mapping[str, Any]) -> dict[str, float]:
+    return {name: _number(value) for name, value in metrics.items()}
 
 
 def _number(value: Any) -> float:

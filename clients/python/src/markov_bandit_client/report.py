@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-Status = Literal["running", "paused", "frozen"]
+Status = Literal["running", "paused", "frozen", "shipped"]
 
 
 class ArmReport(TypedDict):
@@ -31,9 +31,51 @@ class Lift(TypedDict):
     relative: float | None
 
 
+class Remaining(TypedDict):
+    decisions: int
+    seconds: float | None
+
+
 class Verdict(TypedDict):
     state: Literal["clear", "close", "open"]
     text: str
+    remaining: Remaining | None
+
+
+class Difference(TypedDict):
+    difference: float
+    interval: list[float]
+    relative: float | None
+    relative_interval: list[float] | None
+
+
+class MetricArm(TypedDict):
+    name: str
+    mean: float | None
+    observations: int
+    guardrail: Literal["holds", "breached", "unknown"] | None
+    versus_control: Difference | None
+
+
+class MetricReport(TypedDict):
+    name: str
+    goal: Literal["maximize", "minimize"]
+    arms: list[MetricArm]
+
+
+class SegmentReport(TypedDict):
+    feature: str
+    value: str | None
+    share: float
+    metrics: list[MetricReport]
+    differs: bool
+
+
+class TradeOff(TypedDict):
+    metric: str
+    price: float
+    mean: float | None
+    budget: float | None
 
 
 class Check(TypedDict):
@@ -51,7 +93,7 @@ class ContextGain(TypedDict):
     policy_mean: float
 
 
-class Segment(TypedDict):
+class ContextSegment(TypedDict):
     text: str
     share: float
     arm: str
@@ -72,7 +114,7 @@ class ContextReport(TypedDict):
     matters: bool
     text: str
     gain: ContextGain | None
-    segments: list[Segment]
+    segments: list[ContextSegment]
     features: list[FeatureImportance]
 
 
@@ -95,4 +137,6 @@ class Report(TypedDict):
     last_reward_at: str | None
     slot_weights: NotRequired[list[float] | None]
     context: ContextReport | None
+    metrics: list[MetricReport]
+    trade_off: NotRequired[TradeOff | None]
     arms: list[ArmReport]

@@ -2,21 +2,19 @@
 
 import re
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from hashlib import blake2b
 
-from markov_bandit_client.attempts import Call
 from markov_bandit_client.errors import Refused, invalid, paused
 from markov_bandit_client.local.allocation import Allocation
 from markov_bandit_client.local.link import Link
-from markov_bandit_client.local.settings import Local, LocalStatus
+from markov_bandit_client.local.settings import Local
 from markov_bandit_client.local.subjects import Promise, Visit
 from markov_bandit_client.local.worker import Worker
 from markov_bandit_client.management import path_of
-from markov_bandit_client.messages import Decision, Json, Receipt
-from markov_bandit_client.per_process import PerProcess
+from markov_bandit_client.messages import Decision, Json, LocalStatus, Receipt
+from markov_bandit_client.transport import Call, PerProcess, Server
 
 _SUBJECT = re.compile(r"[^\x00-\x1f\x7f-\x9f]{1,200}")
 # Marks a decision that found no room in the queue, so that any process drops its rewards.
@@ -26,12 +24,12 @@ _UNLOGGED = "unlogged-"
 class Decider:
     """A forked child starts from its parent's allocation, with a queue and a thread of its own."""
 
-    def __init__(self, key: str, settings: Local, new_link: Callable[[], Link]) -> None:
+    def __init__(self, key: str, settings: Local, server: Server) -> None:
         self.settings = settings
         self.allocation: Allocation | None = None
         self.allocation_path = f"{path_of(key)}/allocation"
         self._confirmed_at = 0.0
-        self._workers = PerProcess(lambda: Worker(key, settings, new_link(), self._poll))
+        self._workers = PerProcess(lambda: Worker(key, settings, Link(server), self._poll))
 
     def adopt(self, body: Json) -> Allocation:
         allocation = self.allocation = Allocation(body)
@@ -67,7 +65,7 @@ class Decider:
         with worker.subjects.lock:
             return _visit(worker, allocation, exclude, subject, context, key)
 
-    def report(self, route: str, items: list[Json], dropped: int) -> Receipt:
+    def report(self, route: str, items: list[Json], unsent: Receipt) -> Receipt:
         worker = self._workers.get()
         if not worker.is_started:
             worker.start()
@@ -77,7 +75,7 @@ class Decider:
                 worker.outbox.turn_away("its decision was dropped")
             else:
                 queued += worker.outbox.put((route, item))
-        return Receipt(dropped=dropped + len(items) - queued, queued=queued)
+        return replace(unsent, dropped=unsent.dropped + len(items) - queued, queued=queued)
 
     def status(self) -> LocalStatus:
         allocation, outbox = self.allocation, self._workers.get().outbox

@@ -3,19 +3,31 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from markov_bandit_client.attempts import Call, Known, Plan, T
 from markov_bandit_client.errors import invalid
-from markov_bandit_client.fallback import Fallback
 from markov_bandit_client.local.allocation import Allocation
 from markov_bandit_client.local.decider import Decider
-from markov_bandit_client.local.settings import LocalStatus
-from markov_bandit_client.messages import Context, Decision, Json, Receipt, context_json
-from markov_bandit_client.operations import Operations
+from markov_bandit_client.messages import (
+    Context,
+    Decision,
+    Json,
+    LocalStatus,
+    Receipt,
+    context_json,
+)
+from markov_bandit_client.operations import Fallback, Operations
+from markov_bandit_client.transport import Call, Plan, Server, T
 
 
 class LocalOperations(Operations):
-    def __init__(self, key: str, fallback: Fallback | None, decider: Decider) -> None:
-        super().__init__(key, fallback)
+    def __init__(
+        self,
+        key: str,
+        fallback: Fallback | None,
+        server: Server,
+        uncreated: dict[str, Json],
+        decider: Decider,
+    ) -> None:
+        super().__init__(key, fallback, server, uncreated)
         self._decider = decider
 
     def flush(self) -> None:
@@ -34,7 +46,7 @@ class LocalOperations(Operations):
         features = None if context is None else context_json(context)
         allocation = self._decider.allocation
         if allocation and not allocation.is_paused and allocation.known_arms.issuperset(exclude):
-            return Known(self._decider.decide(allocation, exclude, subject, features, key))
+            return self._decider.decide(allocation, exclude, subject, features, key)
         item = {"exclude": exclude, "subject": subject, "context": features}
         return self._decide_all([item], [key], lambda decisions: decisions[0])
 
@@ -68,18 +80,11 @@ class LocalOperations(Operations):
 
         allocation = decider.allocation
         if allocation and allocation.known_arms.issuperset(excluded):
-            return Known(decide(allocation))
-        if spares and self._breaker.is_resting:
-            return Known(shape(spares))
-        return Call(
-            "GET",
-            decider.allocation_path,
-            lambda body: decide(decider.adopt(body)),
-            deadline=self._deadline,
-            recover=lambda error: shape(self._fall_back(error, spares)),
-        )
+            return decide(allocation)
+        call = Call("GET", decider.allocation_path, lambda body: decide(decider.adopt(body)))
+        return self._or_fall_back(call, items, shape)
 
-    def _report(self, kind: str, items: list[Json], dropped: int) -> Plan[Receipt]:
+    def _report(self, kind: str, items: list[Json], unsent: Receipt) -> Plan[Receipt]:
         for item in items if kind == "events" else ():  # The upload may be much later.
             item.setdefault("at", datetime.now(UTC).isoformat())
-        return Known(self._decider.report(kind, items, dropped))
+        return self._decider.report(kind, items, unsent)

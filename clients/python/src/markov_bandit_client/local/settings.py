@@ -24,17 +24,3 @@ class Local:
         for name, value in vars(self).items():
             if not value > 0:
                 raise ValueError(f"`{name}` of local decisions must be positive, not {value}")
-
-
-@dataclass(frozen=True)
-class LocalStatus:
-    """The counts are of decisions, rewards and events together, in this process.
-
-    `age` is the seconds since the service last confirmed the allocation's `version`.
-    """
-
-    version: int | None
-    age: float | None
-    queued: int
-    sent: int
-    dropped: int

@@ -10,11 +10,11 @@ import time
 from collections import deque
 from typing import Any
 
-from markov_bandit_client.attempts import Call
 from markov_bandit_client.errors import Conflict, FieldError, InvalidRequest, NotFound, Refused
 from markov_bandit_client.local.link import Link
 from markov_bandit_client.local.outbox import Outbox
 from markov_bandit_client.messages import Decision, Json, given
+from markov_bandit_client.transport import Call
 
 Assignment = tuple[Decision, str | None, tuple[str, ...], Json | None]
 """A decision with its subject, exclusions and context. Its JSON is left to the background."""

@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable
 from random import Random
 
-from markov_bandit_client.attempts import log
 from markov_bandit_client.errors import BanditError, Unavailable
 from markov_bandit_client.local.link import Link
 from markov_bandit_client.local.outbox import Outbox
@@ -17,6 +16,7 @@ from markov_bandit_client.local.settings import Local
 from markov_bandit_client.local.subjects import Subjects
 from markov_bandit_client.local.uploader import Uploader
 from markov_bandit_client.management import path_of
+from markov_bandit_client.transport import log
 
 _REASONS_LOGGED = 5
 # How long closing waits for rewards whose assignments another process has yet to upload.
