@@ -17,7 +17,7 @@ from markov_bandit_client.messages import (
     new_key,
     observation_json,
 )
-from markov_bandit_client.report import Report, SegmentReport
+from markov_bandit_client.report import Report, SegmentReport, Status
 from markov_bandit_client.transport import Call
 
 ExportFormat = Literal["csv", "jsonl", "parquet"]
@@ -114,9 +114,18 @@ class Management:
         """The report's metrics for each value of the experiment's `segments`."""
         return Call("GET", f"{self._path}/segments", lambda body: list(body["segments"]))
 
-    def update(self, /, **fields: Any) -> Call[Json]:
+    def update(
+        self,
+        /,
+        *,
+        status: Status | None = None,
+        description: str | None = None,
+        policy: Mapping[str, Any] | None = None,
+        **settings: Any,
+    ) -> Call[Json]:
         """Sets any field that PATCH takes. What was learned stays. None removes a setting."""
-        return Call("PATCH", self._path, dict, fields)
+        body = given(status=status, description=description, policy=policy and dict(policy))
+        return Call("PATCH", self._path, dict, body | settings)
 
     def ship(self, winners: Iterable[str] | None = None) -> Call[Json]:
         """Serves these arms, by default the leaders, to everyone, and stops logging."""
