@@ -22,6 +22,13 @@ class Catalogue:
     def index_names(self) -> None:
         self.positions = {name: index for index, name in enumerate(self.settings.arm_names)}
 
+    @property
+    def control(self) -> int:
+        """The position of the arm that others are compared with. It may be retired."""
+        definition = self.definition
+        holdout_arms = definition.holdout and definition.holdout.arms
+        return self.positions[definition.control or (holdout_arms or definition.arms)[0]]
+
     def positions_of(self, names: Sequence[str], pointer: str) -> list[int]:
         faults = [
             (f"{pointer}/{index}", f"the experiment has no arm {name!r}")

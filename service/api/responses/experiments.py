@@ -34,6 +34,8 @@ class Experiment(Answer):
     arm_features: dict[str, dict[str, Any]] | None
     bulk_evaluation: bool
     description: str | None
+    tolerance: float
+    control: str | None
     status: Status
     round: int
     """Decisions so far."""

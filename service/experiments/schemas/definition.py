@@ -113,6 +113,13 @@ class Definition(Schema):
         default=False, description="OpenFeature's bulk route may enrol subjects in it."
     )
     description: Description | None = None
+    tolerance: float = Field(
+        default=0.01, gt=0, lt=1, description="The share of the reward that `close` may cost."
+    )
+    control: Name | None = Field(
+        default=None,
+        description="The arm that others are compared with: by default the holdout's or the first.",
+    )
 
     @property
     def learns_early(self) -> bool:
