@@ -1,7 +1,7 @@
 """What changes only when an operator acts."""
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from service.core.decision import Context
@@ -50,6 +50,14 @@ class Settings:
     retired: set[int] = field(default_factory=set)
     frozen_order: list[int] = field(default_factory=list)
     arm_features: dict[int, Context] = field(default_factory=dict)
+
+    @property
+    def statistics(self) -> dict[str, tuple[int, int]]:
+        return self.options.statistics
+
+    def at_creation(self) -> Self:
+        """With the arms that it was created with, all active, for playing its log again."""
+        return replace(self, arm_names=list(self.definition.arms), retired=set())
 
     @classmethod
     def new(cls, definition: Definition) -> Self:

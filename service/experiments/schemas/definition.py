@@ -126,6 +126,10 @@ class Definition(Schema):
         """Whether a reward is learned when it arrives, and not when its window closes."""
         return self.reward_window is None or self.reward_window.learn_early
 
+    @property
+    def window_seconds(self) -> float | None:
+        return self.reward_window and self.reward_window.seconds
+
     def build_model(self) -> Model:
         """This can be slow. Raises InvalidModel."""
         slots: Slots = self.slots if not isinstance(self.slots, list) else None
