@@ -1,9 +1,12 @@
 """One reward, and its place among an arm's other rewards."""
 
 from bisect import bisect_left
+from collections.abc import Set
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Literal
+
+from service.core.decision import NOBODY
 
 NO_STATE = -1
 
@@ -13,7 +16,7 @@ class Observation:
     """What one play earned, as a score. `play` counts the arm's own plays, from 1.
 
     If the play had a subject, `earlier` is how many of that subject's plays of this arm were
-    learned before, and their summed score.
+    learned before, and their summed score. `excluded` holds the arms that the caller ruled out.
     """
 
     round: int
@@ -22,6 +25,7 @@ class Observation:
     value: float
     slot: int = 0
     earlier: tuple[int, float] | None = None
+    excluded: Set[int] = NOBODY
 
 
 @dataclass(slots=True)

@@ -11,10 +11,8 @@ from service.core.families.iid import Gaussian
 from service.core.model import Model
 from service.core.observation import NO_STATE, Observation
 from service.core.policies.round_robin import RoundRobinKLUCB
-from service.core.statistics.period_grid import Grid
-from service.core.statistics.periods import Periods
-
-FIELDS = ("arm", "period", "slot", "count", "total", "scatter", "nonzero", "links", "steps")
+from service.core.statistics.cells import KEYS, SUMS, Cells
+from service.core.statistics.periods import Grid, Periods
 
 
 def new(arms=3, half_life=None, slots=None):
@@ -25,7 +23,7 @@ def new(arms=3, half_life=None, slots=None):
 
 def assert_same(ours, theirs):
     assert ours.starts.tolist() == theirs.starts.tolist()
-    for name in FIELDS:
+    for name in (*KEYS, *SUMS):
         assert getattr(ours, name) == pytest.approx(getattr(theirs, name), abs=1e-9), name
 
 
@@ -40,7 +38,7 @@ def test_cells_hold_the_sums_of_their_rewards():
             plays.append((decision.round, arm, slot, value))
     groups = defaultdict(list)
     for round_, arm, slot, value in plays:
-        groups[periods.start(round_), arm, slot].append(value)
+        groups[periods.start(round_), slot, arm].append(value)
     values, cells = [np.array(groups[key]) for key in sorted(groups)], periods.cells()
     assert cells.total.tolist() == [group.sum() for group in values]
     assert cells.nonzero.tolist() == [np.count_nonzero(group) for group in values]
@@ -102,3 +100,38 @@ def test_periods_are_few_however_many_rounds_have_passed(arms, half_life, rounds
         assert grid.span(round_ - 1) == (start, round_)
         periods += 1
     assert periods <= (340 if arms == 2 else 15)
+
+
+def test_revised_units_count_as_if_they_had_had_their_last_values_all_along():
+    random, (bandit, _) = np.random.default_rng(3), new()
+    store = Periods(bandit, paired=True, per_doubling=4)
+    arms, (values, xs) = random.integers(3, size=900), random.poisson(2, (2, 900)).astype(float)
+    for arm in arms.tolist():
+        store.add(arm, bandit.serve([arm]).round, 0.0, 7.0)
+    bandit.add_arms(3000)  # The grid becomes coarser.
+    store.arms_added()
+    for unit in random.permutation(900).tolist():
+        store.revise(arms[unit], unit + 1, (0.0, 7.0), (values[unit], xs[unit]))
+    starts = [store.start(round_) for round_ in range(1, 901)]
+    assert_same(store.cells(), Cells.of(arms, values, xs, starts))
+
+
+def test_cells_add_up_to_the_sums_of_squares_and_products_of_all_their_units():
+    x, y = np.random.default_rng(4).normal(5, 2, (2, 100))
+    cells = Cells.of(0, y[:30], x[:30], start=33) + Cells.of(0, y[30:], x[30:], [1, 33] * 35)
+    assert (cells.starts.tolist(), cells.count.tolist()) == ([1, 33], [35, 65])
+    whole = cells.merged(period=0)
+    found = np.concatenate([whole.x_scatter, whole.cross, whole.cross, whole.scatter])
+    assert found == pytest.approx(99 * np.cov(x, y).ravel())
+
+
+def test_a_period_keeps_a_bounded_number_of_sets_of_exclusions_apart():
+    (_, periods), (_, copy) = new(arms=60), new(arms=60)
+    for excluded in [(), (), (1, 2), (2, 1), *((arm,) for arm in range(1, 60))]:
+        periods.add(0, 1, 1.0, excluded=frozenset(excluded))
+    assert sorted(periods.cells().count) == [1] * 31 + [2, 2]
+    assert periods.figures()["counts"] == [63]
+    for part in periods.changed:
+        copy.load(part, json.loads(json.dumps(periods.dump(part))))
+    copy.add(0, 2, 1.0, excluded={59})
+    assert_same(periods.cells(), copy.cells())

@@ -7,7 +7,7 @@ import pytest
 import statsmodels.api as sm
 from statsmodels.stats.contingency_tables import StratifiedTable
 
-from service.core.analysis.comparison import Comparison, boundary
+from service.core.analysis.cmh import Comparison, boundary
 from service.core.analysis.two_way import Additive, proportional_effects
 from tests.support.verdicts import COIN, Run
 

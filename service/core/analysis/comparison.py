@@ -1,170 +1,271 @@
-"""Whether one arm is better than another, judged only in the periods in which both were played.
+"""The one comparison of two arms: a difference, with an interval that holds at every look.
 
-The score is Cochran, Mantel and Haenszel's: each period's difference of means, weighted by
-n·n′ / (n + n′). It is held against a boundary that allows any number of looks.
+docs/mathematics.md has the same four steps, under "Comparing two arms".
+
+1. Each arm's mean is standardised over the strata in which both were played, with Mantel and
+   Haenszel's weights h = n·n′ / (n + n′). What a stratum does to both arms then cancels.
+2. Robbins's normal mixture gives the z² that chance passes, at any look, as seldom as promised.
+3. Each mean gets its likelihood-ratio bounds at that z², which follow the skew of rare rewards.
+4. The bounds are combined by square-and-add (Newcombe; Zou and Donner's MOVER), for the
+   difference and for the ratio.
 """
 
-from functools import cached_property
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from service.core.analysis.estimates import Estimates
-from service.core.analysis.steps import step_allowance
-from service.core.analysis.two_way import ratio
-from service.core.families.base import Floats
-from service.core.families.chains import Flags
+from service.core.families.base import Family, Floats
+from service.core.families.iid import Bernoulli, Gaussian, Poisson
+from service.core.statistics.cells import Cells, Indices, ratio, sum_by
 
-# Normal mixtures, as (precision, share of the error rate): one for small effects, which is
-# tightest after some hundreds of rewards other than 0, and one for large effects.
+LEVEL = 0.95
+
+Interval = tuple[float, float]
+Scale = Literal["rate", "amount", "real"]
+"""Values are 0 or 1; or at least 0, and perhaps mostly 0; or of either sign."""
+
+SHAPES: dict[Scale, Family] = {"rate": Bernoulli(), "amount": Poisson(), "real": Gaussian(1)}
+
+# Each mixture's variance, for an effect in standard deviations or log odds, and its share of the
+# error rate. The first suits the small effects of most experiments, and the second large ones.
 _MIXTURES = ((0.05, 0.75), (2.0, 0.25))
-_STRETCHES = (1, 8)  # Periods taken together, when looking for differences that come and go.
-_CHANCE_EXCESS = 1.5  # In standard errors.
-_HUGE_DIFFERENCE = 0.5  # In standard deviations of one reward.
-_MOST_GAIN = 2.0
+_CHANCE_SCATTER = 2.0  # In standard errors: how far strata may disagree before that counts.
+_ROUNDING = 1e-20  # A variance below this share of the squared mean is rounding error.
+_UNBOUNDED = (-math.inf, math.inf)
 
 
-def boundary(information: Floats, miss_rate: float) -> Floats:
-    """Robbins's bound, which a squared z-score ever passes in at most `miss_rate` of runs."""
+class Bounded(NamedTuple):
+    """A mean, and how far above and below it the truth may be."""
+
+    mean: float
+    below: float
+    above: float
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """One arm less another. An end is infinite where the data set no limit.
+
+    `relative` is the ratio of the two `means` less 1, if the second is positive. `z_squared` is
+    the boundary that the intervals were drawn at.
+    """
+
+    estimate: float | None = None
+    interval: Interval = _UNBOUNDED
+    relative: float | None = None
+    relative_interval: Interval = _UNBOUNDED
+    means: tuple[float, float] = (0.0, 0.0)
+    z_squared: float = 1.0
+
+    @classmethod
+    def between(cls, a: Bounded, b: Bounded, z_squared: float) -> "Difference":
+        """Step 4, for independent means whose bounds were both drawn at `z_squared`."""
+        estimate = a.mean - b.mean
+        interval = estimate - math.hypot(a.below, b.above), estimate + math.hypot(a.above, b.below)
+        relative, ratios = a.mean / b.mean - 1 if b.mean > 0 else None, _UNBOUNDED
+        if b.mean >= 0 and math.isfinite(interval[1] - interval[0]):
+            ratios = (
+                -_highest_ratio(-a.mean, a.below, b) - 1,
+                _highest_ratio(a.mean, a.above, b) - 1,
+            )
+        return cls(estimate, interval, relative, ratios, (a.mean, b.mean), z_squared)
+
+    @property
+    def variance(self) -> float:
+        """Of the estimate, as the interval's width implies it."""
+        half_width = (self.interval[1] - self.interval[0]) / 2
+        return half_width * half_width / self.z_squared
+
+
+def boundary(information: Floats, level: float) -> Floats:
+    """Step 2: the z² that chance ever passes, on either side, in at most 1 − `level` of runs."""
     bounds = []
-    for precision, share in _MIXTURES:
-        scaled = np.maximum(precision * information, 1e-12)
-        bounds.append((1 + 1 / scaled) * (np.log1p(scaled) - 2 * np.log(share * miss_rate)))
+    for variance, share in _MIXTURES:
+        scaled = variance * information
+        bounds.append((1 + 1 / scaled) * (np.log1p(scaled) - 2 * np.log(share * (1 - level))))
     return np.asarray(np.min(bounds, axis=0))
 
 
-class Comparison:
-    """One arm against every arm. Tables have a row for each of those and a column a period."""
+def compare(
+    cells: Cells,
+    a: int,
+    b: int,
+    *,
+    level: float = LEVEL,
+    scale: Scale = "amount",
+    per_x: bool = False,
+    dependence: Floats | None = None,
+    allow_steps: bool = True,
+) -> Difference:
+    """Arm `a` less arm `b`. Each end is ever wrong in at most (1 − `level`) / 2 of experiments.
 
-    def __init__(self, estimates: Estimates, arm: int) -> None:
-        self._estimates, self._arm = estimates, arm
-        self._strata = strata = estimates.compared
-        self._both = strata.exposure + strata.exposure[arm]
-        self._theirs = ratio(strata.exposure, self._both)
-        self._weights = strata.exposure[arm] * self._theirs
-        self._gaps = strata.model.sign * (strata.mean[arm] - strata.mean)
-        self._terms = self._weights * self._gaps
-        self.overlap: Floats = self._weights.sum(axis=1)
-        self.score: Floats = self._terms.sum(axis=1)
-        self._shares = ratio(self._weights, self.overlap[:, None])
+    With `per_x` an arm's mean is Σy / Σx. `dependence` multiplies each arm's variance, for units
+    that are not independent. `allow_steps` guards against the split and the base rate both
+    changing inside one period. That slows the notice of a sudden real change, and is needless
+    where the split is drawn at fixed odds.
 
-    def beaten(self, miss_rate: float) -> Flags:
-        """The arms that are worse. Each is named wrongly in at most half of `miss_rate` of runs."""
-        if not (self.score > 0).any():
-            return np.zeros(len(self.score), dtype=bool)
-        stratified = self._independent_variance() * self._dependence
-        variance = stratified / self._steady_gain(stratified)
-        needed = boundary(self._information(), miss_rate)
-        beaten = (self.score > 0) & (variance > 0) & (self.score**2 > needed * variance)
-        if beaten.any():  # Each further allowance can only take away.
-            variance = variance + self._unsteadiness(stratified) + self._slot_variance()
-            score = self.score - step_allowance(
-                self._estimates, self._arm, self._terms, self._weights
-            )
-            beaten &= (score > 0) & (score**2 > needed * variance)
-        return np.asarray(beaten)
+    >>> clicks = np.arange(20_000) % 10_000 < np.repeat([600, 500], 10_000)
+    >>> found = compare(Cells.of(np.repeat([0, 1], 10_000), clicks), 0, 1, scale="rate")
+    >>> round(found.relative, 3), np.round(found.interval, 4).tolist()
+    (0.2, [-0.0001, 0.0202])
+    """
+    return compare_each(
+        cells,
+        a,
+        [b],
+        level=level,
+        scale=scale,
+        per_x=per_x,
+        dependence=dependence,
+        allow_steps=allow_steps,
+    )[0]
 
-    @cached_property
-    def exchange_variance(self) -> Floats:
-        """Of the score, if the two arms' rewards were shuffled within each period."""
-        ours, theirs = self._scatters
-        return np.asarray((ratio(self._weights, self._both) * (ours + theirs)).sum(axis=1))
 
-    @cached_property
-    def _scatters(self) -> tuple[Floats, Floats]:
-        """Each side's, about the mean of the two, and corrected for that mean being estimated."""
-        strata, arm, theirs = self._strata, self._arm, self._theirs
-        squares = ratio(strata.exposure**2, strata.count)
-        plays = ratio(strata.count + strata.count[arm], strata.period_fading)
-        correction = plays / np.maximum(plays - 1, 1.0)
-        return (
-            correction * (strata.scatter[arm] + squares[arm] * (theirs * self._gaps) ** 2),
-            correction * (strata.scatter + squares * ((1 - theirs) * self._gaps) ** 2),
+def compare_each(
+    cells: Cells,
+    a: int,
+    others: Sequence[int],
+    *,
+    level: float = LEVEL,
+    scale: Scale = "amount",
+    per_x: bool = False,
+    dependence: Floats | None = None,
+    allow_steps: bool = True,
+) -> list[Difference]:
+    """`compare` against each of several other arms, in one pass over the cells."""
+    pairs = _Pairs(cells, a, np.asarray(others, dtype=np.intp), per_x)
+    scale = "amount" if per_x and scale == "rate" else scale
+    shape = SHAPES[scale]
+    # A side's variance is its `spread` times the shape's variance at its mean.
+    unit = shape.variances(pairs.pooled_mean)
+    if scale == "rate":
+        spread, freedom = pairs.sum(pairs.leverage * pairs.count), None
+    else:
+        spread, freedom = pairs.observed_spread(shape), pairs.freedom(scale)
+    if dependence is not None:
+        spread = spread * dependence[pairs.arms]
+    if allow_steps:
+        spread = spread * pairs.disagreement(spread.sum(axis=0) * unit)
+
+    is_known = (spread > 0).all(axis=0) & pairs.is_comparable(allow_steps)
+    size = pairs.pooled_mean if scale == "amount" else 1.0
+    # For rates and amounts this is the precision of the log odds ratio or the log ratio.
+    information = (
+        pairs.overlap if scale == "real" else ratio(size * size, spread.sum(axis=0) * unit)
+    )
+    if scale == "rate":
+        information = ratio(unit, spread.sum(axis=0))
+    z_squared = boundary(1 + information, level)
+    if freedom is not None:  # As in Student's test, for a variance that is itself estimated.
+        is_known &= freedom > 1
+        freedom = np.maximum(freedom, 1.0)
+        z_squared = freedom * np.expm1(np.minimum(z_squared / freedom, 50.0))
+
+    radii, means = (spread * z_squared / 2).ravel(), pairs.means.ravel()
+    bounds = shape.bounds(np.tile(means, 2), np.concatenate([-radii, radii])).reshape(2, 2, -1)
+    below, above = np.where(is_known, np.abs(bounds - pairs.means), np.inf)
+    sides = np.stack([pairs.means, below, above]).T.tolist()
+    return [
+        Difference.between(Bounded(*ours), Bounded(*theirs), z) if has_met else Difference()
+        for (ours, theirs), z, has_met in zip(
+            sides, z_squared.tolist(), pairs.has_mean.tolist(), strict=True
         )
+    ]
 
-    @cached_property
-    def _our_part(self) -> Floats:
-        """The share of the score's variance that comes from this arm's rewards."""
-        return np.asarray((self._shares * self._theirs).sum(axis=1))
 
-    @cached_property
-    def _dependence(self) -> Floats:
-        return self._mixed(self._estimates.dependence)
+class _Pairs:
+    """Step 1, for one arm against several.
 
-    def _mixed(self, factors: Floats) -> Floats:
-        return np.asarray(self._our_part * factors[self._arm] + (1 - self._our_part) * factors)
+    Tables have two rows: that arm's and the other's. They have a column either for each pair, or
+    for each meeting: a stratum in which a pair's arms were both played.
+    """
 
-    def _independent_variance(self) -> Floats:
-        model, spread = self._strata.model, self._estimates.spread
-        if model.learns_spread or model.slots is not None:
-            return self._observed_variance()
-        variance = self._family_variance() * self._mixed(spread.dispersion)
-        if spread.overdispersed or not spread.is_settled:
-            return np.asarray(np.maximum(variance, self._observed_variance()))
-        return variance
+    def __init__(self, cells: Cells, a: int, others: Indices, per_x: bool) -> None:
+        self.arms = np.stack([np.full(len(others), a), others])
+        pair_of = np.full(max(cells.arm.max(initial=0), self.arms.max(initial=0)) + 1, -1)
+        pair_of[others] = np.arange(len(others))
+        own, own_in = np.flatnonzero(cells.arm == a), np.full(len(cells.arm), -1)
+        own_in[cells.stratum[own]] = own
+        theirs = np.flatnonzero((pair_of[cells.arm] >= 0) & (own_in[cells.stratum] >= 0))
+        met = np.stack([own_in[cells.stratum[theirs]], theirs])
+        self.pair = pair_of[cells.arm[theirs]]
+        self._strata = np.bincount(cells.arm, minlength=len(pair_of))[self.arms]
 
-    def _observed_variance(self) -> Floats:
-        """The larger of two, so that neither one huge reward nor the lack of one can decide."""
-        (ours, theirs), share = self._scatters, self._theirs
-        squares = (share**2 * ours + (1 - share) ** 2 * theirs) * (self._weights > 0)
-        return np.asarray(np.maximum(squares.sum(axis=1), self.exchange_variance))
+        self.count, self.fading = cells.count[met], cells.weight[theirs]
+        self.units = self.count.sum(axis=0)
+        weights = self.fading * self.count.prod(axis=0) / self.units
+        self.overlap = self.sum(weights)
+        self.share = ratio(weights, self.overlap[self.pair])
+        # The square of one unit's weight in its mean. Faded units count as that many fewer.
+        self.leverage = ratio((self.share / self.count) ** 2, self.fading)
 
-    def _family_variance(self) -> Floats:
-        """That which makes the squared z-score a likelihood ratio, as suits few or rare rewards."""
-        strata, part, family = self._strata, self._our_part, self._estimates.spread.family
-        ours, theirs = self._shares @ strata.mean[self._arm], (self._shares * strata.mean).sum(1)
-        common = (1 - part) * ours + part * theirs
-        our_divergence, their_divergence = (
-            np.fromiter(map(family.divergence, means.tolist(), common.tolist()), float)
-            for means in (ours, theirs)
-        )
-        squared_z = (
-            2 * self.overlap * (ratio(our_divergence, part) + ratio(their_divergence, 1 - part))
-        )
-        return ratio(self.score**2, squared_z)
+        self.mean, self.scatter = cells.total[met] / self.count, cells.scatter[met]
+        self._total = self.sum(self.fading * cells.total[met]).sum(axis=0)
+        self._squares = self.sum(self.fading * (self.scatter + self.count * self.mean**2)).sum(0)
+        self.means, self.has_mean = self.sum(self.share * self.mean), self.overlap > 0
+        if per_x:
+            self._linearise(cells.x_total[met] / self.count, cells.x_scatter[met], cells.cross[met])
+        self.pooled_mean = self.sum(self.share * (self.count * self.mean).sum(axis=0) / self.units)
+        self.residual = self.mean[0] - self.mean[1] - (self.means[0] - self.means[1])[self.pair]
 
-    def _information(self) -> Floats:
-        """About as many independent rewards other than 0 as the comparison rests on."""
-        strata, arm = self._strata, self._arm
-        nonzero = ratio(strata.nonzero + strata.nonzero[arm], strata.count + strata.count[arm])
-        share = (self._shares * nonzero).sum(axis=1)
-        if strata.model.rewards:
-            share = np.minimum(share, 1 - share)
-        return np.asarray(
-            ratio(self.overlap * share + np.minimum(self.overlap, 1), self._dependence)
-        )
+    def sum(self, figures: Floats) -> Floats:
+        """Over each pair's meetings."""
+        if figures.ndim == 2:
+            return np.stack([self.sum(row) for row in figures])
+        return sum_by(self.pair, figures, self.arms.shape[1])
 
-    def _steady_gain(self, variance: Floats) -> Floats:
-        """What the periods in which only one arm was played may add to a huge difference.
+    def observed_spread(self, shape: Family) -> Floats:
+        """The larger of a side's own and the pair's: no arm wins by one huge value, or loses for
+        the lack of one."""
+        misfit = self.residual * self.count[::-1] / self.units
+        scatter = (self.scatter + self.count * misfit**2) * (1 + 1 / np.maximum(self.units - 1, 1))
+        own = self.sum(self.leverage * scatter)
+        pooled = self.sum(self.leverage * self.count * scatter.sum(axis=0) / self.units)
+        # Values that have not varied yet are treated as if one of them had been 0.
+        constant = self.sum(self.leverage * self.count) * (self.means**2).max(axis=0)
+        has_varied = pooled > _ROUNDING * constant
+        pooled = np.where(has_varied, pooled, ratio(constant, self.sum(self.fading * self.units)))
+        own_unit = shape.variances(self.means.ravel()).reshape(2, -1)
+        return np.maximum(ratio(own, own_unit), ratio(pooled, shape.variances(self.pooled_mean)))
 
-        A policy drops a hopeless arm after a few plays, when its rival has had few more. If the
-        base rate seems steady and the plain means agree, the rival's later plays count too.
-        """
-        strata, arm = self._strata, self._arm
-        is_huge = self.score**2 > _HUGE_DIFFERENCE**2 * variance * self.overlap
-        if not is_huge.any() or self._estimates.movement is not None:
-            return np.ones(len(variance))
-        exposures, gaps = strata.exposures, strata.model.sign * (strata.means[arm] - strata.means)
-        overlap = ratio(exposures * exposures[arm], exposures + exposures[arm])
-        agreement = np.clip(ratio(gaps * self.overlap, self.score), 0.0, 1.0)
-        gain = np.minimum(ratio(overlap, self.overlap), _MOST_GAIN) * agreement**2
-        return np.asarray(np.maximum(gain * is_huge, 1.0))
+    def freedom(self, scale: Scale) -> Floats:
+        """The degrees of freedom of `observed_spread`."""
+        freedom = self.sum(self.fading * (self.units - 1)) - 1
+        if scale == "real":
+            return freedom
+        # Kish's effective number of values: zeros tell nothing of the others' size.
+        return np.minimum(freedom, ratio(self._total**2, self._squares))
 
-    def _unsteadiness(self, variance: Floats) -> Floats:
-        """The variance to add where the difference changes between periods more than by chance."""
-        residuals = self._terms - self._shares * self.score[:, None]
-        added = np.zeros(len(variance))
-        for length in _STRETCHES:
-            starts = np.arange(0, residuals.shape[1], length)
-            squares = (np.add.reduceat(residuals, starts, axis=1) ** 2).sum(axis=1)
-            leverage = (np.add.reduceat(self._shares, starts, axis=1) ** 2).sum(axis=1)
-            by_chance = variance * (1 - leverage + _CHANCE_EXCESS * np.sqrt(2 * leverage))
-            added = np.maximum(added, (squares - by_chance) / np.maximum(1 - leverage, 0.1))
-        return added
+    def disagreement(self, variance: Floats) -> Floats:
+        """The factor on the variance where strata's differences scatter more than by chance."""
+        odds = ratio(self.share, 1 - self.share)
+        jackknife = self.sum((odds * self.residual) ** 2)
+        by_chance = self.sum(odds) + _CHANCE_SCATTER * np.sqrt(2 * self.sum(odds**2))
+        return 1 + np.maximum(ratio(jackknife, variance) - by_chance, 0.0)
 
-    def _slot_variance(self) -> Floats:
-        strata, shares = self._strata, self._shares
-        if strata.slots.covariance is None:
-            return np.zeros(len(shares))
-        ours = (shares * strata.mean[self._arm]) @ strata.slot_shares_of(self._arm)
-        slopes = ours - strata.slot_shares(shares * strata.mean)
-        return np.asarray(self.overlap**2 * strata.slots.variances(slopes))
+    def is_comparable(self, allow_steps: bool) -> np.ndarray:
+        """Not if they met once and were otherwise played apart: one took over from the other."""
+        meetings = np.bincount(self.pair, minlength=self.arms.shape[1])
+        return np.asarray((meetings > 1) | (self._strata == 1).any(axis=0) | (not allow_steps))
+
+    def _linearise(self, x_mean: Floats, x_scatter: Floats, cross: Floats) -> None:
+        """The delta method: a unit's value becomes R + (y − R·x) / mean x, for the ratio R."""
+        sizes = self.sum(self.share * x_mean)
+        self.means, self.has_mean = ratio(self.means, sizes), (sizes > 0).all(axis=0)
+        slope, size = self.means[:, self.pair], sizes[:, self.pair]
+        self.mean = slope + ratio(self.mean - slope * x_mean, size)
+        scatter = np.maximum(self.scatter - slope * (2 * cross - slope * x_scatter), 0.0)
+        self.scatter = ratio(scatter, size * size)
+
+
+def _highest_ratio(mean: float, above: float, divisor: Bounded) -> float:
+    """Fieller's: the highest r with (mean − r·b)² ≤ above² + (r·b's margin)², for a mean b ≥ 0."""
+    b, is_positive = divisor.mean, mean + above > 0
+    margin = divisor.below if is_positive else divisor.above
+    root = math.sqrt(max((mean * margin) ** 2 + above * above * (b * b - margin * margin), 0.0))
+    if is_positive:
+        return (mean * b + root) / (b * b - margin * margin) if b > margin else math.inf
+    return (mean * mean - above * above) / (mean * b - root) if mean * b < root else 0.0

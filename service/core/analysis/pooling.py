@@ -1,5 +1,7 @@
 """Longer periods, for arms that took turns in blocks while the base rate seemed steady."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from service.core.analysis.strata import Strata
@@ -32,20 +34,9 @@ def longer_periods(strata: Strata) -> Indices | None:
 
 
 def pooled(cells: Cells, joined: Indices) -> Cells:
-    keys, places = np.unique(
-        np.column_stack([joined[cells.period], cells.arm, cells.slot]), axis=0, return_inverse=True
-    )
-
-    def summed(figures: Floats) -> Floats:
-        return np.asarray(np.bincount(places, figures), dtype=float)
-
-    count, total = summed(cells.count), summed(cells.total)
-    gaps = cells.total / cells.count - (total / count)[places]
-    scatter = summed(cells.scatter + cells.count * gaps * gaps)
-    sums = count, total, scatter, summed(cells.nonzero), summed(cells.links), summed(cells.steps)
     firsts = np.flatnonzero(np.diff(joined, prepend=-1))
-    period, arm, slot = keys.T
-    return Cells(cells.starts[firsts], cells.middles[firsts], arm, period, slot, *sums)
+    cells = cells.merged(period=joined[cells.period])
+    return replace(cells, starts=cells.starts[firsts], fading=cells.fading[firsts])
 
 
 def _overlaps(exposure: Floats) -> Floats:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from service.core.analysis.comparison import Comparison
+from service.core.analysis.cmh import Comparison
 from service.core.analysis.estimates import Estimates
 from service.core.analysis.intervals import MISS_RATE, markov_bounds
 from service.core.families.chains import Flags

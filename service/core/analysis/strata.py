@@ -19,6 +19,7 @@ class Strata:
     """
 
     def __init__(self, state: BanditState, cells: Cells) -> None:
+        cells = cells.select(np.lexsort((cells.slot, cells.arm, cells.period)))
         self.model, self.cells = state.model, cells
         self.shape = len(state.arms), len(cells.starts)
         self.imported = int(np.count_nonzero(cells.starts < 0))

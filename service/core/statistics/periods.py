@@ -1,44 +1,125 @@
-"""Rewards by arm, period and slot, so that arms are compared only where they met."""
+"""Keeps a metric's cells as units arrive, so that arms are compared only where they met."""
 
+from array import array
+from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass, replace
+from itertools import groupby, islice
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
-from service.core.decision import Decision
+from service.core.decision import NOBODY, Decision
 from service.core.observation import NO_STATE, Neighbours, Observation
 from service.core.state import BanditState
 from service.core.statistics.base import Figures, Statistic
-from service.core.statistics.cells import COUNT, LINKS, SCATTER, STEPS, TOTAL, Block, Cells, columns
-from service.core.statistics.period_grid import Grid, power_of_two
+from service.core.statistics.cells import SUMS, Cells
 
-_CUTS = -1  # The part that holds them.
-_PARTS_AN_ARM = 4093  # A prime, over which the blocks' first rounds spread evenly.
+PER_DOUBLING = 32
+_CELLS_PER_DOUBLING = 4096  # With many arms, periods are longer.
+_SHORTEST = 32
+_FINE_DOUBLINGS = 13  # The first periods are merged once they are this far behind.
+_HALF_LIVES_KEPT = 20
+_SHORTEST_EPOCH = 64
+_MOST_CUTS = 2  # In one period.
+
+_CUTS, _SETS = -1, -2  # The parts that hold them.
+_PARTS_AN_ARM = 4093  # A prime, over which the pages' first rounds spread evenly.
 _MANY_ARMS = 512
+_SLOTS = 2**16  # A cell's place is its set of allowed arms times this, plus its slot.
+_OTHER_SETS = -1  # Stands for the sets of allowed arms that a period had no room for.
+
+_COUNT, _TOTAL, _SCATTER, _NONZERO, _LINKS, _STEPS, _X_TOTAL, _X_SCATTER, _CROSS = range(3, 12)
+_Key = tuple[int, int, int]
+"""An arm, the first round of a period, and a place. A cell's row is its key and then its sums."""
+
+
+@dataclass(frozen=True, slots=True)
+class Grid:
+    """The periods of a bandit, which follow from its round, its arms and its half-life alone.
+
+    A period's length grows with its first round, so that each is a small share of all that came
+    before it. Lengths are powers of two, so that a coarser grid only ever joins periods.
+    Rounds before `horizon` are forgotten, and the grid stays as it is until round `until`.
+
+    >>> Grid.of(50_000, arms=4, half_life=None).span(5_000)
+    (4993, 5121)
+    """
+
+    per_doubling: int
+    shortest: int
+    longest: int | None
+    horizon: int
+    until: int
+
+    @classmethod
+    def of(
+        cls, round_: int, arms: int, half_life: float | None, per_doubling: int = PER_DOUBLING
+    ) -> "Grid":
+        per_doubling = min(power_of_two(_CELLS_PER_DOUBLING // arms), per_doubling)
+        shortest = max(_SHORTEST, 2 * power_of_two(arms))
+        if half_life is None:
+            merged = power_of_two(round_) >> _FINE_DOUBLINGS
+            return cls(per_doubling, max(shortest, merged), None, 0, 2 * power_of_two(round_))
+        longest = power_of_two(int(4 * half_life) // per_doubling)
+        epoch = max(power_of_two(int(4 * half_life)), _SHORTEST_EPOCH, 4 * longest)
+        begun = round_ // epoch * epoch
+        horizon = max(begun - int(_HALF_LIVES_KEPT * half_life), 0) // longest * longest
+        return cls(per_doubling, shortest, longest, horizon, begun + epoch)
+
+    def span(self, round_: int, cuts: Sequence[int] = ()) -> tuple[int, int]:
+        """The first round of that round's period, and of the next. Each cut begins one too."""
+        elapsed = max(round_ - 1, 0)
+        length = max(power_of_two(elapsed) // self.per_doubling, self.shortest)
+        if self.longest is not None:
+            length = min(length, self.longest)
+        start = elapsed // length * length + 1
+        index = bisect_right(cuts, round_)
+        return max([start, *cuts[:index][-1:]]), min([start + length, *cuts[index : index + 1]])
+
+    def thinned(self, cuts: Iterable[int]) -> list[int]:
+        """The first few cuts of each period, so that periods stay few however often arms come."""
+        kept = sorted({cut for cut in cuts if cut > self.horizon})
+        return [cut for _, group in groupby(kept, self.span) for cut in islice(group, _MOST_CUTS)]
+
+
+def power_of_two(number: int) -> int:
+    """The highest that does not exceed the number, and at least 1."""
+    return 1 << max(number.bit_length() - 1, 0)
 
 
 class Periods(Statistic):
-    """A reward counts in the period of its decision, whenever it arrives.
+    """A unit counts in the period of its decision, whenever it arrives.
+
+    As a statistic it sums the rewards' scores. Any other metric can own one, call `add` and
+    `revise`, and pass on `served` and `arms_added`. If `paired`, each unit also has an x.
 
     Periods follow a `Grid`, and one is cut short where arms are added, so that a new arm is never
-    compared with what came before it. Imported history has periods of its own. A part holds a
-    block of a few periods of one arm. Nothing is kept for Markov models.
+    compared with what came before it. Imported history has periods of its own. Plays are kept
+    apart by which arms their caller excluded, for as many such sets in a period as a doubling has
+    periods; plays under further sets are left out of `cells`. A stored part is a page of a few
+    periods of one arm.
     """
 
     name = "periods"
 
-    def __init__(self, state: BanditState) -> None:
+    def __init__(
+        self, state: BanditState, paired: bool = False, per_doubling: int = PER_DOUBLING
+    ) -> None:
         super().__init__(state)
         self.revision = 0
-        self._is_kept = not state.model.is_markov
-        self._has_slots = state.model.slots is not None
-        self._blocks: defaultdict[int, Block] = defaultdict(Block)  # By part.
+        self._paired, self._per_doubling = paired, per_doubling
+        self._width = 1 + (_CROSS if paired else _STEPS)
+        self._pages: defaultdict[int, array[float]] = defaultdict(lambda: array("d"))  # By part.
         self._cuts: list[int] = []
+        self._sets: dict[int, list[int]] = {}  # By the first round of their period.
         self._cells: tuple[int, Cells] | None = None
         self._last_import: dict[int, Observation] = {}
         self._until = 0  # The grid holds at least until this round.
         self._first = self._last = 0  # The span of the period whose cells are open.
-        self._open: dict[tuple[int, int], tuple[Block, int, int]] = {}  # With offset and part.
+        self._open: dict[tuple[int, int], tuple[array[float], int, int]] = {}
 
     def start(self, round_: int) -> int:
         """The first round of that round's period."""
@@ -46,55 +127,84 @@ class Periods(Statistic):
 
     def cells(self) -> Cells:
         if self._cells is None or self._cells[0] != self.revision:
-            (arms, starts, slots), sums = columns(self._blocks.values())
-            starts, periods = np.unique(starts, return_inverse=True)
-            grid, middles = self._grid(), np.abs(starts).astype(float)
-            if self.state.half_life is not None:
-                spans = (grid.span(abs(start), self._cuts) for start in starts.tolist())
-                middles[:] = [(first + last - 1) / 2 for first, last in spans]
-            self._cells = self.revision, Cells(starts, middles, arms, periods, slots, *sums)
-        return self._cells[1]
+            cells = self._all_cells()
+            if (cells.allowed == _OTHER_SETS).any():
+                cells = cells.select(cells.allowed != _OTHER_SETS)
+            self._cells = self.revision, cells
+        cells, state = self._cells[1], self.state
+        if state.half_life is None:
+            return cells
+        grid = self._grid()
+        spans = (grid.span(abs(start), self._cuts) for start in cells.starts.tolist())
+        middles = np.array([(first + last - 1) / 2 for first, last in spans])
+        return replace(
+            cells, fading=np.exp2(np.minimum(middles - state.round, 0) / state.half_life)
+        )
+
+    def add(
+        self,
+        arm: int,
+        round_: int,
+        value: float,
+        x: float = 0.0,
+        slot: int = 0,
+        excluded: Set[int] = NOBODY,
+    ) -> None:
+        if found := self._touch(arm, round_, slot, excluded):
+            self._count(found[0], found[1], value, x, 1)
+
+    def revise(
+        self,
+        arm: int,
+        round_: int,
+        old: tuple[float, float],
+        new: tuple[float, float],
+        slot: int = 0,
+        excluded: Set[int] = NOBODY,
+    ) -> None:
+        """Replaces the value and the x of a unit that was added before."""
+        if (found := self._touch(arm, round_, slot, excluded)) and found[0][found[1] + _COUNT]:
+            self._count(found[0], found[1], *new, 1)
+            self._count(found[0], found[1], *old, -1)
 
     def served(self, decision: Decision) -> None:
-        if decision.round >= self._until and self._is_kept:
+        if decision.round >= self._until:
             # Only the replica that plays the very round of a change makes it.
-            state = self.state
-            if state.round == Grid.of(state.round - 1, len(state.arms), state.half_life).until:
+            if self.state.round == self._grid(self.state.round - 1).until:
                 self._regrid()
             self._until = self._grid().until
 
     def arms_added(self) -> None:
-        if self._is_kept:
-            if self.state.round:
-                self._cuts.append(self.state.round + 1)
-                self.changed.add(_CUTS)
-            self._regrid()
+        self.cut()
+
+    def cut(self) -> None:
+        """Begins a new period with the next round."""
+        if self.state.round:
+            self._cuts.append(self.state.round + 1)
+            self.changed.add(_CUTS)
+        self._regrid()
 
     def learn(self, arm: int, observation: Observation, neighbours: Neighbours) -> None:
-        if not self._is_kept:
-            return
         value, slot, (before, after) = observation.value, 0, neighbours
-        if self._has_slots:  # Steps between slots would say nothing about streaks.
+        if self.state.model.slots is not None:  # Steps between slots say nothing about streaks.
             slot, before, after = observation.slot, None, None
-        self.revision += 1
-        if found := self._touch(arm, observation.round, slot):
-            block, offset, _ = found
-            block.add(offset, value)
+        if found := self._touch(arm, observation.round, slot, observation.excluded):
+            page, row, _ = found
+            self._count(page, row, value, 0.0, 1)
             if before is not None:
-                block.sums[offset + LINKS] += 1
-                block.sums[offset + STEPS] += (value - before.value) ** 2
-        if after is not None and (found := self._touch(arm, after.round, 0)):
-            block, offset, _ = found
+                page[row + _LINKS] += 1
+                page[row + _STEPS] += (value - before.value) ** 2
+        # A neighbour's exclusions are not known, so its step goes to the cell that has none.
+        if after is not None and (found := self._touch(arm, after.round, 0, NOBODY)):
+            page, row, _ = found
             replaced = 0.0 if before is None else (after.value - before.value) ** 2
-            block.sums[offset + LINKS] += before is None
-            block.sums[offset + STEPS] += (after.value - value) ** 2 - replaced
+            page[row + _LINKS] += before is None
+            page[row + _STEPS] += (after.value - value) ** 2 - replaced
 
     def remember(self, arm: int, observation: Observation, previous_state: int) -> None:
-        if not self._is_kept:
-            return
         start = self._moved(-max(observation.round, 1), self._grid())
-        block = self._blocks[part := self._part(arm, start)]
-        block.add(offset := block.offset((arm, start, 0)), observation.value)
+        page, row, part = self._find((arm, start, 0))
+        self._count(page, row, observation.value, 0.0, 1)
         self.changed.add(part)
         self.revision += 1
         before, self._last_import[arm] = self._last_import.get(arm), observation
@@ -104,38 +214,79 @@ class Periods(Statistic):
             previous = before.value
         else:
             return
-        block.sums[offset + LINKS] += 1
-        block.sums[offset + STEPS] += (observation.value - previous) ** 2
+        page[row + _LINKS] += 1
+        page[row + _STEPS] += (observation.value - previous) ** 2
 
     def dump(self, part: int) -> Any:
         if part == _CUTS:
             return list(self._cuts)
-        block = self._blocks.get(part)
-        return block and [[*key, *sums] for key, sums in block.cells()]
+        if part == _SETS:
+            return [[start, *sets] for start, sets in self._sets.items()]
+        return [
+            [*key, *sums] for key, sums in self._rows(self._pages.get(part, array("d")))
+        ] or None
 
     def load(self, part: int, data: Any) -> None:
         self._drop_shortcuts()
         if part == _CUTS:
             self._cuts = list(data or ())
+        elif part == _SETS:
+            self._sets = {start: sets for start, *sets in data or ()}
         elif data:
-            self._blocks[part] = Block(data)
+            self._pages[part] = array("d", [number for row in data for number in row])
         else:
-            self._blocks.pop(part, None)
+            self._pages.pop(part, None)
 
     def figures(self) -> Figures:
-        """Without the cuts, which the log does not hold."""
-        grid, uncut = self._grid(), defaultdict[tuple[int, int], Block](Block)
-        for block in self._blocks.values():
-            for (arm, start, slot), figures in block.cells():
-                first = grid.span(start)[0] if start > 0 else -1
-                uncut[arm, first].merge((arm, first, slot), figures)
-        keys, sums = columns(uncut.values())
-        squares = sums[SCATTER] + sums[TOTAL] ** 2 / sums[COUNT]
-        named = zip(("arms", "starts", "slots"), keys.tolist(), strict=True)
-        counted = {"counts": sums[COUNT], "totals": sums[TOTAL], "squares": squares}
-        return dict(named) | {name: column.tolist() for name, column in counted.items()}
+        """Without the cuts, which the log does not hold, or the sets, which depend on arrival."""
+        grid, cells = self._grid(), self._all_cells()
+        firsts = np.array(
+            [grid.span(start)[0] if start > 0 else -1 for start in cells.starts.tolist()]
+        )
+        cells = cells.merged(period=firsts.astype(np.intp)[cells.period], allowed=0)
+        columns = {
+            "arms": cells.arm,
+            "starts": cells.period,
+            "slots": cells.slot,
+            "counts": cells.count,
+            "totals": cells.total,
+            "squares": cells.scatter + cells.total**2 / cells.count,
+            "paired totals": cells.x_total,
+        }
+        return {name: column.tolist() for name, column in columns.items()}
 
-    def _touch(self, arm: int, round_: int, slot: int) -> tuple[Block, int, int] | None:
+    def _all_cells(self) -> Cells:
+        rows = np.frombuffer(b"".join(self._pages.values())).reshape(-1, self._width)
+        rows = rows[rows[:, _COUNT] > 0]
+        rows = rows[np.lexsort((rows[:, 0], rows[:, 2], rows[:, 1]))]
+        arms, firsts, places = rows[:, :_COUNT].T.astype(np.intp, order="C")
+        sums = np.zeros((len(SUMS), len(rows)))
+        sums[: self._width - _COUNT] = rows[:, _COUNT:].T
+        starts, periods = np.unique(firsts, return_inverse=True)
+        return Cells(
+            starts, np.ones(len(starts)), periods, places // _SLOTS, places % _SLOTS, arms, *sums
+        )
+
+    def _count(self, page: "array[float]", row: int, value: float, x: float, units: int) -> None:
+        """Welford's update, which takes a unit out again if `units` is −1."""
+        if count := page[row + _COUNT]:
+            gap, weight = value - page[row + _TOTAL] / count, units * count / (count + units)
+            scatter = page[row + _SCATTER] + gap * gap * weight
+            page[row + _SCATTER] = scatter if scatter > 0 else 0.0
+            if self._paired:
+                x_gap = x - page[row + _X_TOTAL] / count
+                page[row + _X_SCATTER] = max(page[row + _X_SCATTER] + x_gap * x_gap * weight, 0.0)
+                page[row + _CROSS] += x_gap * gap * weight
+        page[row + _COUNT] = count + units
+        if value:
+            page[row + _TOTAL] += units * value
+            page[row + _NONZERO] += units
+        if x and self._paired:
+            page[row + _X_TOTAL] += units * x
+
+    def _touch(
+        self, arm: int, round_: int, slot: int, excluded: Set[int]
+    ) -> tuple["array[float]", int, int] | None:
         """Marks that play's cell as changed, and finds it unless it is forgotten."""
         if not self._first <= round_ < self._last:
             grid = self._grid()
@@ -143,23 +294,53 @@ class Periods(Statistic):
                 return None
             self._first, self._last = grid.span(round_, self._cuts)
             self._open.clear()
-        found = self._open.get((arm, slot))
+        place = slot
+        if excluded:
+            place += _SLOTS * self._admit(self._first, 1 + crc32(repr(sorted(excluded)).encode()))
+        found = self._open.get((arm, place))
         if found is None:
-            block = self._blocks[part := self._part(arm, self._first)]
-            found = self._open[arm, slot] = block, block.offset((arm, self._first, slot)), part
+            found = self._open[arm, place] = self._find((arm, self._first, place))
         self.changed.add(found[2])
+        self.revision += 1
         return found
 
-    def _part(self, arm: int, start: int) -> int:
+    def _admit(self, start: int, allowed: int) -> int:
+        """That set of allowed arms, if the period has it or has room for it."""
+        sets = self._sets.setdefault(start, [])
+        if allowed not in sets:
+            if len(sets) >= self._grid().per_doubling:
+                return _OTHER_SETS
+            sets.append(allowed)
+            self.changed.add(_SETS)
+        return allowed
+
+    def _find(self, key: _Key) -> tuple["array[float]", int, int]:
+        """The cell's page, its row's offset there, and the page's part. A new cell is added."""
+        (arm, start, place), width = key, self._width
+        page = self._pages[part := self._part(arm, start, place // _SLOTS)]
+        for row in range(len(page) - width, -1, -width):  # The newest is the likeliest.
+            if page[row + 1] == start and page[row + 2] == place:
+                return page, row, part
+        page.extend(key + (0.0,) * (width - _COUNT))
+        return page, len(page) - width, part
+
+    def _rows(self, page: "array[float]") -> Iterator[tuple[_Key, list[float]]]:
+        for row in range(0, len(page), self._width):
+            arm, start, place, *sums = page[row : row + self._width]
+            yield (int(arm), int(start), int(place)), sums
+
+    def _part(self, arm: int, start: int, allowed: int) -> int:
         state, length = self.state, max(power_of_two(abs(start)) // 4, 256)
         if state.half_life is not None:
             length = min(length, power_of_two(int(state.half_life)))
-        length = max(length // 4, 1) if self._has_slots else length
+        length = length if state.model.slots is None else max(length // 4, 1)
         first = 0 if state.warm_up_rounds > _MANY_ARMS else start // length * length
-        return arm * _PARTS_AN_ARM + first % _PARTS_AN_ARM
+        return arm * _PARTS_AN_ARM + (first + allowed) % _PARTS_AN_ARM
 
-    def _grid(self) -> Grid:
-        return Grid.of(self.state.round, len(self.state.arms), self.state.half_life)
+    def _grid(self, round_: int | None = None) -> Grid:
+        state = self.state
+        round_ = state.round if round_ is None else round_
+        return Grid.of(round_, len(state.arms), state.half_life, self._per_doubling)
 
     def _moved(self, start: int, grid: Grid) -> int:
         """Where a period that began there begins on this grid."""
@@ -173,20 +354,40 @@ class Periods(Statistic):
         if (cuts := grid.thinned(self._cuts)) != self._cuts:
             self._cuts = cuts
             self.changed.add(_CUTS)
-        starts = np.unique(columns(self._blocks.values())[0][1]).tolist()
-        moves = {start: self._moved(start, grid) for start in starts if abs(start) > grid.horizon}
         self._drop_shortcuts()
+        starts = np.unique(np.frombuffer(b"".join(self._pages.values()))[1 :: self._width])
+        starts = starts.astype(int).tolist()
+        moves = {start: self._moved(start, grid) for start in starts if abs(start) > grid.horizon}
         if all(moves.get(start) == start for start in starts):
             return
-        old, self._blocks = self._blocks, defaultdict(Block)
+        if self._sets:
+            self._sets = {}
+            self.changed.add(_SETS)
+        old, self._pages = self._pages, defaultdict(lambda: array("d"))
         for old_part in sorted(old):
-            for (arm, start, slot), sums in old[old_part].cells():
-                if (moved := moves.get(start)) is not None:
-                    self._blocks[part := self._part(arm, moved)].merge((arm, moved, slot), sums)
-                    if moved != start:
-                        self.changed.add(part)
-                if moved != start:
+            for (arm, start, place), sums in self._rows(old[old_part]):
+                if start not in moves:
                     self.changed.add(old_part)
+                    continue
+                allowed, slot = divmod(place, _SLOTS)
+                allowed = self._admit(moves[start], allowed) if allowed > 0 else allowed
+                key = arm, moves[start], allowed * _SLOTS + slot
+                page, row, part = self._find(key)
+                self._merge(page, row, [*key, *sums])
+                if key != (arm, start, place):
+                    self.changed |= {old_part, part}
+
+    def _merge(self, page: "array[float]", row: int, theirs: list[float]) -> None:
+        if (count := page[row + _COUNT]) and (other := theirs[_COUNT]):
+            weight = count * other / (count + other)
+            gap = page[row + _TOTAL] / count - theirs[_TOTAL] / other
+            page[row + _SCATTER] += gap * gap * weight
+            if self._paired:
+                x_gap = page[row + _X_TOTAL] / count - theirs[_X_TOTAL] / other
+                page[row + _X_SCATTER] += x_gap * x_gap * weight
+                page[row + _CROSS] += x_gap * gap * weight
+        for column in range(_COUNT, self._width):
+            page[row + column] += theirs[column]
 
     def _drop_shortcuts(self) -> None:
         self.revision += 1
