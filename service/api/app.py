@@ -3,15 +3,15 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
-from fastapi.routing import iter_route_contexts
+from fastapi.routing import APIRoute, iter_route_contexts
 from fastapi_offline import FastAPIOffline
 
-from service.api.auth import Access
+from service import VERSION
+from service.api.access import Authenticator, Permission
 from service.api.config import Config, webhook_key
 from service.api.metrics import Metrics
 from service.api.middleware import Middleware
@@ -19,10 +19,11 @@ from service.api.monitor import Monitor
 from service.api.problems import Problem, handle_problems
 from service.api.routes import experiments, local, log, ofrep, operation, results, traffic
 from service.api.routes.fast_route import add_fast_routes
-from service.api.routes.json_route import JsonRoute
+from service.api.routes.route import Route
 from service.api.webhook import Webhook
 from service.dashboard.routes import add_dashboard
 from service.store.backends.database import Database
+from service.store.background import Task
 from service.store.store import Store
 
 _DESCRIPTION = """\
@@ -42,16 +43,16 @@ def create_app(database: Database, config: Config, *, any_host: bool) -> FastAPI
         metrics.watch(store.writer)
         monitor = Monitor(store, notify=config.webhook_url is not None)
         metrics.watch_checks(monitor)
-        chores = [monitor.run()]
+        tasks: dict[str, Task] = {"summaries": monitor.run}
         if config.webhook_url is not None:
             key = webhook_key(config.webhook_secret)
-            chores.append(Webhook(store, str(config.webhook_url), key).run())
-        async with store.running(*chores):
+            tasks["webhook"] = Webhook(store, str(config.webhook_url), key).run
+        async with store.running(**tasks):
             yield {"store": store, "metrics": metrics}
 
     app = FastAPIOffline(
         title="markov-bandit",
-        version=version("markov-bandit"),
+        version=VERSION,
         description=_DESCRIPTION,
         lifespan=lifespan,
         redoc_url=None,
@@ -61,22 +62,18 @@ def create_app(database: Database, config: Config, *, any_host: bool) -> FastAPI
         swagger_ui_parameters={"validatorUrl": None},
     )
     for module in (traffic, local, experiments, results, log, ofrep, operation):
+        if module.router.route_class is APIRoute:
+            raise TypeError(f"{module.__name__} would check no key: give it route_class=Route")
         app.include_router(module.router)
-    _check_body_routes(app)
     add_fast_routes(app, traffic.router)
     add_dashboard(app)
     handle_problems(app)
-    app.add_middleware(Middleware, access=Access(config, any_host=any_host), metrics=metrics)
+    authenticator = Authenticator(config, any_host=any_host)
+    app.add_middleware(Middleware, authenticator=authenticator, metrics=metrics)
     if config.cors_origins:
         _allow_origins(app, config.cors_origins)
     _complete_openapi(app)
     return app
-
-
-def _check_body_routes(app: FastAPI) -> None:
-    for route in iter_route_contexts(app.routes):
-        if getattr(route, "body_field", None) and not isinstance(route.original_route, JsonRoute):
-            raise TypeError(f"{route.name} takes a body, so its router needs route_class=JsonRoute")
 
 
 def _allow_origins(app: FastAPI, origins: list[str]) -> None:
@@ -84,13 +81,15 @@ def _allow_origins(app: FastAPI, origins: list[str]) -> None:
     app.add_middleware(
         CORSMiddleware,
         allow_origins=origins,
-        allow_methods=["GET", "POST", "PATCH", "DELETE"],
+        allow_methods=["GET", "POST", "PUT", "PATCH", "DELETE"],
         allow_headers=[
             "Authorization",
             "Idempotency-Key",
             "If-None-Match",
             "X-API-Key",
             "X-Request-Id",
+            "traceparent",
+            "tracestate",
         ],
         expose_headers=[
             "Content-Disposition",
@@ -106,7 +105,7 @@ def _allow_origins(app: FastAPI, origins: list[str]) -> None:
 
 
 def _complete_openapi(app: FastAPI) -> None:
-    """Adds what FastAPI cannot see: the problem schema and the keys that `Access` checks."""
+    """Adds what FastAPI cannot see: the problem schema and each route's permission."""
     generate = app.openapi
 
     @cache
@@ -116,9 +115,13 @@ def _complete_openapi(app: FastAPI) -> None:
         components = document["components"]
         components["schemas"] |= {**problem.pop("$defs"), "Problem": problem}
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        for path, operations in document["paths"].items():
-            for each in operations.values() if path.startswith(("/v1", "/ofrep")) else ():
-                each["security"] = [{"key": []}, {}]
+        for each in iter_route_contexts(app.routes):
+            route = each.original_route
+            if isinstance(route, Route) and route.permission is not Permission.OPEN:
+                for method in route.methods or ():
+                    operation = document["paths"][each.path][method.lower()]
+                    operation["security"] = [{"key": []}, {}]
+                    operation["x-permission"] = route.permission.value
         return document
 
     app.openapi = complete  # type: ignore[method-assign]

@@ -8,6 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from service.api.monitor import Monitor
+from service.store import background
 from service.store.writes.writer import Writer
 
 _METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
@@ -18,6 +19,7 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
+        registry.register(_FailureCollector())
         labels = ["method", "route"]
         requests = Counter(
             "bandit_requests", "Requests answered.", [*labels, "status"], registry=registry
@@ -46,6 +48,16 @@ class Metrics:
 
     def watch_checks(self, monitor: Monitor) -> None:
         self.registry.register(_MonitorCollector(monitor))
+
+
+class _FailureCollector(Collector):
+    def collect(self) -> Iterable[Metric]:
+        failures = CounterMetricFamily(
+            "bandit_background_failures", "Failures of background work.", labels=["task"]
+        )
+        for task, count in sorted(background.failures.items()):
+            failures.add_metric([task], count)
+        yield failures
 
 
 class _MonitorCollector(Collector):

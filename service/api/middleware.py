@@ -1,4 +1,4 @@
-"""What every request passes through: access, limits on bodies, its id, its log line and metrics.
+"""What every request passes through: who is calling, its id, its log line and its metrics.
 
 It is one plain ASGI layer, since each further layer costs a noticeable share of a decision.
 """
@@ -12,13 +12,15 @@ import structlog
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from service.api.auth import Access
+from service.api.access import Authenticator
 from service.api.metrics import Metrics
 from service.api.problems import problem_response
 from service.api.uploads import Budget, Upload
 from service.experiments.refusals import Cause, Refusal
 
 _CLIENT_LEFT = 499  # Only ever logged, as nginx does.
+_PROBES = ("/healthz", "/readyz")
+_TRACEPARENT = re.compile(rb"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,128}")
 
 
@@ -27,9 +29,9 @@ class BrokenOff(Exception):
 
 
 class Middleware:
-    def __init__(self, app: ASGIApp, access: Access, metrics: Metrics) -> None:
+    def __init__(self, app: ASGIApp, authenticator: Authenticator, metrics: Metrics) -> None:
         self._app = app
-        self._access = access
+        self._authenticator = authenticator
         self._metrics = metrics
         self._log = structlog.get_logger().bind()
         self._ids = count(secrets.randbits(40) << 40)
@@ -44,7 +46,8 @@ class Middleware:
         if request_id is None or not _REQUEST_ID.fullmatch(request_id):
             request_id = b"%020x" % next(self._ids)
         status = 0
-        upload = Upload(self._budget, receive)
+        scope["principal"] = None
+        upload = scope["upload"] = Upload(self._budget, receive)
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
@@ -55,9 +58,10 @@ class Middleware:
             await send(message)
 
         try:
-            scope["role"] = self._access.admit(scope["method"], route_path(scope), headers)
-            await upload.read(headers)
-            await self._app(scope, upload.receive, send_with_id)
+            # Uvicorn puts the root path in front.
+            if scope["path"].removeprefix(scope["root_path"]) not in _PROBES:
+                scope["principal"] = await self._authenticator.identify(headers)
+            await self._app(scope, receive, send_with_id)
         except ClientDisconnect:
             status = _CLIENT_LEFT
         except BrokenOff as cause:  # Returning in mid-answer drops the connection.
@@ -75,6 +79,12 @@ class Middleware:
     def _record(self, scope: Scope, request_id: bytes, status: int, seconds: float) -> None:
         route = getattr(scope.get("route"), "path", "other")
         self._metrics.record(scope["method"], route, status, seconds)
+        caller = {}
+        if (principal := scope["principal"]) is not None and principal.name is not None:
+            caller["key"] = principal.name
+        traceparent = scope["header_values"].get(b"traceparent")
+        if traceparent is not None and _TRACEPARENT.fullmatch(traceparent):
+            caller["traceparent"] = traceparent.decode()
         self._log.info(
             "request",
             request_id=request_id.decode(),
@@ -82,10 +92,5 @@ class Middleware:
             path=scope["path"],
             status=status,
             milliseconds=round(seconds * 1000, 2),
+            **caller,
         )
-
-
-def route_path(scope: Scope) -> str:
-    """The path as the routes spell it. Uvicorn puts the root path in front."""
-    path: str = scope["path"]
-    return path.removeprefix(scope["root_path"])

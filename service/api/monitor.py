@@ -5,8 +5,8 @@ import time
 from collections import Counter
 
 from service.store import summaries
+from service.store.background import surviving_failure
 from service.store.store import Store
-from service.store.writes.sweeper import surviving_failure
 
 _LOOK_SECONDS = 1.0
 _LONGEST_REST = 40  # As a multiple of the work before it.
@@ -24,9 +24,9 @@ class Monitor:
     async def run(self) -> None:
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
-            async with surviving_failure():
+            async with surviving_failure("summaries"):
                 for key in await self._store.read(summaries.outdated):
-                    async with surviving_failure():
+                    async with surviving_failure("summaries"):
                         await self._revise(key)
                 self.verdicts, checks = await self._store.read(summaries.census)
                 # A check that has cleared stays at 0, so that an alert on it resolves.

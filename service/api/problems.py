@@ -11,21 +11,26 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
+from service.api.access import unauthorized
 from service.experiments.refusals import Cause, Refusal, refuse_faults
 from service.experiments.schemas.faults import cause_of
 
 MEDIA_TYPE = "application/problem+json"
 
 _KINDS = {
+    Cause.MALFORMED: (400, "The request is not valid HTTP"),
     Cause.UNAUTHORIZED: (401, "A valid key is needed"),
     Cause.FORBIDDEN: (403, "This key may not do that"),
     Cause.FOREIGN_ORIGIN: (403, "Another origin or host name needs keys"),
     Cause.NOT_FOUND: (404, "No such route"),
     Cause.EXPERIMENT_NOT_FOUND: (404, "No such experiment"),
     Cause.DECISION_NOT_FOUND: (404, "No such decision"),
+    Cause.KEY_NOT_FOUND: (404, "No such access key"),
     Cause.METHOD_NOT_ALLOWED: (405, "Method not allowed"),
-    Cause.REQUEST_TIMEOUT: (408, "The body did not arrive in time"),
+    Cause.REQUEST_TIMEOUT: (408, "The request did not arrive in time"),
     Cause.EXPERIMENT_EXISTS: (409, "The key is taken"),
+    Cause.KEY_EXISTS: (409, "An access key has that name"),
+    Cause.CANNOT_CHANGE: (409, "A field cannot change in a live experiment"),
     Cause.PAUSED: (409, "The experiment is paused"),
     Cause.REWARD_CONFLICT: (409, "The play has another reward"),
     Cause.TOO_FEW_ARMS: (409, "Too few active arms"),
@@ -37,6 +42,8 @@ _KINDS = {
     Cause.TOO_MANY_EXCLUDED: (422, "Too many arms are excluded"),
     Cause.IDEMPOTENCY_KEY_REUSED: (422, "The idempotency key was used for another request"),
     Cause.ARMS_BUSY: (429, "Too many arms are at their limit of pending plays"),
+    Cause.RATE_LIMITED: (429, "The public key is over its rate limit"),
+    Cause.HEADERS_TOO_LARGE: (431, "The headers are too large"),
     Cause.INTERNAL: (500, "The service failed"),
     Cause.OVERLOADED: (503, "The service is overloaded"),
     Cause.DATABASE_UNAVAILABLE: (503, "The database is unavailable"),
@@ -106,6 +113,8 @@ def handle_problems(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
+        if request.scope["principal"] is None:
+            return problem_response(unauthorized())
         advice = "See /docs for the routes."
         if error.status_code != 405:
             return problem_response(Refusal(Cause.NOT_FOUND, advice))

@@ -6,16 +6,18 @@ import os
 import platform
 import socket
 import sys
+from contextlib import suppress
 from threading import Timer
 from types import FrameType
 
 import uvicorn
 from starlette.types import ASGIApp
 
-from service.api.joined_writes import JoinedWritesProtocol
+from service.api.protocol import Protocol
 
 _DRAINING_SECONDS = 20
 _STOPPING_SECONDS = 25  # Kubernetes kills after 30.
+_OPEN_FILES = 65_536
 _M_ARENA_MAX = -8  # From glibc's malloc.h.
 
 
@@ -27,6 +29,16 @@ class _Server(uvicorn.Server):
         last_resort.daemon = True
         last_resort.start()
         super().handle_exit(sig, frame)
+
+
+def _allow_more_connections() -> None:
+    """The usual soft limit of 1,024 open files would let a few idle clients lock out the rest."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):  # macOS may allow less than its hard limit says.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -45,7 +57,7 @@ def run(app: ASGIApp, listener: socket.socket, root_path: str = "") -> None:
     config = uvicorn.Config(
         app,
         root_path=root_path,
-        http=JoinedWritesProtocol,
+        http=Protocol,
         log_config=None,
         access_log=False,
         server_header=False,
@@ -55,6 +67,7 @@ def run(app: ASGIApp, listener: socket.socket, root_path: str = "") -> None:
         timeout_graceful_shutdown=_DRAINING_SECONDS,
     )
     config.load()
+    _allow_more_connections()
     # A thread back from the database waits this long for the GIL, at every statement.
     sys.setswitchinterval(0.001)
     if platform.libc_ver()[0] == "glibc":

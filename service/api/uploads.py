@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 
 from starlette.requests import ClientDisconnect
-from starlette.types import Message, Receive
+from starlette.types import Receive
 
 from service.experiments.refusals import Cause, Refusal
 
@@ -30,34 +30,28 @@ class Budget:
 
 
 class Upload:
-    """One request's body. `read` takes it in whole, and `receive` passes it to the routes."""
+    """One request's body, which counts against the budget until `release`."""
 
     def __init__(self, budget: Budget, receive: Receive) -> None:
         self._budget = budget
         self._receive = receive
-        self._body: bytes | None = None
         self._held = self._parsed = 0
 
-    async def read(self, headers: Mapping[bytes, bytes]) -> None:
+    async def read(self, headers: Mapping[bytes, bytes]) -> bytes:
         declared = int(headers.get(b"content-length", 0))
         if declared > MAX_BODY_BYTES:
             raise _too_large()
         if not declared and b"transfer-encoding" not in headers:
-            return
+            return b""
         try:
             async with asyncio.timeout(PATIENCE_SECONDS) as timeout:
-                self._body = await self._read_chunks(timeout)
+                body = await self._read_chunks(timeout)
         except TimeoutError:
             detail = f"The body stalled for {PATIENCE_SECONDS} s. Send the request again."
             raise Refusal(Cause.REQUEST_TIMEOUT, detail) from None
         if self._held > _LARGE_BYTES:
             await self._wait_for_room()
-
-    async def receive(self) -> Message:
-        if self._body is None:
-            return await self._receive()
-        body, self._body = self._body, None
-        return {"type": "http.request", "body": body}
+        return body
 
     def release(self) -> None:
         budget = self._budget

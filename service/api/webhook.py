@@ -9,8 +9,8 @@ import httpx
 import structlog
 
 from service.store import outbox
+from service.store.background import surviving_failure
 from service.store.store import Store
-from service.store.writes.sweeper import surviving_failure
 
 _LOOK_SECONDS = 0.5
 
@@ -26,7 +26,7 @@ class Webhook:
         is_local = httpx.URL(self._url).host in ("localhost", "127.0.0.1", "::1")
         async with httpx.AsyncClient(trust_env=not is_local, timeout=None) as client:
             while True:
-                async with surviving_failure():
+                async with surviving_failure("webhook"):
                     while due := await self._store.read(outbox.due):
                         await asyncio.gather(*(self._attempt(client, each) for each in due))
                 await asyncio.sleep(_LOOK_SECONDS)

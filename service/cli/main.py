@@ -1,7 +1,10 @@
 """The `markov-bandit` command and its subcommands."""
 
+from typing import Annotated
+
 import typer
 
+from service import VERSION
 from service.cli import (
     demo,
     distribute,
@@ -21,6 +24,23 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"markov-bandit {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
 
 for command in (
     serve.serve,

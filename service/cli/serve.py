@@ -24,8 +24,8 @@ def serve(
     import structlog
 
     from service.api import server
+    from service.api.access import is_loopback
     from service.api.app import create_app
-    from service.api.auth import is_loopback
     from service.api.config import checked_root_path
     from service.api.logs import configure_logs
     from service.cli.configured import configured

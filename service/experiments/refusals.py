@@ -27,6 +27,12 @@ class Cause(StrEnum):
     BODY_TOO_LARGE = "body-too-large"
     REQUEST_TIMEOUT = "request-timeout"
     NOT_JSON = "not-json"
+    MALFORMED = "malformed-request"
+    HEADERS_TOO_LARGE = "headers-too-large"
+    RATE_LIMITED = "rate-limited"
+    KEY_EXISTS = "key-exists"
+    KEY_NOT_FOUND = "key-not-found"
+    CANNOT_CHANGE = "cannot-change"
     INTERNAL = "internal"
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -21,6 +21,7 @@ from service.store.backends.database import (
     SOLO_LANES,
     Database,
 )
+from service.store.background import Task, supervise
 from service.store.errors import OUTAGES, unavailable
 from service.store.training.scheduler import Scheduler, needing_training
 from service.store.writes.cache import DEFAULT_MEGABYTES, ExperimentCache
@@ -105,20 +106,16 @@ class Store:
                 return await self.write(lifecycle.create, experiment), True
 
     @asynccontextmanager
-    async def running(self, *others: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+    async def running(self, **others: Task) -> AsyncIterator[None]:
         """Closes windows, purges deleted logs, times requests out and runs `others`, meanwhile."""
         sweeper = Sweeper(
             self.writer,
             find=partial(self.probe, lifecycle.needing_attention),
             purge=partial(self.write, lifecycle.purge),
         )
-        chores = [
-            sweeper.run(),
-            self._scheduler.run(),
-            *others,
-        ]
-        tasks = [asyncio.create_task(chore) for chore in chores]
-        watch = asyncio.create_task(self._watch_the_time())
+        named = {"windows": sweeper.run, "training": self._scheduler.run, **others}
+        tasks = [asyncio.create_task(supervise(name, task)) for name, task in named.items()]
+        watch = asyncio.create_task(supervise("timeouts", self._watch_the_time))
         try:
             yield
         finally:

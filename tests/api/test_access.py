@@ -77,7 +77,11 @@ def test_a_key_may_come_in_x_api_key(guarded):
     def ask(key):
         return guarded.http.get("/v1/access", headers={"Authorization": "", "X-API-Key": key})
 
-    assert answer(ask("reader-one")) == {"role": "reader"}
+    assert answer(ask("reader-one")) == {
+        "name": "BANDIT_READ_KEYS[1]",
+        "role": "reader",
+        "experiments": None,
+    }
     problem(ask("reader-on"), 401)
 
 
@@ -87,7 +91,7 @@ def test_a_client_key_runs_the_loop_and_no_key_is_logged(guarded):
     decision = answer(guarded.http.post(f"{path}/decisions", headers=client), 201)
     body = {"rewards": [reward(decision, "good")]}
     answer(guarded.http.post(f"{path}/rewards", json=body, headers=client))
-    assert answer(guarded.http.get("/v1/access")) == {"role": "admin"}
+    assert answer(guarded.http.get("/v1/access"))["role"] == "admin"
     assert "/decisions" in guarded.log()
     assert "-one" not in guarded.log()
     assert "-two" not in guarded.log()

@@ -47,8 +47,9 @@ def test_every_policy_logs_the_context_and_why_it_served(trial):
     [
         {f"f{index}": 1 for index in range(201)},
         {"one": [0] * 2000, "other": [0] * 49},
-        {"nested": {"secret": 1}},
-        {"words": ["secret"]},
+        {"nested": {"one": "secret"}, "nested.one": "secret"},
+        {"words": [f"secret{index}" for index in range(201)]},
+        {"deep": json.loads("[" * 20 + '"secret"' + "]" * 20)},
         {"essay": "secret" * 20_000},
         {"huge": 10**400},
         {"missing": float("nan")},

@@ -16,6 +16,7 @@ from tests.support.servers import Server
 
 FLAGS = "/ofrep/v1/evaluate/flags"
 VISITOR = {"context": {"targetingKey": "visitor"}}
+NESTED = {"n": 3, "roles": ["editor"], "team": {"size": 4}}
 IN_BULK = {
     "model": BERNOULLI,
     "unit": "subject",
@@ -28,7 +29,10 @@ BAD_BODIES = [
     ('{"context": {"plan": "pro"}}', "TARGETING_KEY_MISSING"),
     ('{"context": []}', "INVALID_CONTEXT"),
     ('{"context": {"targetingKey": true}}', "INVALID_CONTEXT"),
-    ('{"context": {"targetingKey": "u", "address": {"city": "Lyon"}}}', "INVALID_CONTEXT"),
+    (
+        '{"context": {"targetingKey": "u", "address": {"city": "Lyon"}, "address.city": 1}}',
+        "INVALID_CONTEXT",
+    ),
 ]
 
 
@@ -54,11 +58,11 @@ def sdk(service):
 
 def test_the_python_provider_gets_a_decision_that_can_be_rewarded(service, sdk):
     experiment = Trial(service.http)
-    details = sdk.get_string_details(experiment.key, "fallback", EvaluationContext("u1", {"n": 3}))
+    details = sdk.get_string_details(experiment.key, "fallback", EvaluationContext("u1", NESTED))
     decision_id = details.flag_metadata["decision_id"]
     logged = experiment.get(f"decisions/{decision_id}")
     assert (details.reason, [details.value], [details.variant]) == ("SPLIT", *[logged["arms"]] * 2)
-    assert logged["context"] == {"n": 3}
+    assert logged["context"] == {"n": 3, "roles.editor": True, "team.size": 4}
     reward = {"decision_id": decision_id, "arm": details.value, "state": "good"}
     assert experiment.tell(reward) == (1, 0, 0)
 
@@ -76,7 +80,7 @@ def test_the_python_provider_serves_its_default_and_knows_why(service, sdk):
         (paused.key, EvaluationContext("u1"), "DISABLED"),
         ("absent", EvaluationContext("u1"), "FLAG_NOT_FOUND"),
         (running.key, EvaluationContext(), "TARGETING_KEY_MISSING"),
-        (running.key, EvaluationContext("u1", {"tags": ["a"]}), "INVALID_CONTEXT"),
+        (running.key, EvaluationContext("u1", {"tags": [0] * 3000}), "INVALID_CONTEXT"),
     ]:
         details = sdk.get_string_details(key, "fallback", context)
         assert (details.value, (details.error_code or details.reason).value) == ("fallback", why)

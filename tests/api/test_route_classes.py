@@ -7,10 +7,11 @@ import pytest
 import structlog
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 
-from service.api import responses
+from service.api.access import Permission, needs
 from service.api.logs import configure_logs
+from service.api.responses.traffic import RewardReceipt
 from service.api.routes.fast_route import add_fast_routes
-from service.api.routes.json_route import JsonRoute
+from service.api.routes.route import Route
 from service.api.routes.shared import json_response
 from service.experiments.schemas.requests import DecisionRequest
 from tests.support.checked_answers import CheckedAnswers
@@ -23,9 +24,10 @@ def test_a_fast_route_refuses_a_dependency_at_any_level(level):
     def at(place):
         return [Depends(lambda: None)] * (place == level)
 
-    router = APIRouter(route_class=JsonRoute, dependencies=at("router"))
+    router = APIRouter(route_class=Route, dependencies=at("router"))
 
     @router.post("/decide", dependencies=at("route"))
+    @needs(Permission.VISIT)
     async def decide(request: Request, body: DecisionRequest) -> Response: ...
 
     app = FastAPI(dependencies=at("app"))
@@ -46,7 +48,7 @@ def test_a_fast_route_refuses_a_dependency_at_any_level(level):
 )
 def test_under_test_an_answer_outside_its_model_is_a_failure(receipt, status):
     app = FastAPI()
-    app.get("/v1/it", response_model=responses.RewardReceipt)(lambda: json_response(receipt))
+    app.get("/v1/it", response_model=RewardReceipt)(lambda: json_response(receipt))
     client = httpx.AsyncClient(transport=httpx.ASGITransport(CheckedAnswers(app)))
     assert asyncio.run(client.get("http://localhost/v1/it")).status_code == status
 

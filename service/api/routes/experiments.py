@@ -5,9 +5,15 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from service.api import responses
-from service.api.responses.experiments import ChangePage, ForgetReceipt
-from service.api.routes.json_route import JsonRoute
+from service.api.access import Permission, needs
+from service.api.responses.experiments import (
+    ChangePage,
+    Experiment,
+    ExperimentPage,
+    ForgetReceipt,
+    HistoryReceipt,
+)
+from service.api.routes.route import Route
 from service.api.routes.shared import (
     EXPERIMENT,
     KEYED,
@@ -37,10 +43,10 @@ from service.experiments.schemas.requests import (
 )
 from service.store import lifecycle, listing, queries
 
-router = APIRouter(tags=["Experiments"], responses=PROBLEMS, route_class=JsonRoute)
+router = APIRouter(tags=["Experiments"], responses=PROBLEMS, route_class=Route)
 _change = partial(
     router.api_route,
-    response_model=responses.Experiment,
+    response_model=Experiment,
     responses=WRITE_PROBLEMS,
     openapi_extra=KEYED,
 )
@@ -48,15 +54,16 @@ _Search = Annotated[
     str | None,
     Query(max_length=200, pattern=TEXT_PATTERN, description="Part of a key or a description."),
 ]
-_EXISTS = {"model": responses.Experiment, "description": "It exists, with this definition."}
+_EXISTS = {"model": Experiment, "description": "It exists, with this definition."}
 
 
 @router.post(
     "/v1/experiments",
     status_code=201,
-    response_model=responses.Experiment,
+    response_model=Experiment,
     responses=WRITE_PROBLEMS | {200: _EXISTS},
 )
+@needs(Permission.MANAGE)
 async def create_experiment(request: Request, body: Definition) -> Response:
     """Creates an experiment. Sending the same definition again is harmless."""
     experiment, is_new = await store_of(request).create(body)
@@ -65,7 +72,8 @@ async def create_experiment(request: Request, body: Definition) -> Response:
     return response
 
 
-@router.get("/v1/experiments", response_model=responses.ExperimentPage)
+@router.get("/v1/experiments", response_model=ExperimentPage)
+@needs(Permission.READ)
 async def list_experiments(
     request: Request,
     limit: Limit = 100,
@@ -82,31 +90,36 @@ async def list_experiments(
     return json_response(await page)
 
 
-@router.get(EXPERIMENT, response_model=responses.Experiment, openapi_extra=KEYED)
+@router.get(EXPERIMENT, response_model=Experiment, openapi_extra=KEYED)
+@needs(Permission.READ)
 async def get_experiment(request: Request) -> Response:
     """Reads an experiment's settings."""
     return json_response(await store_of(request).read(queries.get_experiment, key_of(request)))
 
 
 @_change(EXPERIMENT, methods=["PATCH"])
+@needs(Permission.MANAGE)
 async def change_experiment(request: Request, body: ExperimentChanges) -> Response:
     """Pauses, freezes or resumes, or changes the policy or an option. What was learned stays."""
     return json_response(await submit(request, ChangeExperiment(body)))
 
 
 @router.delete(EXPERIMENT, status_code=204, openapi_extra=KEYED)
+@needs(Permission.MANAGE)
 async def delete_experiment(request: Request) -> None:
     """Removes an experiment and its log."""
     await store_of(request).write(lifecycle.remove, key_of(request))
 
 
 @_change(f"{EXPERIMENT}/arms", methods=["POST"])
+@needs(Permission.MANAGE)
 async def add_arms(request: Request, body: NewArms) -> Response:
     """Adds arms. Names that the experiment has already are left as they are."""
     return json_response(await submit(request, AddArms(body)))
 
 
 @_change(f"{EXPERIMENT}/arms", methods=["PATCH"])
+@needs(Permission.MANAGE)
 async def change_arms(request: Request, body: ArmChanges) -> Response:
     """Retires or restores arms. A retired arm's pending rewards are still taken."""
     return json_response(await submit(request, ChangeArms(body)))
@@ -114,10 +127,11 @@ async def change_arms(request: Request, body: ArmChanges) -> Response:
 
 @router.post(
     f"{EXPERIMENT}/history",
-    response_model=responses.HistoryReceipt,
+    response_model=HistoryReceipt,
     responses=WRITE_PROBLEMS,
     openapi_extra=REPEATABLE,
 )
+@needs(Permission.MANAGE)
 async def import_history(request: Request, body: HistoryRequest) -> Response:
     """Learns from past observations, given in time order."""
     return json_response(await submit_once(request, ImportHistory(body), body))
@@ -129,12 +143,14 @@ async def import_history(request: Request, body: HistoryRequest) -> Response:
     responses=WRITE_PROBLEMS,
     openapi_extra=KEYED,
 )
+@needs(Permission.MANAGE)
 async def forget_subjects(request: Request, body: ForgetRequest) -> Response:
     """Erases subjects' records and stored context. What was learned from them stays."""
     return json_response(await submit(request, Forget(body)))
 
 
 @router.get(f"{EXPERIMENT}/changes", response_model=ChangePage, openapi_extra=KEYED)
+@needs(Permission.READ)
 async def list_changes(request: Request, limit: Limit = 100, cursor: Cursor = None) -> Response:
     """What operators have changed, oldest first."""
     key, after = key_of(request), int(cursor or 0)

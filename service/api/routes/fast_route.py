@@ -7,7 +7,7 @@ from fastapi.routing import RouteContext, iter_route_contexts
 from starlette.routing import Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from service.api.routes.json_route import JsonRoute
+from service.api.routes.route import Route
 
 
 def add_fast_routes(app: FastAPI, router: APIRouter) -> None:
@@ -18,7 +18,7 @@ def add_fast_routes(app: FastAPI, router: APIRouter) -> None:
 
 
 class _FastRoutes:
-    def __init__(self, app: ASGIApp, routes: list[JsonRoute]) -> None:
+    def __init__(self, app: ASGIApp, routes: list[Route]) -> None:
         self._app = app
         self._routes = routes
 
@@ -27,16 +27,15 @@ class _FastRoutes:
             match, found = route.matches(scope)
             if match is Match.FULL:
                 scope.update(found)
-                request = Request(scope, receive)
-                response = await route.endpoint(request, await route.read_body(request))
+                response = await route.call_directly(Request(scope, receive))
                 await response(scope, receive, send)
                 return
         await self._app(scope, receive, send)
 
 
-def _plain(included: RouteContext) -> JsonRoute:
+def _plain(included: RouteContext) -> Route:
     route = included.original_route
-    assert isinstance(route, JsonRoute) and included.path == route.path
+    assert isinstance(route, Route) and included.path == route.path
     if included.dependencies or list(signature(route.endpoint).parameters) != ["request", "body"]:
         raise TypeError(
             f"{route.name} has dependencies or parameters, which a fast route would skip. "

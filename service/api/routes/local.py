@@ -2,8 +2,9 @@
 
 from fastapi import APIRouter, Request, Response
 
+from service.api.access import Permission, needs
 from service.api.responses.local import Allocation, AssignmentReceipt
-from service.api.routes.json_route import JsonRoute
+from service.api.routes.route import Route
 from service.api.routes.shared import EXPERIMENT, KEYED, WRITE_PROBLEMS, json_response, submit
 from service.experiments.commands.allocating import ReadAllocation
 from service.experiments.commands.assigning import TakeAssignments
@@ -13,7 +14,7 @@ router = APIRouter(
     prefix=EXPERIMENT,
     tags=["Local decisions"],
     responses=WRITE_PROBLEMS,
-    route_class=JsonRoute,
+    route_class=Route,
     generate_unique_id_function=lambda route: route.name,
 )
 
@@ -24,6 +25,7 @@ router = APIRouter(
     responses={304: {"description": "The `ETag` given in `If-None-Match` still stands."}},
     openapi_extra=KEYED,
 )
+@needs(Permission.SERVE)
 async def read_allocation(request: Request) -> Response:
     """All that a client needs to decide as `thompson` would."""
     allocation = await submit(request, ReadAllocation())
@@ -37,6 +39,7 @@ async def read_allocation(request: Request) -> Response:
 
 
 @router.post("/assignments", response_model=AssignmentReceipt, openapi_extra=KEYED)
+@needs(Permission.SERVE)
 async def send_assignments(request: Request, body: AssignmentsRequest) -> Response:
     """Logs decisions that clients made, all or nothing. Repeats are harmless."""
     return json_response(await submit(request, TakeAssignments(body)))

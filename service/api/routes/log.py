@@ -8,9 +8,10 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from service.api import responses
+from service.api.access import Permission, needs
 from service.api.middleware import BrokenOff
-from service.api.routes.json_route import JsonRoute
+from service.api.responses.log import DecisionPage, LoggedDecision, PruneReceipt
+from service.api.routes.route import Route
 from service.api.routes.shared import (
     EXPERIMENT,
     KEYED,
@@ -29,7 +30,7 @@ from service.experiments.reporting.export_formats import as_csv, as_json_lines
 from service.experiments.schemas.requests import PruneRequest
 from service.store import exporting, pruning, queries
 
-router = APIRouter(prefix=EXPERIMENT, tags=["Log"], responses=PROBLEMS, route_class=JsonRoute)
+router = APIRouter(prefix=EXPERIMENT, tags=["Log"], responses=PROBLEMS, route_class=Route)
 
 
 def _as_parquet(export: Export) -> Iterator[bytes]:
@@ -47,14 +48,16 @@ _FORMATS = {
 _PRUNING_SECONDS = 2
 
 
-@router.get("/decisions", response_model=responses.DecisionPage, openapi_extra=KEYED)
+@router.get("/decisions", response_model=DecisionPage, openapi_extra=KEYED)
+@needs(Permission.READ)
 async def list_decisions(request: Request, limit: Limit = 100, cursor: Cursor = None) -> Response:
     """Decisions in round order, with their rewards so far."""
     key, after = key_of(request), int(cursor or 0)
     return json_response(await store_of(request).read(queries.list_decisions, key, after, limit))
 
 
-@router.get("/decisions/{id}", response_model=responses.LoggedDecision, openapi_extra=KEYED)
+@router.get("/decisions/{id}", response_model=LoggedDecision, openapi_extra=KEYED)
+@needs(Permission.READ)
 async def get_decision(request: Request, decision_id: DecisionId) -> Response:
     """One decision, with its rewards so far."""
     key = key_of(request)
@@ -67,6 +70,7 @@ async def get_decision(request: Request, decision_id: DecisionId) -> Response:
     responses={200: {"content": {media_type: {} for _, media_type in _FORMATS.values()}}},
     openapi_extra=KEYED,
 )
+@needs(Permission.READ)
 async def export_log(
     request: Request,
     format: Literal["csv", "jsonl", "parquet"] = "csv",
@@ -99,9 +103,8 @@ async def export_log(
     return StreamingResponse(stream(), headers=headers, media_type=media_type)
 
 
-@router.post(
-    "/prune", response_model=responses.PruneReceipt, responses=WRITE_PROBLEMS, openapi_extra=KEYED
-)
+@router.post("/prune", response_model=PruneReceipt, responses=WRITE_PROBLEMS, openapi_extra=KEYED)
+@needs(Permission.MANAGE)
 async def prune_log(request: Request, body: PruneRequest) -> Response:
     """Drops old log rows for about two seconds. What was learned and open windows stay."""
     store, key = store_of(request), key_of(request)

@@ -8,6 +8,7 @@ import orjson
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from service.api.access import Permission, needs
 from service.api.problems import documented
 from service.api.responses.ofrep import (
     ErrorCode,
@@ -17,7 +18,7 @@ from service.api.responses.ofrep import (
     Flags,
     PausedFlag,
 )
-from service.api.routes.json_route import Handler, JsonRoute
+from service.api.routes.route import Handler, Route
 from service.api.routes.shared import KEYED, json_response, key_of, store_of
 from service.experiments.commands.deciding import Decide
 from service.experiments.refusals import Cause, Refusal
@@ -26,8 +27,11 @@ from service.experiments.schemas.requests import DecisionRequest
 from service.store import queries
 
 _FLAGS_AT_A_TIME = 100
-# Providers read only the status of these, so they stay problem details.
-_PASSING = (Cause.ARMS_BUSY, Cause.OVERLOADED, Cause.DATABASE_UNAVAILABLE)
+# Providers read only the status of the other refusals, which stay problem details.
+_REWORDED = (
+    *(Cause.EXPERIMENT_NOT_FOUND, Cause.NOT_JSON),
+    *(Cause.INVALID_REQUEST, Cause.TOO_MANY_EXCLUDED),
+)
 
 
 class Evaluation(BaseModel):
@@ -47,7 +51,7 @@ class _BadContext(Refusal):
         self.code = code
 
 
-class _OfrepRoute(JsonRoute):
+class _OfrepRoute(Route):
     """Words a refusal as the protocol does."""
 
     def get_route_handler(self) -> Handler:
@@ -57,7 +61,7 @@ class _OfrepRoute(JsonRoute):
             try:
                 return await general(request)
             except Refusal as refusal:
-                if refusal.cause in _PASSING:
+                if refusal.cause not in _REWORDED:
                     raise
                 status = 404 if refusal.cause == Cause.EXPERIMENT_NOT_FOUND else 400
                 return json_response(request.path_params | _failure(refusal), status)
@@ -79,6 +83,7 @@ router = APIRouter(
     responses={400: {"model": FlagFailure}, 404: {"model": FlagFailure}},
     openapi_extra=KEYED,
 )
+@needs(Permission.VISIT)
 async def evaluate_flag(request: Request, body: Evaluation) -> Response:
     """Makes a decision. Its id, for rewards, is `metadata.decision_id`."""
     return json_response(await _evaluate(request, key_of(request), _decision_request(body)))
@@ -89,6 +94,7 @@ async def evaluate_flag(request: Request, body: Evaluation) -> Response:
     response_model=Flags,
     responses={304: {"description": "As `If-None-Match` says."}, 400: {"model": EvaluationFailure}},
 )
+@needs(Permission.VISIT)
 async def evaluate_flags(request: Request, body: Evaluation) -> Response:
     """Makes a decision in each experiment that has `bulk_evaluation`, and in no other."""
     wanted = _decision_request(body)

@@ -5,15 +5,18 @@ from typing import Annotated
 import orjson
 from fastapi import APIRouter, Query, Request, Response
 
-from service.api import responses
+from service.api.access import Permission, needs
+from service.api.responses.report import ArmTransitions, Report, Timeline
+from service.api.routes.route import Route
 from service.api.routes.shared import EXPERIMENT, KEYED, PROBLEMS, json_response, key_of, store_of
 from service.experiments.reporting.report import compare_transitions, report
 from service.store import queries
 
-router = APIRouter(prefix=EXPERIMENT, tags=["Results"], responses=PROBLEMS)
+router = APIRouter(prefix=EXPERIMENT, tags=["Results"], responses=PROBLEMS, route_class=Route)
 
 
-@router.get("/report", response_model=responses.Report, openapi_extra=KEYED)
+@router.get("/report", response_model=Report, openapi_extra=KEYED)
+@needs(Permission.READ)
 async def get_report(request: Request) -> Response:
     """The leaders, each arm's mean and interval, the lift, and warnings."""
     key = key_of(request)
@@ -23,7 +26,8 @@ async def get_report(request: Request) -> Response:
     return json_response(answer)
 
 
-@router.get("/timeline", response_model=responses.Timeline, openapi_extra=KEYED)
+@router.get("/timeline", response_model=Timeline, openapi_extra=KEYED)
+@needs(Permission.READ)
 async def get_timeline(
     request: Request,
     arm: Annotated[
@@ -35,7 +39,8 @@ async def get_timeline(
     return json_response(await store_of(request).read(queries.get_timeline, key, arm or []))
 
 
-@router.get("/arm", response_model=responses.ArmTransitions, openapi_extra=KEYED)
+@router.get("/arm", response_model=ArmTransitions, openapi_extra=KEYED)
+@needs(Permission.READ)
 async def get_arm(request: Request, name: Annotated[str, Query(max_length=200)]) -> Response:
     """One arm's observed transitions beside the model's."""
     key = key_of(request)

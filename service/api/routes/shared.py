@@ -10,6 +10,7 @@ from fastapi import Path, Query, Request, Response
 from service.api.problems import documented
 from service.experiments.commands.idempotency import Idempotent
 from service.experiments.commands.unit_of_work import Answer, Command
+from service.experiments.principal import Principal
 from service.experiments.refusals import invalid, no_such_experiment
 from service.experiments.schemas.fields import KEY_PATTERN, Schema
 from service.store.store import Store
@@ -49,6 +50,11 @@ def store_of(request: Request) -> Store:
     return store
 
 
+def principal_of(request: Request) -> Principal:
+    principal: Principal = request.scope["principal"]
+    return principal
+
+
 def key_of(request: Request) -> str:
     key: str = request.scope["path_params"]["key"]
     if not _KEY.fullmatch(key):
@@ -57,6 +63,7 @@ def key_of(request: Request) -> str:
 
 
 def submit(request: Request, command: Command[Answer]) -> Awaitable[Answer]:
+    command.caller = principal_of(request)
     return store_of(request).writer.submit(key_of(request), command)
 
 
@@ -66,6 +73,7 @@ def submit_once(request: Request, command: Command[bytes], body: Schema) -> Awai
         match = _IDEMPOTENCY_KEY.fullmatch(header)
         if match is None:
             raise invalid("#/Idempotency-Key", "must be 1 to 255 printable ASCII characters")
+        command.caller = principal_of(request)
         command = Idempotent((match[1] or match[2]).decode(), command, body)
     return submit(request, command)
 

@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter, Request, Response
 
-from service.api import responses
+from service.api.access import Permission, needs
 from service.api.problems import documented
-from service.api.responses.traffic import EventReceipt
-from service.api.routes.json_route import JsonRoute
+from service.api.responses.traffic import Decision, DecisionBatch, EventReceipt, RewardReceipt
+from service.api.routes.route import Route
 from service.api.routes.shared import (
     EXPERIMENT,
     KEYED,
@@ -25,21 +25,22 @@ router = APIRouter(
     prefix=EXPERIMENT,
     tags=["Decisions and rewards"],
     responses=WRITE_PROBLEMS,
-    route_class=JsonRoute,
+    route_class=Route,
 )
 
 _NO_OPTIONS = DecisionRequest()
 _BUSY = documented(429)
-_REPEATED = {"model": responses.Decision, "description": "The subject's window is still open."}
+_REPEATED = {"model": Decision, "description": "The subject's window is still open."}
 
 
 @router.post(
     "/decisions",
     status_code=201,
-    response_model=responses.Decision,
+    response_model=Decision,
     responses=_BUSY | {200: _REPEATED},
     openapi_extra=REPEATABLE,
 )
+@needs(Permission.VISIT)
 async def decide(request: Request, body: DecisionRequest | None = None) -> Response:
     """Chooses the arms to play in the next round."""
     body = body or _NO_OPTIONS
@@ -47,7 +48,8 @@ async def decide(request: Request, body: DecisionRequest | None = None) -> Respo
     return json_response(answer, 200 if isinstance(answer, Repeated) else 201)
 
 
-@router.post("/rewards", response_model=responses.RewardReceipt, openapi_extra=KEYED)
+@router.post("/rewards", response_model=RewardReceipt, openapi_extra=KEYED)
+@needs(Permission.VISIT)
 async def send_rewards(request: Request, body: RewardsRequest) -> Response:
     """Takes any plays of any decisions, in any order, all or nothing. Repeats are harmless."""
     return json_response(await submit(request, TakeRewards(body)))
@@ -56,16 +58,18 @@ async def send_rewards(request: Request, body: RewardsRequest) -> Response:
 @router.post(
     "/decisions/batch",
     status_code=201,
-    response_model=responses.DecisionBatch,
+    response_model=DecisionBatch,
     responses=_BUSY,
     openapi_extra=REPEATABLE,
 )
+@needs(Permission.SERVE)
 async def decide_batch(request: Request, body: BatchRequest) -> Response:
     """Makes the decisions of consecutive rounds."""
     return json_response(await submit_once(request, DecideBatch(body), body), 201)
 
 
 @router.post("/events", response_model=EventReceipt, openapi_extra=KEYED)
+@needs(Permission.VISIT)
 async def send_events(request: Request, body: EventsRequest) -> Response:
     """Adds what subjects did to the rewards of their open decisions. Repeats are harmless."""
     return json_response(await submit(request, TakeEvents(body)))

@@ -1,0 +1,76 @@
+"""The class of every route: it checks the permission, and only then reads and parses the body."""
+
+import re
+from collections.abc import Callable, Coroutine
+from functools import cached_property
+from typing import Any, get_type_hints
+
+from fastapi import Request, Response
+from fastapi.routing import APIRoute
+
+from service.api.access import Permission, authorize
+from service.api.parsing import BodyParser
+from service.experiments.refusals import Cause, Refusal
+
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+
+_JSON = re.compile(rb"application/([^;]*\+)?json\s*(;.*)?", re.IGNORECASE)
+
+
+class Route(APIRoute):
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        if not hasattr(endpoint, "permission"):
+            raise TypeError(f"{endpoint.__name__} must declare its permission with @needs")
+        self.permission: Permission = endpoint.permission
+        super().__init__(path, endpoint, **options)
+
+    def get_route_handler(self) -> Handler:
+        general = super().get_route_handler()
+
+        async def handle(request: Request) -> Response:
+            content = await self._admit(request)
+            if self.body_field is None:
+                return await general(request)
+            return await general(_Parsed(request, content, self._parse(request, content)))
+
+        return handle
+
+    async def call_directly(self, request: Request) -> Response:
+        """For an endpoint that takes `request` and `body` alone, which FastAPI need not resolve."""
+        content = await self._admit(request)
+        response: Response = await self.endpoint(request, self._parse(request, content))
+        return response
+
+    async def _admit(self, request: Request) -> bytes:
+        scope = request.scope
+        if self.permission is Permission.OPEN:
+            return b""
+        authorize(scope["principal"], self.permission, scope["path_params"].get("key"))
+        content: bytes = await scope["upload"].read(scope["header_values"])
+        return content
+
+    def _parse(self, request: Request, content: bytes) -> Any:
+        content_type = request.scope["header_values"].get(b"content-type", b"")
+        if content and not _JSON.fullmatch(content_type):  # What plain `curl -d` leads to.
+            advice = "Send the body with the header Content-Type: application/json."
+            raise Refusal(Cause.NOT_JSON, advice)
+        return self._parser.parse(content)
+
+    @cached_property
+    def _parser(self) -> BodyParser:
+        return BodyParser(get_type_hints(self.endpoint)["body"])
+
+
+class _Parsed(Request):
+    """Hands FastAPI the finished model, which it does not validate again."""
+
+    def __init__(self, request: Request, content: bytes, model: Any) -> None:
+        super().__init__(request.scope, request.receive)
+        self._content = content
+        self._model = model
+
+    async def body(self) -> bytes:
+        return self._content
+
+    async def json(self) -> Any:
+        return self._model
