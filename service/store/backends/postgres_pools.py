@@ -1,6 +1,5 @@
 """Pools of PostgreSQL connections that leave a server once it is demoted or silent."""
 
-import os
 import socket
 import threading
 import time
@@ -40,7 +39,10 @@ class WatchedConnection(psycopg.Connection[Any]):
 
     def cut(self) -> None:
         """Makes the waiting thread fail as on a lost connection. Closing would not be safe."""
-        with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(self.fileno())) as peer:
+        with (
+            suppress(OSError, psycopg.Error),
+            socket.fromfd(self.fileno(), socket.AF_INET, socket.SOCK_STREAM) as peer,
+        ):
             peer.shutdown(socket.SHUT_RDWR)
 
 

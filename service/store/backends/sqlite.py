@@ -17,6 +17,8 @@ from service.store.backends.bulk import Bulk, SqliteBulk, Statement
 from service.store.backends.database import READERS, ROOM_BYTES, SOLO_LANES, Database, Locks
 from service.store.errors import DatabaseInUse, StoreError
 
+OLDEST_VERSION = (3, 35)  # For RETURNING and DROP COLUMN.
+
 _VERSIONS = Statement(
     "SELECT key, id, version FROM {given} CROSS JOIN experiments WHERE key = column1",
     (tables.experiments.c.key,),
@@ -31,6 +33,11 @@ class Sqlite(Database):
     concurrent_writers = False
 
     def __init__(self, url: URL) -> None:
+        if sqlite3.sqlite_version_info < OLDEST_VERSION:
+            raise StoreError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and 3.35 or later is needed. "
+                "Use a Python with a newer one, the Docker image, or PostgreSQL."
+            )
         if not url.database or url.database == ":memory:":
             raise StoreError("BANDIT_DATABASE_URL must name a file, as in sqlite:///bandit.db")
         self._path = path = Path(url.database).resolve()
@@ -38,7 +45,8 @@ class Sqlite(Database):
             raise StoreError(f"The folder {path.parent} for the database does not exist.")
         self._owner = FileLock(f"{path}.lock", timeout=0, thread_local=False)
         self._address = Path(f"{path}.server")
-        self.writer = _engine(url, 1, "journal_mode = WAL", "synchronous = FULL")
+        # Without fullfsync, a sync on macOS leaves the data in the drive's own cache.
+        self.writer = _engine(url, 1, "journal_mode = WAL", "synchronous = FULL", "fullfsync = ON")
         self.reader = _engine(url, READERS + SOLO_LANES, "query_only = ON")
 
     def begin(self, connection: Connection, *, writing: bool) -> Bulk:
