@@ -22,6 +22,7 @@ class Permission(Enum):
     """What a web page does for its one visitor."""
     SERVE = "serve"
     """What a backend does for many: batches and local decisions."""
+    READ_ALLOCATION = "read-allocation"
     READ = "read"
     MANAGE = "manage"
     KEYS = "keys"
@@ -29,8 +30,8 @@ class Permission(Enum):
 
 _GRANTS: dict[Role, set[Permission]] = {
     "public": {Permission.VISIT},
-    "client": {Permission.VISIT, Permission.SERVE},
-    "reader": {Permission.READ},
+    "client": {Permission.VISIT, Permission.SERVE, Permission.READ_ALLOCATION},
+    "reader": {Permission.READ, Permission.READ_ALLOCATION},
     "admin": set(Permission),
 }
 _LIMITS: dict[Role, str] = {

@@ -113,10 +113,10 @@ def handle_problems(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
-        if request.scope["principal"] is None:
-            return problem_response(unauthorized())
         advice = "See /docs for the routes."
         if error.status_code != 405:
+            if request.scope["principal"] is None:
+                return problem_response(unauthorized())
             return problem_response(Refusal(Cause.NOT_FOUND, advice))
         allowed = {"Allow": ", ".join(_methods_of_path(request))}
         return problem_response(Refusal(Cause.METHOD_NOT_ALLOWED, advice), allowed)

@@ -66,7 +66,7 @@ def test_each_role_reaches_its_own_routes_only(guarded):
 
 
 @pytest.mark.parametrize(
-    "request_line", ["GET /v2/experiments", "GET /ui/a/b", "POST /metrics", "GET //v1/experiments"]
+    "request_line", ["GET /v2/experiments", "GET /ui/a/b", "GET /metrics/a", "GET //v1/experiments"]
 )
 def test_what_is_not_listed_as_open_needs_a_key(guarded, request_line):
     method, path = request_line.split()

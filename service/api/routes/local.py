@@ -25,7 +25,7 @@ router = APIRouter(
     responses={304: {"description": "The `ETag` given in `If-None-Match` still stands."}},
     openapi_extra=KEYED,
 )
-@needs(Permission.SERVE)
+@needs(Permission.READ_ALLOCATION)
 async def read_allocation(request: Request) -> Response:
     """All that a client needs to decide as `thompson` would."""
     allocation = await submit(request, ReadAllocation())
