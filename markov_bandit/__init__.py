@@ -1,7 +1,7 @@
 """The public Python API: the families, the policies and their protocol, and the lab."""
 
 from service.core.analysis.verdict import Assessment, watch
-from service.core.bandit import Bandit, Decision, Policy
+from service.core.bandit import Bandit, Decision
 from service.core.errors import InvalidModel
 from service.core.families.base import Family
 from service.core.families.iid import Bernoulli, Exponential, Gaussian, Poisson
@@ -9,7 +9,7 @@ from service.core.families.lower_bound import lower_bound_constant
 from service.core.families.markov import MarkovFamily
 from service.core.model import Model
 from service.core.observation import NO_STATE, Arrival, Neighbours, Observation, ObservationOrder
-from service.core.policies.base import Choice, Request, Slate, SlatePolicy
+from service.core.policies.base import Choice, Policy, Request, Slate, SlatePolicy
 from service.core.policies.contextual.policy import Contextual
 from service.core.policies.contextual.trainer import Trainer
 from service.core.policies.klucb import KLUCB

@@ -2,10 +2,68 @@
 
 from array import array
 from dataclasses import dataclass
-from typing import Self
+from operator import mul
+from typing import Any, Self
 
-from service.core.observation import Observation
-from service.core.statistics.reward_stats import RewardStats, zeros
+import numpy as np
+
+from service.core.observation import NO_STATE, Observation
+
+
+def zeros(length: int) -> "array[float]":
+    return array("d", bytes(8 * length))
+
+
+@dataclass(slots=True)
+class RewardStats:
+    """Weighted counts of observations, states and transitions.
+
+    Without forgetting every weight is 1. With it, the counts are as they stood in round `as_of`,
+    the newest that they include. So no weight exceeds 1, and `mean` stays defined however long
+    the arm rests.
+    """
+
+    state_counts: "array[float]"
+    transitions: "array[float]"  # Row-major: from × states + to.
+    count: float = 0.0
+    total: float = 0.0
+    mean: float = 0.0
+    as_of: int = 0
+
+    @classmethod
+    def empty(cls, states: int) -> Self:
+        return cls(zeros(states), zeros(states * states))
+
+    @classmethod
+    def load(cls, data: list[Any]) -> Self:
+        states, transitions, *sums = data
+        return cls(array("d", states), array("d", transitions), *sums)
+
+    def dump(self) -> list[Any]:
+        counts = self.state_counts.tolist(), self.transitions.tolist()
+        return [*counts, self.count, self.total, self.mean, self.as_of]
+
+    def add(self, state: int, value: float, weight: float, rewards: tuple[float, ...]) -> None:
+        self.count = count = self.count + weight
+        if state == NO_STATE:
+            self.total += weight * value
+            self.mean = self.total / count
+            return
+        counts = self.state_counts
+        counts[state] = in_state = counts[state] + weight
+        # Summed afresh, so that equal counts tie exactly whatever order they came in.
+        if len(rewards) == 2:
+            self.total = total = counts[0] * rewards[0] + counts[1] * rewards[1]
+        else:
+            self.total = total = sum(map(mul, counts, rewards))
+        self.mean = value if in_state == count else total / count
+
+    def fade(self, factor: float, as_of: int) -> None:
+        self.count *= factor
+        self.total *= factor
+        self.as_of = as_of
+        for counts in (self.state_counts, self.transitions):
+            np.frombuffer(counts)[:] *= factor
 
 
 @dataclass(slots=True)

@@ -1,50 +1,34 @@
-"""K arms and the policy that chooses among them."""
+"""K arms, the policy that chooses among them, and what plays and rewards do to their state."""
 
+from bisect import insort
 from collections import defaultdict
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from copy import copy
-from typing import Protocol, cast
+from functools import partial
+from typing import Any, cast
 
-from service.core.counting import Counts
-from service.core.decay import Decay
+from service.core.allocation import Shares, Weights
+from service.core.arm import Arm, Evidence, Usage
 from service.core.decision import NOBODY, Context, Decision, Slate
 from service.core.errors import InvalidModel
 from service.core.model import Model
-from service.core.observation import NO_STATE, Arrival, Observation, ObservedRuns
-from service.core.policies.base import Choice, Request, SlatePolicy
-from service.core.policies.shares import Shares
-from service.core.policies.warm_up import NewArmsInTurn, WarmUp
-from service.core.state import Changes, ShareBounds
+from service.core.observation import Arrival, Neighbours, Observation, ObservedRuns
+from service.core.policies.base import Chooser, Policy, Request
+from service.core.policies.shares import propensities_within_shares, select_within_shares
+from service.core.state import BanditState, ChallengerQueue, Changes, Decay, Kept
 from service.core.statistics.base import Statistic
+from service.core.statistics.evidence import Evidences
 
 __all__ = ["NOBODY", "Bandit", "Decision", "Policy"]
 
-
-class Policy(Protocol):
-    """The short form of a `SlatePolicy`, for one that needs no context or statistic."""
-
-    def choose(self, bandit: "Bandit", challenger: int, excluded: Set[int]) -> Choice:
-        """Picks `bandit.plays` arms that are active, observed and not excluded.
-
-        There are always enough. `challenger` is the arm whose turn it is; if it has no
-        observation yet, the bandit puts it in the last slot afterwards. `bandit.changed` holds
-        the arms that changed since the policy last chose, and all of them at first.
-        """
+_EVENTS = ("served", "arrived", "learn", "remember", "arms_added", "period_begun", "erased")
 
 
-class _Adapter(SlatePolicy):
-    def __init__(self, policy: Policy, changes: Changes) -> None:
-        self._policy, self._changes = policy, changes
-
-    def select(self, request: Request) -> Slate:
-        bandit = cast(Bandit, request.state)
-        arms, explored = self._policy.choose(bandit, request.challenger, request.excluded)
-        self._changes.take(bandit)
-        return Slate(arms, explored)
-
-
-class Bandit(Counts):
+class Bandit(BanditState):
     """Decides with `decide` and learns with `reward`. Arms are known by position.
+
+    It keeps the arms' usage, and passes each event on to the statistics that count it. `checked`
+    is for a policy that is not trusted to return the right number of different arms.
 
     >>> from markov_bandit import Bernoulli, RoundRobinKLUCB
     >>> bandit = Bandit(Model(Bernoulli(), (0, 1)), RoundRobinKLUCB(), arms=2)
@@ -58,24 +42,34 @@ class Bandit(Counts):
     def __init__(
         self,
         model: Model,
-        policy: Policy,
+        policy: Chooser,
         arms: int,
         plays: int = 1,
         half_life: float | None = None,
         *,
         seed: int = 0,
         statistics: Iterable[type[Statistic]] = (),
+        checked: bool = False,
     ) -> None:
         if not 1 <= plays <= arms:
             raise InvalidModel(f"plays must be from 1 to the number of arms, {arms}")
         super().__init__(model, arms, plays, Decay(half_life), seed)
+        self.arms = [self._new_arm(ticket) for ticket in range(arms)]
+        self.statistics: dict[Any, Statistic] = {}
+        self._hearing: defaultdict[str, list[Statistic]] = defaultdict(list)
+        self._hear_served, self._hear_learn = self._hearing["served"], self._hearing["learn"]
         self._rewarded: defaultdict[int, ObservedRuns] = defaultdict(ObservedRuns)
-        for kind in statistics:
+        self._checked = checked
+        self.reindex()
+        for kind in (Evidences, *statistics):
             self.statistic(kind)
         self.set_policy(policy)
 
+    # Settings
+
     @property
     def policy(self) -> Policy:
+        """The object that was given, which may have nothing but `choose`."""
         return self._policy
 
     @policy.setter
@@ -83,39 +77,61 @@ class Bandit(Counts):
         self.set_policy(policy)
 
     @property
-    def changed(self) -> Set[int]:
-        """For a `Policy`: the arms that changed since it last chose."""
-        return set(copy(self._changes).take(self))
+    def slate_policy(self) -> Policy:
+        return self._policy if isinstance(self._policy, Policy) else Policy()
 
-    def set_policy(self, policy: Policy) -> None:
-        self._policy, self._changes = policy, Changes()
-        # A subclass of a built-in policy may override `choose`, which must then be heard.
-        if isinstance(policy, SlatePolicy) and type(policy).choose is SlatePolicy.choose:
-            self.slate_policy: SlatePolicy = policy
-        else:
-            self.slate_policy = _Adapter(policy, self._changes)
-        self.slate_policy.attach(self)
-        self._wrap()
+    def set_policy(self, policy: Chooser, seed: int | None = None) -> None:
+        self._policy = policy = cast(Policy, policy)
+        self.seed = self.seed if seed is None else seed
+        self.since_last_choice = Changes()
+        self.abilities = self._member("abilities")
+        self._needs_warm_up = self._member("needs_warm_up")
+        self._keeps_shares = self._member("keeps_shares")
+        # A subclass of a built-in policy may override `choose`, which must then be called.
+        has_own_choose = getattr(policy.choose, "__func__", None) is not Policy.choose
+        self._select = partial(Policy.select, policy) if has_own_choose else policy.select
+        if self._checked:
+            self._select = partial(_checked, self._select)
+        self._member("attach")(self)
 
-    def set_shares(self, shares: ShareBounds | None) -> None:
+    def set_model(self, model: Model) -> None:
+        """Takes other transitions for the same states. What was observed stays."""
+        if model.rewards != self.model.rewards:
+            raise InvalidModel("a new model must have the same states and rewards")
+        self.model = model
+        self.reindex()
+
+    def set_shares(self, shares: Shares | tuple[float, float] | None) -> None:
         """Bounds each available arm's probability of being in a decision."""
-        self.shares = shares
-        self._wrap()
+        self.shares = Shares(*shares) if isinstance(shares, tuple) else shares
 
-    def decide(
-        self,
-        excluded: Set[int] = NOBODY,
-        context: Context | None = None,
-        now: int = 0,
-        deadline: int | None = None,
-        subject: str | None = None,
-    ) -> Decision:
-        """Plays one round. `excluded` holds active arms only, and leaves at least `plays`."""
-        challenger = self.queue.take_turn(excluded)
-        is_warm = self.observed_arms == self.active_arms and self.round >= self.warm_up_rounds
-        policy = self._when_warm if is_warm else self._wrapped
-        slate = policy.select(Request(self, challenger, excluded, context, now, subject))
-        return self.record(slate, challenger, excluded, now, deadline)
+    def statistic(self, kind: Callable[[BanditState], Kept]) -> Kept:
+        found = self.statistics.get(kind)
+        if found is None:
+            found = self.statistics[kind] = cast(Statistic, kind(self))
+            for event in _EVENTS:
+                if getattr(type(found), event) is not getattr(Statistic, event):
+                    insort(self._hearing[event], found, key=_hearing_order)
+        return cast(Kept, found)
+
+    def add_arms(self, count: int) -> None:
+        first_ticket = self.queue.next_ticket
+        self.arms += [self._new_arm(first_ticket + offset) for offset in range(count)]
+        self.reindex()
+        for statistic in self._hearing["arms_added"]:
+            statistic.arms_added()
+
+    def set_active(self, positions: Iterable[int], active: bool) -> None:
+        sign = 1 if active else -1
+        for position in positions:
+            usage = self._faded_usage(position)
+            if usage.active != active:
+                usage.active = active
+                usage.missed += sign * self.turns
+                usage.faded_missed += sign * self.faded_turns
+        self.reindex()
+
+    # What the policy says. `Policy` describes each of these.
 
     def propensities(
         self,
@@ -127,11 +143,140 @@ class Bandit(Counts):
     ) -> list[float] | None:
         """The probability with which `decide` would put each arm in that slot, if it is known."""
         request = Request(self, arms[0], excluded, context, now, subject)
-        return self._wrapped.propensities(request, arms)
+        if self._is_held_to_shares(request):
+            return propensities_within_shares(request, arms)
+        if self._needs_warm_up:
+            return None
+        return cast(list[float] | None, self._member("propensities")(request, arms))
+
+    def weights(self) -> Weights:
+        return self._policy.weights(self)
+
+    def current_means(self, now: int = 0) -> list[float | None] | None:
+        return cast(list[float | None] | None, self._member("current_means")(self, now))
+
+    def standing(self, now: int = 0) -> list[float | None] | None:
+        return cast(list[float | None] | None, self._member("standing")(self, now))
+
+    def long_run_means(self) -> list[float | None] | None:
+        return cast(list[float | None] | None, self._member("long_run_means")(self))
+
+    def down_arms(self) -> list[int]:
+        return cast(list[int], self._member("down_arms")(self))
+
+    def delta(self) -> float:
+        return cast(float, self._member("delta")(self.active_arms))
+
+    def _member(self, name: str) -> Any:
+        """The policy's own, or else the default that `Policy` gives."""
+        return getattr(self._policy if isinstance(self._policy, Policy) else _DEFAULTS, name)
+
+    # Deciding
+
+    @property
+    def changed(self) -> Set[int]:
+        """For `choose`: the arms that changed since it was last called, and all at first."""
+        return set(copy(self.since_last_choice).take(self))
+
+    def decide(
+        self,
+        excluded: Set[int] = NOBODY,
+        context: Context | None = None,
+        now: int = 0,
+        deadline: int | None = None,
+        subject: str | None = None,
+    ) -> Decision:
+        """Plays one round. `excluded` holds active arms only, and leaves at least `plays`."""
+        challenger = self.queue.take_turn(excluded)
+        request = Request(self, challenger, excluded, context, now, subject)
+        is_warm = self.observed_arms == self.active_arms and self.round >= self.warm_up_rounds
+        select = self._select if is_warm or not self._needs_warm_up else self._warm_up
+        if self.shares is not None and self._is_held_to_shares(request):
+            slate = select_within_shares(select, request)
+        else:
+            slate = select(request)
+        return self.record(slate, challenger, excluded, now, deadline)
 
     def serve(self, chosen: list[int]) -> Decision:
         """Plays one round with arms that the policy did not choose, and uses up no turn."""
         return self.record(Slate(chosen, source="local"))
+
+    def record(
+        self,
+        slate: Slate,
+        challenger: int | None = None,
+        excluded: Set[int] = NOBODY,
+        now: int = 0,
+        deadline: int | None = None,
+    ) -> Decision:
+        """Plays one round. It counts as a turn if a `challenger` was taken from the queue."""
+        self.round = round_ = self.round + 1
+        arms, journal, chosen, play_numbers = self.arms, self.journal, slate.arms, []
+        for position in chosen:
+            usage = arms[position].usage
+            usage.plays += 1
+            play_numbers.append(usage.plays)
+            journal.mark(position)
+        if not round_ & 63:
+            journal.trim()
+        if self.half_life is not None:
+            self._fade(chosen, challenger is not None)
+        if challenger is not None:
+            self.turns += 1
+            if excluded:
+                self._miss_turn(excluded)
+        decision = Decision(
+            round_,
+            chosen,
+            play_numbers,
+            challenger,
+            slate.explored,
+            slate.source,
+            slate.propensities,
+            slate.version,
+            excluded,
+            now,
+            deadline,
+        )
+        for statistic in self._hear_served:
+            if round_ > statistic.since:
+                statistic.served(decision)
+        return decision
+
+    def _is_held_to_shares(self, request: Request) -> bool:
+        has_a_choice = self.active_arms - len(request.excluded) > self.plays
+        return self.shares is not None and not self._keeps_shares and has_a_choice
+
+    def _warm_up(self, request: Request) -> Slate:
+        """Gets arms their first observations, so that a policy need not.
+
+        The least played arms go in the first K rounds, for which imported history can stand in,
+        and while too few arms have an observation. After that a new arm gets the last slot only
+        on its turn as challenger, or it would take every decision until its first reward came.
+        """
+        arms, plays, excluded, rounds = self.arms, self.plays, request.excluded, self.warm_up_rounds
+        observed = self.observed_arms - sum(arms[a].evidence.lifetime.count > 0 for a in excluded)
+        if observed < plays or (self.round < rounds and self.observations < plays * rounds):
+            return Slate(self.queue.least_played(plays, excluded), source="warm-up")
+        slate, challenger = self._select(request), request.challenger
+        if arms[challenger].evidence.lifetime.count or challenger in slate.arms:
+            return slate
+        return Slate([*slate.arms[:-1], challenger], challenger, source="new-arm")
+
+    def _fade(self, chosen: list[int], is_turn: bool) -> None:
+        one_round = self.weight(self.round - 1)
+        self.faded_turns = self.faded_turns * one_round + is_turn
+        self.faded_observations *= one_round
+        for position in chosen:
+            self._faded_usage(position).faded_plays += 1
+
+    def _miss_turn(self, excluded: Set[int]) -> None:
+        for position in excluded:
+            self.arms[position].usage.missed += 1
+            if self.half_life is not None:
+                self._faded_usage(position).faded_missed += 1
+
+    # Learning
 
     def reward(
         self,
@@ -152,31 +297,120 @@ class Bandit(Counts):
             raise ValueError(f"name one of the decision's arms, {decision.arms}")
         slot = decision.arms.index(arm)
         round_, play = decision.round, decision.play_numbers[slot]
-        observation = Observation(round_, play, *self._outcome(state, value), slot)
+        observation = Observation(round_, play, *self.model.outcome(state, value), slot)
+        observation.excluded = decision.excluded
         before, after = self._rewarded[arm].insert(observation)
         self.arrived(arm, Arrival(round_, play, "reported", decision.at, now, observation.value))
         self.observe(arm, observation, (before, after) if after else None)
 
-    def _outcome(self, state: int | None, value: float | None) -> tuple[int, float]:
-        model = self.model
-        if (state is None) == (value is None):
-            raise ValueError("give either a value or a state")
-        if value is not None:
-            score = model.score(value)
-            if not model.rewards:
-                if not abs(value) < float("inf"):
-                    raise ValueError("a value must be a finite number")
-                return NO_STATE, score
-            if model.rewards.count(score) != 1:
-                raise ValueError(f"{value!r} is not the reward of exactly one state")
-            return model.rewards.index(score), score
-        if state is None or not 0 <= state < len(model.rewards):
-            raise ValueError(f"the model has no state {state!r}")
-        return state, model.rewards[state]
+    def arrived(self, position: int, arrival: Arrival) -> None:
+        self.journal.mark(position)
+        for statistic in self._hearing["arrived"]:
+            if arrival.round > statistic.since:
+                statistic.arrived(position, arrival)
 
-    def _wrap(self) -> None:
-        """Once every arm is observed the warm-up's wrappers do nothing, so they are left out."""
-        self._when_warm = policy = self.slate_policy
-        self._wrapped = WarmUp(NewArmsInTurn(policy)) if policy.needs_warm_up else policy
-        if self.shares is not None and not policy.keeps_shares:
-            self._wrapped, self._when_warm = Shares(self._wrapped), Shares(policy)
+    def observe(
+        self, position: int, observation: Observation, neighbours: Neighbours | None = None
+    ) -> None:
+        """Learns from one play.
+
+        A reward that is not its arm's newest needs `neighbours`: the arm's observations just
+        before and after it. It replaces their one transition with two.
+        """
+        neighbours = neighbours or (self.arms[position].evidence.latest, None)
+        before, round_ = neighbours[0], observation.round
+        if before is not None and before.round >= round_:
+            raise ValueError("a reward that arrives out of order needs its neighbours")
+        self.journal.mark(position)
+        for statistic in self._hear_learn:
+            if round_ > statistic.since:
+                statistic.learn(position, observation, neighbours)
+
+    def remember(self, position: int, state: int, value: float, previous_state: int) -> None:
+        """Learns from a play made before the bandit's time, which fades from the current round."""
+        usage = self._faded_usage(position)
+        usage.plays += 1
+        usage.faded_plays += self.half_life is not None
+        self.journal.mark(position)
+        self.journal.trim()
+        observation = Observation(self.round, usage.plays, state, value)
+        for statistic in self._hearing["remember"]:
+            if self.round > statistic.since:
+                statistic.remember(position, observation, previous_state)
+
+    def begin_period(self) -> None:
+        for statistic in self._hearing["period_begun"]:
+            statistic.period_begun()
+
+    def erased(self) -> None:
+        for statistic in self._hearing["erased"]:
+            statistic.erased()
+
+    # Loading
+
+    def reindex(self) -> None:
+        """Rebuilds what is derived from `arms`. Call it after changing them from outside."""
+        arms = self.arms
+        self.journal.mark_all(len(arms))
+        self.active_arms = sum(arm.usage.active for arm in arms)
+        self.queue = ChallengerQueue(arms)
+        self.observed_arms = sum(
+            arm.usage.active and arm.evidence.lifetime.count > 0 for arm in arms
+        )
+        self.observations = sum(arm.evidence.lifetime.count for arm in arms)
+        self.faded_observations = sum(map(self.effective_observations, arms))
+
+    def resume(
+        self, round_: int, turns: int, faded_turns: float, usages: Mapping[int, Usage]
+    ) -> None:
+        """Moves on to a later state, in which those arms' usage differs but not their status."""
+        self.faded_observations *= self.decay.weight(self.round, round_)
+        self.round, self.turns, self.faded_turns = round_, turns, faded_turns
+        had_a_turn = set()
+        for position, usage in usages.items():
+            ours = self.arms[position].usage
+            if ours.active and ours.ticket != usage.ticket:
+                had_a_turn.add(position)
+            ours.ticket, ours.plays, ours.missed = usage.ticket, usage.plays, usage.missed
+            ours.faded_plays, ours.faded_missed = usage.faded_plays, usage.faded_missed
+            ours.faded_as_of = usage.faded_as_of
+            self.journal.mark(position)
+        self.queue.requeue(had_a_turn)
+
+    def _new_arm(self, ticket: int) -> Arm:
+        usage = Usage(
+            ticket, missed=self.turns, faded_missed=self.faded_turns, faded_as_of=self.round
+        )
+        return Arm(usage, Evidence.empty(len(self.model.rewards), self.half_life is not None))
+
+    def _faded_usage(self, position: int) -> Usage:
+        usage = self.arms[position].usage
+        weight = self.weight(usage.faded_as_of)
+        usage.faded_plays *= weight
+        usage.faded_missed *= weight
+        usage.faded_as_of = self.round
+        return usage
+
+
+_DEFAULTS = Policy()
+
+
+def _hearing_order(statistic: Statistic) -> tuple[int, bool, str]:
+    """It does not depend on when each was first asked for, which a restart would change."""
+    return statistic.stage, not isinstance(statistic, Evidences), type(statistic).__name__
+
+
+def _checked(select: Callable[[Request], Slate], request: Request) -> Slate:
+    slate, positions = select(request), range(len(request.state.arms))
+    try:
+        arms = [positions.index(arm) for arm in slate.arms]
+    except (AttributeError, TypeError, ValueError):
+        arms = []
+    if not isinstance(slate, Slate) or not len(arms) == len(set(arms)) == request.plays:
+        raise InvalidModel(
+            f"the policy chose {getattr(slate, 'arms', slate)!r}; `choose` must return (arms, None)"
+            f" and `select` a Slate, with {request.plays} different positions"
+            f" from 0 to {len(positions) - 1}"
+        )
+    slate.arms = arms
+    return slate

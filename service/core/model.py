@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from service.core.families.base import Family
-from service.core.families.iid import Bernoulli
+from service.core.families.iid import Bernoulli, Gaussian, Poisson
 from service.core.families.markov import MarkovFamily
 from service.core.families.mirrored import Mirrored
+from service.core.observation import NO_STATE
 
 Slots = tuple[float, ...] | Literal["learn"] | None
 
@@ -54,11 +55,56 @@ class Model:
     def score(self, value: float) -> float:
         return self.sign * (value if value < self.cap else self.cap) + 0.0  # Never -0.0.
 
+    def outcome(self, state: int | None, value: float | None) -> tuple[int, float]:
+        """The state and the score of a play of which one was reported. Raises ValueError."""
+        if (state is None) == (value is None):
+            raise ValueError("give either a value or a state")
+        if value is None:
+            if state is None or not 0 <= state < len(self.rewards):
+                raise ValueError(f"the model has no state {state!r}")
+            return state, self.rewards[state]
+        score = self.score(value)
+        if not self.rewards:
+            if not math.isfinite(value):
+                raise ValueError("a value must be a finite number")
+            return NO_STATE, score
+        if self.rewards.count(score) != 1:
+            raise ValueError(f"{value!r} is not the reward of exactly one state")
+        return self.rewards.index(score), score
+
     @property
     def plain_family(self) -> Family | None:
         """An i.i.d. family as the user named it, whatever the goal."""
         return self.family.family if isinstance(self.family, Mirrored) else self.family
 
     @property
+    def has_states(self) -> bool:
+        return bool(self.rewards)
+
+    @property
     def learns_spread(self) -> bool:
         return self.family is None and not self.rewards
+
+    @property
+    def shape(self) -> Family:
+        """The family that says how a value's variance follows its mean, in the user's units.
+
+        Where the spread is learned, or rewards come in streaks, it does so only up to a factor.
+        """
+        if self.amounts:
+            return Poisson()
+        family = self.plain_family
+        return Gaussian(1.0) if family is None or self.is_markov else family
+
+    @property
+    def is_additive(self) -> bool:
+        """Whether a base rate shifts every mean. Where values start at 0 it scales them."""
+        return self.shape.lowest < 0
+
+    @property
+    def score_range(self) -> tuple[float, float]:
+        """The lowest and the highest score of a play. Either may be infinite."""
+        if self.rewards:
+            return min(self.rewards), max(self.rewards)
+        ends = self.score(self.shape.lowest), self.score(self.shape.highest)
+        return min(ends), max(ends)

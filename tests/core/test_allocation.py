@@ -8,6 +8,10 @@ from scipy.optimize import brentq
 from service.core.allocation import Allocation, inclusion_chances
 
 
+def chances_within(weights, plays, shares):
+    return inclusion_chances(weights, plays, *([bound] * len(weights) for bound in shares or ()))
+
+
 @pytest.mark.parametrize(
     ("weights", "plays", "shares", "expected"),
     [
@@ -25,7 +29,7 @@ from service.core.allocation import Allocation, inclusion_chances
     ],
 )
 def test_chances_worked_by_hand(weights, plays, shares, expected):
-    assert inclusion_chances(weights, plays, shares) == pytest.approx(expected)
+    assert chances_within(weights, plays, shares) == pytest.approx(expected)
 
 
 def test_too_few_arms_are_refused():
@@ -46,7 +50,7 @@ def test_chances_are_the_weights_scaled_and_clipped():
             return np.clip(weights * np.exp(log_scale), *shares)
 
         log_scale = brentq(lambda x, plays=plays: clipped(x).sum() - plays, -60, 60)
-        chances = inclusion_chances(weights.tolist(), plays, shares)
+        chances = chances_within(weights.tolist(), plays, shares)
         assert chances == pytest.approx(clipped(log_scale), abs=1e-9)
 
 

@@ -24,9 +24,7 @@ def test_one_file_and_one_registration_serve_through_a_restart_and_verify(tmp_pa
     )
     (tmp_path / new).write_text(policy)
     specs = tmp_path / existing
-    specs.write_text(
-        specs.read_text().replace("if TYPE_CHECKING:", f"{registration}\nif TYPE_CHECKING:")
-    )
+    specs.write_text(specs.read_text().replace("\nSPECS: ", f"{registration}\nSPECS: "))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
 

@@ -2,28 +2,34 @@
 
 After t rounds, arm a has N_a plays and the sample mean Ȳ_a. The next round goes so:
 
-1. Warm-up: the first K rounds play each arm M times. Every policy shares this step (`WarmUp`).
+1. Warm-up: the first K rounds play each arm M times. The bandit does this for every policy.
 2. The eligible arms are those with N_a ≥ δ·t.
 3. The leaders are the M eligible arms with the highest means.
 4. The challenger b is arm t mod K. It comes with the request.
 5. If its upper bound U_b is above the weakest leader's mean, b takes that leader's slot.
 """
 
+from bisect import bisect_left, insort
 from collections.abc import Set
 
 from service.core.errors import InvalidModel
-from service.core.policies.base import Request, Slate, SlatePolicy, exploration_budget
-from service.core.policies.sorted_means import SortedMeans
-from service.core.state import BanditState
+from service.core.policies.base import (
+    Abilities,
+    Policy,
+    Request,
+    Slate,
+    default_delta,
+    exploration_budget,
+)
+from service.core.state import BanditState, Changes
 
 DEFAULT_LOGLOG_WEIGHT = 3.0
 
+Rank = tuple[float, int, int]
+"""A mean, then the negated plays and position, which break ties."""
 
-def default_delta(arms: int) -> float:
-    return 1 / (10 * arms)
 
-
-class RoundRobinKLUCB(SlatePolicy):
+class RoundRobinKLUCB(Policy):
     """Plays the best means among well-played arms, and lets one challenger a round contest them.
 
     An arm may lead once it was played in a share `delta` (δ, below 1/K) of its rounds. `delta`
@@ -38,6 +44,8 @@ class RoundRobinKLUCB(SlatePolicy):
     >>> [arm.usage.plays for arm in bandit.arms]
     [1, 1, 98]
     """
+
+    abilities = Abilities(needs_transitions=True, explores_widely=True)
 
     def __init__(
         self,
@@ -107,3 +115,30 @@ class RoundRobinKLUCB(SlatePolicy):
         if not 0 < self._delta < 1 / self._delta_arms:
             raise InvalidModel(f"delta must be above 0 and below 1/K = {1 / self._delta_arms:g}")
         return self._delta * (self._delta_arms / active_arms)
+
+
+class SortedMeans:
+    """The active, observed arms in order of their means. Only those that changed are moved."""
+
+    def __init__(self) -> None:
+        self.ascending: list[Rank] = []  # Best last, where moving an entry is cheapest.
+        self.ranks: dict[int, Rank] = {}
+        self._changes = Changes()
+
+    def refresh(self, state: BanditState) -> None:
+        ascending, ranks = self.ascending, self.ranks
+        for position in self._changes.take(state):
+            old = ranks.get(position)
+            if old is not None:
+                # Most changes are to the leader, which mostly stays on top: that needs no search.
+                del ascending[-1 if old is ascending[-1] else bisect_left(ascending, old)]
+            arm = state.arms[position]
+            usage, stats = arm.usage, arm.evidence.weighted
+            if usage.active and stats.count:
+                ranks[position] = rank = (stats.mean, -usage.plays, -position)
+                if ascending and rank < ascending[-1]:
+                    insort(ascending, rank)
+                else:
+                    ascending.append(rank)
+            elif old is not None:
+                del ranks[position]

@@ -1,11 +1,18 @@
-"""Holds any policy to `min_share` and `max_share`, by chance and never by quota."""
+"""Holds a policy that only ranks arms to `min_share` and `max_share`, by chance and not by quota.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+Every arm gets its least share, and the rest goes to the arms that the policy ranks highest, each
+up to its most. The ranking is the policy's choice, then its choice without those arms, and so on.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 
-from service.core.policies.base import Request, Slate, SlatePolicy
-from service.core.state import ShareBounds
+from service.core.allocation import Allocation, Shares
+from service.core.policies.base import Request, Slate
+
+Select = Callable[[Request], Slate]
 
 _STREAM = 12
 # Ranking asks the policy once for every M arms. Past this many, the rest share the surplus evenly.
@@ -13,94 +20,92 @@ _MOST_CHOICES = 64
 _ROUNDING = 1e-9
 
 
-@dataclass(frozen=True, slots=True)
-class _Chances:
-    """Each rank's chance of being played: `top` for the best arms, and `rest` for each other."""
-
-    top: list[float]
-    rest: float
-
-    @classmethod
-    @lru_cache(maxsize=64)
-    def within(cls, shares: ShareBounds, arms: int, plays: int) -> "_Chances":
-        """Every arm gets the least, and what is left fills the best ranks to the most."""
-        least, most = shares
-        spare = plays - arms * least
-        top: list[float] = []
-        if arms * most > plays + _ROUNDING:
-            while spare > _ROUNDING and len(top) < min(arms - 1, _MOST_CHOICES * plays):
-                top.append(min(most, least + spare))
-                spare -= most - least
-        return cls(top, max(0.0, plays - sum(top)) / (arms - len(top)))
-
-    def draw(self, uniform: float, arms: int, plays: int) -> list[int]:
-        """Lays the chances end to end, and takes the ranks that cover u, 1 + u, 2 + u and so on."""
-        ranks: list[int] = []
-        end = 0.0
-        for rank, chance in enumerate(self.top):
-            end += chance
-            if len(ranks) < plays and len(ranks) + uniform < end:
-                ranks.append(rank)
-        for slot in range(len(ranks), plays):
-            rank = len(self.top) + int((slot + uniform - end) / (self.rest or 1.0))
-            # The bounds keep rounding from repeating a rank or running past the last.
-            ranks.append(min(max(rank, ranks[-1] + 1 if ranks else 0), arms - plays + slot))
-        return ranks
-
-
-class Shares(SlatePolicy):
-    """Plays the arms that `policy` ranks highest as often as `state.shares` allow.
-
-    The ranking is the policy's choice, then its choice without those arms, and so on. The bounds
-    hold for every ranking, so they hold however the policy comes by it. Bounds that cannot be met
-    give an even split.
-    """
-
-    def __init__(self, policy: SlatePolicy) -> None:
-        self._policy = policy
-
-    def select(self, request: Request) -> Slate:
-        state, plays = request.state, request.plays
-        arms = state.active_arms - len(request.excluded)
-        if state.shares is None or arms == plays:
-            return self._policy.select(request)
-        chances = _Chances.within(state.shares, arms, plays)
-        ranks = chances.draw(request.uniform(_STREAM), arms, plays)
-        if not chances.top:
-            chosen = self._in_slot_order(request, _arms_at(request, [], ranks))
-            return Slate(chosen, propensities=self.propensities(request, chosen), source="share")
-        first = self._policy.select(request)
-        if ranks[-1] == plays - 1 < len(chances.top):
+def select_within_shares(select: Select, request: Request) -> Slate:
+    shares, uniform = request.state.shares, request.uniform(_STREAM)
+    assert shares is not None
+    if not _depends_on_ranking(request, shares):
+        first, chosen = None, _draw(request, shares, iter(()), uniform)
+    else:
+        first = select(request)
+        chosen = _draw(request, shares, _ranking(select, request, first.arms), uniform)
+        if chosen == first.arms:
             return replace(first, propensities=None) if first.propensities else first
-        ranked = self._ranking(request, first.arms, min(ranks[-1] + 1, len(chances.top)))
-        chosen = self._in_slot_order(request, _arms_at(request, ranked, ranks))
-        return Slate(chosen, first.explored if first.explored in chosen else None, source="share")
+    if request.state.model.slots is not None:  # The policy says which of the arms goes where.
+        chosen = select(_without(request, list({*request.available()} - {*chosen}))).arms
+    if first is None:
+        return Slate(chosen, None, propensities_within_shares(request, chosen), "share")
+    explored = first.explored if first.explored in chosen else None
+    return Slate(chosen, explored, source="share")
 
-    def propensities(self, request: Request, arms: Sequence[int]) -> list[float] | None:
-        """Under bounds they are known only for an even split of one play."""
-        state = request.state
-        available = state.active_arms - len(request.excluded)
-        if state.shares is None or available == request.plays:
-            return self._policy.propensities(request, arms)
-        if request.plays > 1 or _Chances.within(state.shares, available, 1).top:
-            return None
-        (arm,) = arms
-        return [(state.arms[arm].usage.active and arm not in request.excluded) / available]
 
-    def _ranking(self, request: Request, first: list[int], length: int) -> list[int]:
-        ranked = list(first)
-        most_left_out = request.state.active_arms - len(request.excluded) - request.plays
-        while len(ranked) < length:
-            following = self._policy.select(_without(request, ranked[:most_left_out])).arms
-            ranked += [arm for arm in following if arm not in ranked]
-        return ranked[:length]
+def propensities_within_shares(request: Request, arms: Sequence[int]) -> list[float] | None:
+    """They are known only for one play, where the bounds leave the policy no say."""
+    state, shares = request.state, request.state.shares
+    assert shares is not None
+    if request.plays > 1 or _depends_on_ranking(request, shares):
+        return None
+    if shares.by_arm:
+        return _by_arm(request, shares, iter(())).propensities(arms)
+    is_available = state.arms[arms[0]].usage.active and arms[0] not in request.excluded
+    return [is_available / (state.active_arms - len(request.excluded))]
 
-    def _in_slot_order(self, request: Request, chosen: list[int]) -> list[int]:
-        """Where slots differ, the policy says which of the arms goes where."""
-        if request.state.model.slots is None:
-            return chosen
-        others = [arm for arm in request.available() if arm not in chosen]
-        return self._policy.select(_without(request, others)).arms
+
+def _depends_on_ranking(request: Request, shares: Shares) -> bool:
+    state, plays = request.state, request.plays
+    own = [
+        bounds
+        for arm, bounds in shares.by_arm.items()
+        if state.arms[arm].usage.active and arm not in request.excluded
+    ]
+    others = state.active_arms - len(request.excluded) - len(own)
+    least = others * shares.least + sum(least for least, _ in own)
+    most = others * shares.most + sum(most for _, most in own)
+    return least + _ROUNDING < plays < most - _ROUNDING
+
+
+def _draw(request: Request, shares: Shares, ranking: Iterator[int], uniform: float) -> list[int]:
+    """Where all arms have the same bounds it draws ranks, and asks only for the arms it needs."""
+    if shares.by_arm:
+        return _by_arm(request, shares, ranking).draw(uniform)
+    arms = request.state.active_arms - len(request.excluded)
+    depth, allocation = _by_rank(shares.least, shares.most, arms, request.plays)
+    ranks = allocation.draw(uniform)
+    return _arms_at(request, list(islice(ranking, min(ranks[-1] + 1, depth))), ranks)
+
+
+@lru_cache(maxsize=16)
+def _by_rank(least: float, most: float, arms: int, plays: int) -> tuple[int, Allocation]:
+    """How many ranks get more than the rest, and the chances of all ranks."""
+    spare, top = plays - arms * least, list[float]()
+    if arms * most > plays + _ROUNDING:
+        while spare > _ROUNDING and len(top) < min(arms - 1, _MOST_CHOICES * plays):
+            top.append(min(most, least + spare))
+            spare -= most - least
+    rest = max(0.0, plays - sum(top)) / (arms - len(top))
+    return len(top), Allocation(top + [rest] * (arms - len(top)), plays, order=range(arms))
+
+
+def _by_arm(request: Request, shares: Shares, ranking: Iterator[int]) -> Allocation:
+    available, plays = request.available(), request.plays
+    spare, filled = plays - sum(shares.of(arm)[0] for arm in available), {}
+    for arm in islice(ranking, _MOST_CHOICES * plays):
+        least, most = shares.of(arm)
+        filled[arm] = (min(most, least + spare),) * 2
+        if (spare := spare - (most - least)) <= _ROUNDING:
+            break
+    bounds = replace(shares, by_arm={**shares.by_arm, **filled})
+    order = dict.fromkeys([*filled, *available])
+    return Allocation([0.0] * len(request.state.arms), plays, shares=bounds, order=order)
+
+
+def _ranking(select: Select, request: Request, first: list[int]) -> Iterator[int]:
+    ranked, available = list(first), request.state.active_arms - len(request.excluded)
+    yield from first
+    while len(ranked) < available:
+        following = select(_without(request, ranked[: available - request.plays])).arms
+        following = [arm for arm in following if arm not in ranked]
+        ranked += following
+        yield from following
 
 
 def _without(request: Request, arms: list[int]) -> Request:
@@ -108,9 +113,7 @@ def _without(request: Request, arms: list[int]) -> Request:
     excluded, challenger, every = {*request.excluded, *arms}, request.challenger, request.state.arms
     while challenger in excluded or not every[challenger].usage.active:
         challenger = (challenger + 1) % len(every)
-    return Request(
-        request.state, challenger, excluded, request.context, request.now, request.subject
-    )
+    return replace(request, challenger=challenger, excluded=excluded)
 
 
 def _arms_at(request: Request, ranked: list[int], ranks: list[int]) -> list[int]:

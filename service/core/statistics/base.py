@@ -31,6 +31,8 @@ class Statistic(ABC):
 
     name: ClassVar[str]
     version: ClassVar[int] = 1
+    stage: ClassVar[int] = 0
+    """One that is derived from other statistics has a higher stage, and hears events after them."""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -61,6 +63,10 @@ class Statistic(ABC):
         """`state.arms` has grown."""
         return
 
+    def period_begun(self) -> None:
+        """The rounds from the next one on must not be summed with earlier ones."""
+        return
+
     def erased(self) -> None:
         """Contexts were removed from the log, so whatever quotes them must go too."""
         return
@@ -72,6 +78,13 @@ class Statistic(ABC):
     @abstractmethod
     def load(self, part: int, data: Any) -> None:
         """Replaces that part with what `dump` gave, perhaps on another replica."""
+
+    def convert(self, earlier: Mapping[str, tuple[int, Mapping[int, Any]]]) -> bool:
+        """Fills itself from an earlier release's statistics: by name, the version and the parts.
+
+        If it returns False, it is counted from the log instead.
+        """
+        return False
 
     def figures(self) -> Figures:
         """What `verify` compares with a replay of the log in round order, without subjects."""

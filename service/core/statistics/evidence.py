@@ -3,10 +3,9 @@
 from array import array
 from typing import Any
 
-from service.core.arm import Evidence
+from service.core.arm import Evidence, RewardStats
 from service.core.observation import NO_STATE, Arrival, Neighbours, Observation
 from service.core.statistics.base import Figures, Statistic
-from service.core.statistics.reward_stats import RewardStats
 
 
 class Evidences(Statistic):

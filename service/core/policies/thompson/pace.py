@@ -9,10 +9,10 @@ for independent rewards and falls as streaks lengthen. The variance of its mean 
 
 import numpy as np
 
+from service.core.arm import RewardStats
 from service.core.families.base import Floats
 from service.core.policies.arm_table import ArmTable
 from service.core.state import BanditState, Changes
-from service.core.statistics.reward_stats import RewardStats
 
 # Arrays without dimensions: numpy would convert plain floats on every call.
 _MOST_SAY = np.array(2.0)

@@ -1,20 +1,35 @@
 """The `thompson` policy."""
 
+import math
 from collections.abc import Sequence
 
+import numpy as np
+
+from service.core.allocation import Weights
 from service.core.families.base import Floats
 from service.core.policies.arm_table import ArmTable
-from service.core.policies.base import Request, Slate, SlatePolicy
-from service.core.policies.draws import Draws
+from service.core.policies.base import Abilities, Request, Slate
+from service.core.policies.draws import Draws, uniform
 from service.core.policies.thompson.adjustment import Adjustment
-from service.core.policies.thompson.posterior import Beliefs, Posterior, signed_divergences
-from service.core.policies.thompson.published import Published, Weights
+from service.core.policies.thompson.posterior import (
+    Beliefs,
+    Posterior,
+    present_beliefs,
+    signed_divergences,
+)
 from service.core.policies.thompson.refits import Refits, statistics_for
-from service.core.policies.thompson.slots import Placing
+from service.core.policies.weighted import StoredWeights, Weighted, exploration_floor
 from service.core.state import BanditState
 
+_SWAP_STREAM, _SAMPLE_STREAM = 1, 2
+_SWAPS = 0.5  # Learned slots swap two arms with a chance of this over √t.
+_MOST_DRAWS, _LEAST_SAMPLES, _MOST_SAMPLES = 2**16, 16, 1024
+# Each place below the best M counts for this much of the place above it. That hardly moves a
+# chance, but says who is next when a leader is excluded or held to `max_share`.
+_NEXT_PLACE, _MOST_PLACES = 1e-3, 80
 
-class Thompson(SlatePolicy):
+
+class Thompson(Weighted):
     """Draws a plausible mean for every arm, and plays the highest.
 
     The draws follow from `seed` and the round alone. The model's dynamics, spread and slots may be
@@ -32,36 +47,82 @@ class Thompson(SlatePolicy):
     [0.25]
     """
 
+    abilities = Abilities(
+        slots=True, propensities=True, local=True, takes_price=True, protects_control=True
+    )
+
     def __init__(self, seed: int = 0, propensities: bool = False) -> None:
-        self._seed = seed
+        super().__init__(seed)
+        self._from_weights = self.keeps_shares = propensities
+        self.needs_warm_up = not propensities
         self._draws = Draws(seed, signed_divergences)
+        self._swaps = Draws(seed, uniform, _SWAP_STREAM)
         self._table = ArmTable(coarse=True)
         self._posterior = Posterior()
-        self._placing = Placing(seed)
         self._beliefs: Beliefs | None = None
         self._believed_for: object = None
         self._fit: Adjustment | None = None
         self._drawn: tuple[int, Floats] | None = None  # A round, and its scores.
-        self._published = Published(seed) if propensities else None
-        self.needs_warm_up = not propensities
-        self.keeps_shares = propensities
 
     def attach(self, state: BanditState) -> None:
-        self.statistics = statistics_for(state) + ((Weights,) if self._published else ())
+        self.statistics = statistics_for(state) + (StoredWeights,) * self._from_weights
         super().attach(state)
-        if self._published:
-            state.statistic(Weights).seed = self._seed
 
     def select(self, request: Request) -> Slate:
-        if self._published:
-            return self._published.select(request)
+        if self._from_weights:
+            return super().select(request)
         state, table = request.state, self._table
         table.refresh(state)
-        best = table.best(self._scores(state), state.plays, request.excluded)
-        return Slate(self._placing.place(state, best) if state.model.slots else best)
+        scores = self._scores(state)
+        if state.quote is not None:
+            scores = scores - state.quote.penalties
+        best = table.best(scores, state.plays, request.excluded)
+        return Slate(self._placed(state, best) if state.model.slots else best)
 
     def propensities(self, request: Request, arms: Sequence[int]) -> list[float] | None:
-        return self._published.propensities(request, arms) if self._published else None
+        return super().propensities(request, arms) if self._from_weights else None
+
+    def weights(self, state: BanditState) -> Weights:
+        """Each arm's chance of being among the best M, counted in `sample_scores`.
+
+        An arm with no observation gets an even share, as it would by its turns.
+        """
+        plays, quote, scores = state.plays, state.quote, self.sample_scores(state)
+        weights = np.array([arm.usage.active * plays / state.active_arms for arm in state.arms])
+        observed, order = np.flatnonzero(scores[0] > -np.inf), []
+        if len(observed) >= plays:
+            scores = scores if quote is None else scores - quote.penalties
+            ranked = np.argsort(-scores[:, observed], axis=1)
+            places = np.clip(np.arange(len(observed)) - plays + 1, 0, _MOST_PLACES)
+            counted = np.bincount(ranked.ravel(), np.tile(_NEXT_PLACE**places, len(ranked)))
+            weights[observed] = counted / len(ranked) * len(observed) / state.active_arms
+            if state.model.slots:  # One draw, so that arms in doubt change slots.
+                best_first = ranked[int(state.observations) % len(ranked)]
+            else:
+                best_first = np.argsort(ranked.argsort(axis=1).sum(axis=0), kind="stable")
+            order = observed[best_first].tolist()
+        floor = exploration_floor(state)
+        return Weights(
+            weights.tolist(),
+            list(dict.fromkeys([*order, *range(len(weights))])),
+            heaviest_first(state),
+            floor,
+            mixing=2 * floor,
+            floors=None if quote is None else quote.floors.tolist(),
+        )
+
+    def sample_scores(self, state: BanditState) -> Floats:
+        """It uses the same random numbers every time, so that only evidence moves the sample."""
+        table, (bounds, means, observations) = present_beliefs(state)
+        samples = min(max(_MOST_DRAWS // len(means), _LEAST_SAMPLES), _MOST_SAMPLES)
+        seed = np.random.SeedSequence(self.seed, spawn_key=(_SAMPLE_STREAM,))
+        generator = np.random.default_rng(seed)
+        radii = signed_divergences(generator, (samples, len(means))) / observations
+        draws = bounds(np.tile(means, samples), radii.ravel()).reshape(radii.shape)
+        # Arms that tie, as before any amount is above 0, are ranked by chance.
+        scale = float(np.abs(means * table.open).max()) or 1.0
+        draws += 1e-14 * scale * generator.random(radii.shape)
+        return np.where(table.open > 0, draws, -np.inf)
 
     def _scores(self, state: BanditState) -> Floats:
         """Beliefs mostly last from one reward to the next, and shares ask twice in a round."""
@@ -76,3 +137,25 @@ class Thompson(SlatePolicy):
             radii = self._draws.at(state.round, len(means)) / observations
             self._drawn = state.round, bounds(means, radii)
         return self._drawn[1]
+
+    def _placed(self, state: BanditState, best_first: list[int]) -> list[int]:
+        """Puts the best arm in the heaviest slot.
+
+        Learned weights can be told from the arms' means only if arms change slots, so now and
+        then two neighbours swap.
+        """
+        slots = heaviest_first(state)
+        if state.model.slots == "learn" and len(slots) > 1:
+            draw = self._swaps.at(state.round, 1)[0] * math.sqrt(state.clock()) / _SWAPS
+            if draw < 1:
+                upper = int(draw * (len(slots) - 1))
+                slots[upper], slots[upper + 1] = slots[upper + 1], slots[upper]
+        return [arm for _, arm in sorted(zip(slots, best_first, strict=True))]
+
+
+def heaviest_first(state: BanditState) -> list[int]:
+    """The slots, by their given or learned weights."""
+    if state.model.slots is None:
+        return list(range(state.plays))
+    weights = state.statistic(Refits).current().slot_weights.tolist()
+    return sorted(range(state.plays), key=weights.__getitem__, reverse=True)

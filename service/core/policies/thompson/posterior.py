@@ -16,6 +16,7 @@ from service.core.policies.arm_table import ArmTable
 from service.core.policies.pending import Bounds, allow_for_pending
 from service.core.policies.thompson.adjustment import Adjustment
 from service.core.policies.thompson.pace import Streaks
+from service.core.policies.thompson.refits import Refits
 from service.core.policies.thompson.sums import SlotCounts
 from service.core.state import BanditState
 
@@ -96,6 +97,14 @@ class Posterior:
                 bounds, means, observations, pending, total / count, seen
             )
         return bounds, means, observations
+
+
+def present_beliefs(state: BanditState) -> tuple[ArmTable, Beliefs]:
+    """Worked out afresh, with a new fit if one is due. It changes nothing."""
+    table = ArmTable()
+    table.refresh(state)
+    fit = None if state.model.is_markov else state.statistic(Refits).fresh()
+    return table, Posterior().beliefs(state, table, fit)
 
 
 def _adjusted(state: BanditState, table: ArmTable, fit: Adjustment) -> tuple[Floats, Floats]:

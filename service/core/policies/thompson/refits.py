@@ -21,6 +21,7 @@ class Refits(Statistic):
     """A fit is made after the decision that finds one due, and stored for every replica."""
 
     name = "thompson-fit"
+    stage = 2
 
     def __init__(self, state: BanditState) -> None:
         super().__init__(state)

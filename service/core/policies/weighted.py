@@ -1,0 +1,141 @@
+"""Policies that draw from weights, so that each decision has its exact probability."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import astuple
+from typing import Any
+
+from service.core.allocation import Allocation, Weights
+from service.core.decision import Decision
+from service.core.policies.base import Abilities, Policy, Request, Slate
+from service.core.policies.draws import Draws, uniform
+from service.core.state import BanditState, Changes
+from service.core.statistics.base import Statistic
+
+_STREAM = 3
+# New weights are due when rounds and rewards together have grown by a share, or by the most gap.
+_GROWTH, _MOST_GAP = 1 / 32, 256
+# No arm's chance is below this share of an even split: c/√n, and in the end a fixed one.
+_EARLY_FLOOR, _LAST_FLOOR = 0.25, 0.005
+
+
+def exploration_floor(state: BanditState) -> float:
+    return max(_EARLY_FLOOR / math.sqrt(1 + state.observations / state.plays), _LAST_FLOOR)
+
+
+class StoredWeights(Statistic):
+    """The policy's latest weights, since working them out costs as much as many decisions.
+
+    New ones are made after the decision that finds them due, and stored for every replica.
+    """
+
+    name = "weights"
+    stage = 3
+
+    def __init__(self, state: BanditState) -> None:
+        super().__init__(state)
+        self._latest: Weights | None = None
+        self._terms: list[Any] = []
+        self._due_at = 0.0
+
+    def current(self) -> Weights:
+        """The stored weights, unless they were made on other terms."""
+        if self._latest is not None and self._terms == self._present_terms():
+            return self._latest
+        return self.state.policy.weights(self.state)
+
+    def served(self, decision: Decision) -> None:
+        state = self.state
+        if StoredWeights not in getattr(state.policy, "statistics", ()):
+            return
+        progress, terms = state.round + state.observations / state.plays, self._present_terms()
+        if progress >= self._due_at or terms != self._terms:
+            self._latest, self._terms = state.policy.weights(state), terms
+            held = min(progress, 2 * max(state.clock(), _MOST_GAP))  # Less, where evidence fades.
+            gap = min(held * _GROWTH, max(_MOST_GAP, len(state.arms) / 2))
+            self._due_at = progress + max(gap, len(state.arms) / 16)
+            self.changed.add(0)
+
+    def dump(self, part: int) -> Any:
+        return self._latest and [self._due_at, self._terms, *astuple(self._latest)]
+
+    def load(self, part: int, data: Any) -> None:
+        if data:
+            self._due_at, self._terms, *fields = data
+            self._latest = Weights(*fields)
+
+    def convert(self, earlier: Any) -> bool:
+        return True  # The next decision makes new ones.
+
+    def _present_terms(self) -> list[Any]:
+        state, quote = self.state, self.state.quote
+        prices = quote and [quote.penalties.tolist(), quote.floors.tolist()]
+        return [type(state.policy).__name__, len(state.arms), state.active_arms, prices]
+
+
+class Weighted(Policy):
+    """Draws slates from its `weights`, after exclusions and shares. A subclass gives those."""
+
+    statistics: tuple[type[Statistic], ...] = (StoredWeights,)
+    needs_warm_up = False
+    keeps_shares = True
+
+    def __init__(self, seed: int = 0) -> None:
+        self.seed = seed
+        self._uniforms = Draws(seed, uniform, _STREAM)
+        self._changes = Changes()
+        self._retired: set[int] = set()
+        self._cached: tuple[Weights, object, Allocation] | None = None
+
+    def select(self, request: Request) -> Slate:
+        allocation = self.allocation(request)
+        arms = allocation.draw(*self._uniforms.at(request.round, 2).tolist())
+        return Slate(arms, propensities=allocation.propensities(arms))
+
+    def propensities(self, request: Request, arms: Sequence[int]) -> list[float] | None:
+        return self.allocation(request).propensities(arms)
+
+    def allocation(self, request: Request) -> Allocation:
+        state, weights = request.state, self._weights_in_force(request.state)
+        for position in self._changes.take(state):
+            if state.arms[position].usage.active:
+                self._retired.discard(position)
+            else:
+                self._retired.add(position)
+        cached, limits = self._cached, (self._retired | request.excluded, state.shares)
+        if cached is None or cached[0] is not weights or cached[1] != limits:
+            self._cached = cached = weights, limits, weights.allocation(state.plays, *limits)
+        return cached[2]
+
+    def _weights_in_force(self, state: BanditState) -> Weights:
+        return state.statistic(StoredWeights).current()
+
+
+class Fixed(Weighted):
+    """A plain A/B test: it splits the plays by `weights`, or evenly, whatever the rewards are.
+
+    `weights` are by position. An arm that has none, or is added later, gets their mean.
+
+    >>> from markov_bandit import Bandit, Bernoulli, Model
+    >>> decision = Bandit(Model(Bernoulli(), (0, 1)), Fixed(weights=[9, 1]), arms=2).decide()
+    >>> decision.arms, decision.propensities
+    ([0], [0.9])
+    """
+
+    abilities = Abilities(slots=True, propensities=True, local=True, plays_for_verdict=True)
+    statistics = ()
+
+    def __init__(self, seed: int = 0, weights: Sequence[float | None] = ()) -> None:
+        super().__init__(seed)
+        given = [weight for weight in weights if weight is not None]
+        self._usual = sum(given) / len(given) if given else 1.0
+        self._given = [self._usual if weight is None else weight for weight in weights]
+        self._weights = Weights([], [], [])
+
+    def weights(self, state: BanditState) -> Weights:
+        if len(self._weights.weights) != (arms := len(state.arms)):
+            weights = (self._given + [self._usual] * arms)[:arms]
+            self._weights = Weights(weights, list(range(arms)), list(range(state.plays)))
+        return self._weights
+
+    _weights_in_force = weights
