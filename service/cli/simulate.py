@@ -17,7 +17,8 @@ def simulate(
         typer.Argument(
             help="A JSON file, or one of komiyama-1, komiyama-2, garivier-cappe, moulos, "
             "sticky-0.05, sticky-0.01, mixed-stickiness, four-states, steady, launch, growth, "
-            "weekly, revenue, lagree, carousel, tight and roomy."
+            "weekly, revenue, lagree, carousel, break-to-0, break-to-3, returning, exclusions, "
+            "tight and roomy."
         ),
     ],
     policies: options.Policies = None,
@@ -41,6 +42,10 @@ def simulate(
     looks: Annotated[
         int | None, typer.Option(help="How often in a run to read the verdict; 0 for never.")
     ] = None,
+    stop_at: Annotated[
+        str | None,
+        typer.Option(metavar="clear|close", help="Play only the leaders once the verdict is this."),
+    ] = None,
     jobs: options.Jobs = None,
     plot: Annotated[
         Path | None, typer.Option(help="Draw the results to a .png, .svg or .pdf file.")
@@ -50,12 +55,12 @@ def simulate(
     """Compare policies on simulated arms. Options override the scenario's own values."""
     from service.lab.routing.results import RoutingSimulation
     from service.lab.routing.simulate import simulate_routing
-    from service.lab.simulation.scenario_files import is_routing
+    from service.lab.simulation.scenario import is_routing
     from service.lab.simulation.simulate import Simulation
     from service.lab.simulation.simulate import simulate as simulate_arms
 
     if plot is not None:
-        from service.lab.simulation.plot import check_plot_path
+        from service.lab.simulation.charts import check_plot_path
 
         check_plot_path(plot)
     of_arms: dict[str, Any] = {
@@ -67,6 +72,7 @@ def simulate(
         "loss": loss,
         "batch": batch,
         "looks": looks,
+        "stop_at": stop_at,
     }
     of_arms = {option: value for option, value in of_arms.items() if value is not None}
     common: dict[str, Any] = {"runs": runs, "rounds": rounds, "seed": seed, "jobs": jobs}

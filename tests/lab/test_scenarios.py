@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 from markov_bandit import BadInput, OwnPolicy, simulate
+from service.lab.simulation.results import Seen, summarise_verdicts
 from service.lab.simulation.scenario import load_scenario
-from service.lab.simulation.traffic import Subjects
-from service.lab.simulation.verdicts import Seen, summarise_verdicts
+from service.lab.simulation.traffic import Subjects, Visitor
 
 COINS = {"model": {"family": "bernoulli"}, "arms": [{"mean": 0.2}, {"mean": 0.8}], "runs": 1}
 STATES = [{"name": "bad", "reward": 0}, {"name": "good", "reward": 1}]
@@ -47,6 +47,34 @@ def test_the_built_in_base_rates_move_the_clicks_and_the_regret(name, rate):
     expected = 900 * rates
     chi_square = ((clicks.reshape(100, 1000).sum(axis=1) - expected) ** 2 / expected).sum()
     assert chi_square < stats.chi2.ppf(0.999, 100)
+
+
+@pytest.mark.parametrize(("name", "after"), [("break-to-0", 0), ("break-to-3", 0.03)])
+def test_after_a_break_regret_and_verdicts_go_by_the_new_best_arm(name, after):
+    world = world_of(name)
+    regret, clicks = fixed_play(world, [0])
+    assert regret == pytest.approx(30_000 * (0.06 - after))
+    assert clicks.reshape(2, -1).mean(axis=1) == pytest.approx([0.1, after], abs=0.005)
+    assert 30_000 in world.checkpoints()
+    assert world.are_best([0], 30_000) and world.are_best([1], 30_001)
+    assert world.loss([2], 30_001) == pytest.approx(1 / 6)
+
+
+def test_a_group_has_its_own_means_and_no_regret_for_an_arm_that_it_excludes():
+    groups = [{"share": 0.5, "exclude": [1]}, {"share": 0.25, "factor": [5, 1]}]
+    regret, clicks = fixed_play(world_of(COINS | {"subjects": {"groups": groups}}), [0])
+    assert regret == pytest.approx(10_000 * 0.25 * 0.6, rel=0.06)
+    assert clicks.mean() == pytest.approx(0.75 * 0.2 + 0.25, abs=0.015)
+    found = simulate(COINS | {"subjects": {"groups": groups[:1]}}, ["thompson"], rounds=400)
+    assert found["thompson"].plays[1] == pytest.approx(200, abs=35)
+
+
+def test_a_run_that_stops_at_a_verdict_plays_the_leader_from_then_on():
+    found = simulate(COINS, ["uniform"], rounds=2000, looks=20, stop_at="clear")["uniform"]
+    stopped = found.verdicts.median_rounds_to_clear
+    assert stopped <= 300
+    assert found.plays[0] == pytest.approx(stopped / 2, rel=0.3)
+    assert found.verdicts.loss_at_close == 0
 
 
 def test_a_slot_scales_its_clicks_and_a_wrong_order_has_regret():
@@ -89,9 +117,9 @@ def test_subjects_return_and_one_may_be_heavy():
         {"returning": 0.25, "variation": 0.5, "heavy": {"share": 0.2}}
     )
     visits = list(islice(subjects.visitors(np.random.default_rng(0)), 10_000))
-    factors = dict(visits)
+    factors = {visit.subject: visit.factor for visit in visits}
     assert len(set(visits)) == len(factors) == pytest.approx(10_000 * 0.8 * 0.75, rel=0.03)
-    assert visits.count(("heavy", 0)) == pytest.approx(2000, rel=0.06)
+    assert visits.count(Visitor("heavy", 0)) == pytest.approx(2000, rel=0.06)
     assert stats.describe(list(factors.values()))[2:4] == pytest.approx((1, 0.25), rel=0.06)
 
 
@@ -119,13 +147,14 @@ def test_under_minimize_every_policy_prefers_the_cheap_arm(model):
 
 def test_verdicts_count_a_run_once_it_has_been_so():
     runs = [
-        [Seen(10, "clear", True), Seen(20, "open", False), Seen(30, "open", False)],
-        [Seen(10, "close", False), Seen(20, "close", False), Seen(30, "clear", False)],
+        [Seen(10, "clear", True, 0.3), Seen(20, "open", False), Seen(30, "open", False)],
+        [Seen(10, "close", False), Seen(20, "close", False, 0.9), Seen(30, "clear", False)],
         [Seen(10, "open", False), Seen(20, "open", False), Seen(30, "close", False)],
         [Seen(10, "open", False), Seen(20, "open", False), Seen(30, "open", False)],
     ]
     found = summarise_verdicts(runs)
     assert (found.clear, found.close, found.wrong) == (0.5, 0.75, 0.25)
+    assert found.loss_at_close == pytest.approx(0.1)
     assert (found.median_rounds_to_clear, found.median_rounds_to_close) == (30, 10)
 
 
@@ -135,13 +164,18 @@ SIZE = {"size": {"distribution": "lognormal", "mean": 5, "sigma": 1}}
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"base_rate": {"level": 2}}, "arms/1: this family's means run from 0 to 1, and the base"),
+        ({"base_rate": {"level": 2}}, "arms/1: this family's means run from 0 to 1, and its"),
         ({"base_rate": {"level": 1, "trend": -0.5}}, "base_rate: it is -3.5 in period 9"),
         ({"base_rate": {"level": 1}, "model": STICKY}, "a Markov chain does not allow"),
         ({"slot_weights": [1, 0.5]}, "slot_weights: give one weight for each of the 1 plays"),
         ({"arms": [SIZE, SIZE]}, "arms/0: a size needs a family without states"),
         ({"arms": [SIZE, SIZE], "model": {"family": "poisson"}}, "arms/0: a Poisson size is"),
         ({"arms": [{"mean": 0.1, "rate": 0.5}] * 2}, "arms/0: a rate needs a size"),
+        ({"subjects": {"groups": [{"share": 0.6}] * 2}}, "subjects: the shares of the groups"),
+        ({"subjects": {"groups": [{"share": 1, "factor": [1]}]}}, "one for each of 2 arms"),
+        ({"subjects": {"groups": [{"share": 1, "factor": [1, 2]}]}}, "take this one to 1.6"),
+        ({"subjects": {"groups": [{"share": 1, "exclude": [0, 1]}]}}, "leave at least 1 to play"),
+        ({"stop_at": "clear"}, "say how often with --looks"),
         ({"batch": 0}, "batch: Input should be greater than or equal to 1"),
     ],
 )

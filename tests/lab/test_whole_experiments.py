@@ -3,7 +3,7 @@ import re
 import pytest
 
 from markov_bandit import BadInput, OwnPolicy, simulate
-from service.lab.simulation.scenario_files import read_document
+from service.lab.simulation.scenario import read_document
 
 COINS = {"model": {"family": "bernoulli"}, "arms": [{"mean": 0.2}, {"mean": 0.8}], "runs": 1}
 WINDOW = {"reward_window": {"seconds": 10, "value": 0}}

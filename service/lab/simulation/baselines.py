@@ -1,4 +1,4 @@
-"""Textbook policies that ignore streaks, to compare against. The service does not offer them."""
+"""Textbook policies to compare against. The service does not offer them."""
 
 import math
 from collections.abc import Set
@@ -72,3 +72,39 @@ def _reward_range(bandit: Bandit) -> tuple[float, float]:
         raise InvalidModel("beta_thompson and ucb1 need bounded rewards: markov or bernoulli")
     lowest = min(rewards)
     return lowest, max(rewards) - lowest
+
+
+class KeepUntilDisappointed:
+    """Keeps an arm until it disappoints, and then takes the one that has rested longest.
+
+    An arm disappoints when its newest reward is below the mean of all rewards so far. Late
+    rewards from before it was last dropped do not count against it.
+    """
+
+    def __init__(self) -> None:
+        self._kept: list[int] = []
+        self._dropped_in: dict[int, int] = {}
+
+    def choose(self, bandit: Bandit, challenger: int, excluded: Set[int]) -> Choice:
+        tallies = {
+            position: arm.evidence.lifetime
+            for position, arm in enumerate(bandit.arms)
+            if arm.usage.active and arm.evidence.lifetime.count and position not in excluded
+        }
+        usual = sum(tally.total for tally in tallies.values()) / sum(
+            tally.count for tally in tallies.values()
+        )
+        kept = []
+        for position in self._kept:
+            if position in tallies and not self._disappoints(bandit, position, usual):
+                kept.append(position)
+            else:
+                self._dropped_in[position] = bandit.round
+        rested = sorted(tallies.keys() - kept, key=lambda arm: self._dropped_in.get(arm, 0))
+        self._kept = kept + rested[: bandit.plays - len(kept)]
+        return self._kept.copy(), None
+
+    def _disappoints(self, bandit: Bandit, position: int, usual: float) -> bool:
+        latest = bandit.arms[position].evidence.latest
+        since = self._dropped_in.get(position, 0)
+        return latest is not None and latest.round > since and latest.value < usual

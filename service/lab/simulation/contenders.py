@@ -1,10 +1,10 @@
-"""Turns what a user names as a policy into a contender: served, baseline or their own."""
+"""The policies in a comparison, and the experiment that each would be on a server."""
 
 import json
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -13,16 +13,16 @@ from pydantic import Field, TypeAdapter, ValidationError
 from service.core.bandit import Policy
 from service.core.errors import InvalidModel
 from service.core.model import Model
+from service.core.state import ShareBounds
+from service.experiments.refusals import Refusal
+from service.experiments.schemas.conflicts import check_definition
+from service.experiments.schemas.definition import Definition
 from service.experiments.schemas.fields import Name, Schema
 from service.experiments.schemas.policies import PolicySpec
-from service.lab.errors import BadInput
+from service.lab.errors import BadInput, blaming
 from service.lab.explain import explain
-from service.lab.simulation.baselines import UCB1, BetaThompson, Uniform
-from service.lab.simulation.keep_rule import KeepUntilDisappointed
+from service.lab.simulation.baselines import UCB1, BetaThompson, KeepUntilDisappointed, Uniform
 from service.lab.simulation.own_policy import OwnPolicy, build_checked, copied_for_each_run
-from service.lab.simulation.players import Contender
-
-__all__ = ["BASELINES", "Entry", "OwnPolicy", "SlotWeights", "as_seen", "contenders"]
 
 BASELINES: dict[str, Callable[[int], Policy]] = {
     "beta_thompson": BetaThompson,
@@ -38,6 +38,22 @@ _NAMES = [*_SERVED.json_schema()["discriminator"]["mapping"], *BASELINES]
 
 Entry = str | Mapping[str, Any] | OwnPolicy | Policy
 """A policy's name, its `policy` object (also as JSON text), or a policy of your own."""
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A policy as entered in a comparison. `build` makes a new one from each run's seed.
+
+    `spec` is its `policy` object, if the service offers it.
+    """
+
+    policy: str
+    label: str
+    model: Model
+    build: Callable[[int], Policy]
+    half_life: float | None = None
+    shares: ShareBounds | None = None
+    spec: PolicySpec | None = None
 
 
 class _LabOptions(Schema):
@@ -133,3 +149,44 @@ def _label(name: str, settings: dict[str, Any]) -> str:
     notes = ["learned"] if settings.pop("learn_dynamics", False) else []
     notes += [f"{key}={value}" for key, value in settings.items() if value is not None]
     return f"{name} ({', '.join(notes)})" if notes else name
+
+
+_COIN_STATES = [{"name": "0", "reward": 0}, {"name": "1", "reward": 1}]
+
+
+def checked_definition(fields: Mapping[str, Any]) -> Definition:
+    """Raises BadInput where the service would refuse to create the experiment."""
+    document = {field: value for field, value in fields.items() if value is not None}
+    try:
+        definition = Definition.model_validate(document)
+        policy = definition.policy_with_defaults(definition.policy, len(definition.arms))
+        check_definition(definition, policy)
+    except ValidationError as error:
+        raise BadInput(explain(error, document)) from None
+    except Refusal as refusal:
+        raise BadInput(refusal.detail) from None
+    return definition
+
+
+def definition_for(contender: Contender, shared: Definition, seed: int = 0) -> Definition:
+    """The `shared` definition, with the contender's policy and what else is its own."""
+    fields, model = shared.model_dump(), contender.model
+    fields["half_life_rounds"] = contender.half_life
+    fields["slots"] = list(model.slots) if isinstance(model.slots, tuple) else model.slots
+    if model.family is None and model.rewards:
+        states = fields["model"].get("states", _COIN_STATES)
+        fields["model"] = {"family": "markov", "states": states}
+        window = fields["reward_window"]
+        if window and shared.model.family == "bernoulli":
+            window["state"], window["value"] = str(int(window["value"])), None
+    if contender.spec is not None:
+        fields["policy"] = policy = contender.spec.model_dump()
+        if "seed" in policy and policy["seed"] is None:
+            policy["seed"] = seed
+    return checked_definition(fields)
+
+
+def check_contenders(contenders: Sequence[Contender], shared: Definition) -> None:
+    for contender in contenders:
+        with blaming(f"policy {contender.label}"):
+            definition_for(contender, shared)

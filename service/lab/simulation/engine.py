@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Literal, get_args
 
 from joblib import Parallel, cpu_count, delayed
 from rich.console import Console
@@ -9,10 +10,10 @@ from rich.progress import Progress
 
 from service.core.observation import Observation
 from service.lab.errors import BadInput
+from service.lab.simulation.contenders import Contender
 from service.lab.simulation.feedback import IMMEDIATE, DelayedRewards, Feedback
-from service.lab.simulation.players import BanditPlayer, Contender, Run, Stage
-from service.lab.simulation.results import Outcome, Result, summarise
-from service.lab.simulation.verdicts import Seen, look_rounds
+from service.lab.simulation.players import BanditPlayer, Run, Shipped, Stage
+from service.lab.simulation.results import Outcome, Result, Seen, look_rounds, summarise
 from service.lab.simulation.world import FEEDBACK, World
 
 # Fewer rounds than this are over before worker processes would have started.
@@ -20,6 +21,8 @@ _ROUNDS_WORTH_WORKERS = 200_000
 _MOST_LOOKS = 10_000
 
 Advance = Callable[[int], None]
+StopAt = Literal["clear", "close"]
+"""The verdict at which a run stops learning, and plays the leaders. `clear` ends either."""
 
 
 def run_once(
@@ -31,6 +34,7 @@ def run_once(
     advance: Advance | None = None,
     stage: Stage = BanditPlayer,
     looks: int = 0,
+    stop_at: StopAt | None = None,
 ) -> Outcome:
     """One run, in which the verdict is read `looks` times at even intervals."""
     episode = world.episode(seed, run)
@@ -50,7 +54,11 @@ def run_once(
             episode.mark()
         if stop in looked_at:
             verdict, leaders = player.look()
-            seen.append(Seen(stop, verdict, verdict == "clear" and not world.are_best(leaders)))
+            wrong = verdict == "clear" and not world.are_best(leaders, stop)
+            loss = 0.0 if verdict == "open" else world.loss(leaders, stop)
+            seen.append(Seen(stop, verdict, wrong, loss))
+            if stop_at and verdict in (stop_at, "clear"):
+                player = Shipped(world, (verdict, leaders))
         if advance:
             advance(stop - done)
         done = stop
@@ -67,12 +75,13 @@ def compare(
     progress: bool = False,
     stage: Stage = BanditPlayer,
     looks: int = 0,
+    stop_at: StopAt | None = None,
 ) -> list[Result]:
     """Runs every contender `runs` times on `jobs` processes, by default one for each core.
 
     A run follows from `seed` and its own number, whatever else runs and on however many cores.
     """
-    _check(world, runs, seed, jobs, looks)
+    _check(world, runs, seed, jobs, looks, stop_at)
     total = len(contenders) * runs * world.rounds
     if jobs is None:
         jobs = min(cpu_count(), len(contenders) * runs) if total > _ROUNDS_WORTH_WORKERS else 1
@@ -80,7 +89,9 @@ def compare(
     with progress_bar(total, progress) as advance:
         within_run = advance if jobs == 1 else None
         tasks = (
-            delayed(run_once)(world, contender, seed, run, feedback, within_run, stage, looks)
+            delayed(run_once)(
+                world, contender, seed, run, feedback, within_run, stage, looks, stop_at
+            )
             for run in range(runs)
             for contender in contenders
         )
@@ -102,7 +113,9 @@ def progress_bar(rounds: int, shown: bool = True) -> Iterator[Advance]:
         yield lambda played: bar.advance(task, played)
 
 
-def _check(world: World, runs: int, seed: int, jobs: int | None, looks: int) -> None:
+def _check(
+    world: World, runs: int, seed: int, jobs: int | None, looks: int, stop_at: str | None
+) -> None:
     for name, number in (("rounds", world.rounds), ("runs", runs), ("jobs", jobs)):
         if number is not None and number < 1:
             raise BadInput(f"{name} must be at least 1")
@@ -110,3 +123,7 @@ def _check(world: World, runs: int, seed: int, jobs: int | None, looks: int) -> 
         raise BadInput("the seed must be at least 0")
     if not 0 <= looks <= _MOST_LOOKS:
         raise BadInput(f"looks must be from 0 to {_MOST_LOOKS:,}")
+    if stop_at not in (None, *get_args(StopAt)):
+        raise BadInput(f"a run can stop at clear or at close, and not at {stop_at!r}")
+    if stop_at and not looks:
+        raise BadInput("to stop at a verdict a run must read it; say how often with --looks")

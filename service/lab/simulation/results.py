@@ -1,4 +1,4 @@
-"""What a comparison found, as objects, as JSON and as a table."""
+"""What a comparison found, as objects, as JSON and as tables."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,68 @@ from rich.table import Table
 from rich.text import Text
 
 from service.core.families.base import Floats
-from service.lab.simulation.verdicts import Seen, Verdicts, summarise_verdicts
+
+
+@dataclass(frozen=True)
+class Seen:
+    """One look at the verdict. It is `wrong` if it is clear for arms that are not the best.
+
+    `loss` is the share of the reward that stopping here would lose.
+    """
+
+    round: int
+    state: str
+    wrong: bool
+    loss: float = 0.0
+
+
+@dataclass(frozen=True)
+class VerdictPoint:
+    """The shares of runs whose verdict had been so at some look up to that round.
+
+    `close` takes in `clear`, since either lets an experiment stop.
+    """
+
+    round: int
+    clear: float
+    close: float
+    wrong: float
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """The last point of `curve`, and the round by which half of the runs got there, if they did.
+
+    `loss_at_close` is the mean loss of stopping at the first verdict, over the runs that had one.
+    """
+
+    clear: float
+    close: float
+    wrong: float
+    median_rounds_to_clear: int | None
+    median_rounds_to_close: int | None
+    loss_at_close: float | None
+    curve: list[VerdictPoint]
+
+
+def look_rounds(rounds: int, looks: int) -> list[int]:
+    return sorted({math.ceil(rounds * look / looks) for look in range(1, looks + 1)})
+
+
+def summarise_verdicts(runs: Sequence[Sequence[Seen]]) -> Verdicts:
+    flags = [[(s.state == "clear", s.state != "open", s.wrong) for s in run] for run in runs]
+    shares = np.logical_or.accumulate(flags, axis=1).mean(axis=0).tolist()
+    curve = [VerdictPoint(seen.round, *share) for seen, share in zip(runs[0], shares, strict=True)]
+    losses = [s.loss for run in runs for s in [s for s in run if s.state != "open"][:1]]
+    return Verdicts(
+        clear=curve[-1].clear,
+        close=curve[-1].close,
+        wrong=curve[-1].wrong,
+        median_rounds_to_clear=next((point.round for point in curve if point.clear >= 0.5), None),
+        median_rounds_to_close=next((point.round for point in curve if point.close >= 0.5), None),
+        loss_at_close=float(np.mean(losses)) if losses else None,
+        curve=curve,
+    )
 
 
 @dataclass(frozen=True)
@@ -51,6 +112,10 @@ class Result:
     regrets: list[float]
     earned_mean: float = 0.0
     verdicts: Verdicts | None = None
+
+    def regret_at(self, round_: int) -> float:
+        """The mean regret after a round of `curve`, such as one after which an arm changes."""
+        return {point.round: point.regret for point in self.curve}[round_]
 
 
 def summarise(
@@ -97,7 +162,9 @@ def results_table(results: Sequence[Result], earned: str | None = None) -> Table
 
 
 def verdicts_table(results: Sequence[Result]) -> Table:
-    table = _table("Clear", "Wrongly", "Median\nround", "Clear\nor close", "Median\nround")
+    table = _table(
+        "Clear", "Wrongly", "Median\nround", "Clear\nor close", "Median\nround", "Loss\nthen"
+    )
     for result in results:
         if found := result.verdicts:
             to_clear, to_close = (
@@ -105,7 +172,9 @@ def verdicts_table(results: Sequence[Result]) -> Table:
                 for rounds in (found.median_rounds_to_clear, found.median_rounds_to_close)
             )
             shares = f"{found.clear:.0%}", f"{found.wrong:.1%}"
-            table.add_row(Text(result.label), *shares, to_clear, f"{found.close:.0%}", to_close)
+            loss = "-" if found.loss_at_close is None else f"{found.loss_at_close:.2%}"
+            cells = *shares, to_clear, f"{found.close:.0%}", to_close, loss
+            table.add_row(Text(result.label), *cells)
     return table
 
 

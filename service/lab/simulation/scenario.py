@@ -1,25 +1,184 @@
-"""A scenario: simulated arms, and the policies to try on them."""
+"""A scenario: simulated arms and visitors, the experiment's settings, and the policies to try."""
 
-from typing import Annotated, Any
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, ValidationError
+import numpy as np
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from scipy.special import expit
 
 from service.core.errors import InvalidModel
+from service.core.families.base import Floats
+from service.core.families.iid import Bernoulli, Exponential, Gaussian, Poisson
+from service.core.families.markov import MarkovFamily
 from service.core.model import Model
 from service.experiments.schemas.definition import Definition
-from service.experiments.schemas.fields import MAX_ARMS, Schema
-from service.experiments.schemas.models import ModelSpec
-from service.lab.errors import BadInput
+from service.experiments.schemas.fields import MAX_ARMS, MAX_REWARD, Reward, Schema
+from service.experiments.schemas.models import SMALLEST_EXPONENTIAL_VALUE, ModelSpec
+from service.lab.errors import BadInput, blaming
 from service.lab.explain import explain
-from service.lab.simulation.contenders import SlotWeights
-from service.lab.simulation.definitions import checked_definition
-from service.lab.simulation.scenario_files import SCENARIOS, GivenScenario, read_document
-from service.lab.simulation.simulated_arm import Factors, SimulatedArm
-from service.lab.simulation.sources import Scalable, Source
-from service.lab.simulation.traffic import BaseRate, Subjects
-from service.lab.simulation.world import World
+from service.lab.simulation.contenders import SlotWeights, checked_definition
+from service.lab.simulation.engine import StopAt
+from service.lab.simulation.sources import (
+    Amounts,
+    Chain,
+    Coin,
+    Distribution,
+    Independent,
+    NegativeBinomial,
+    Normal,
+    Scalable,
+    Source,
+)
+from service.lab.simulation.traffic import BaseRate, Factor, Subjects
+from service.lab.simulation.world import Change, World
 
-__all__ = ["SCENARIOS", "Scenario", "load_scenario"]
+_LAB = Path(__file__).parents[1]
+_OF_ARMS = {path.stem: path for path in sorted(_LAB.glob("simulation/scenarios/*.json"))}
+_BUILT_IN = _OF_ARMS | {path.stem: path for path in sorted(_LAB.glob("routing/scenarios/*.json"))}
+SCENARIOS = tuple(_OF_ARMS)
+"""The names of the built-in scenarios, apart from those of routing."""
+
+GivenScenario = str | Path | Mapping[str, Any]
+"""A built-in scenario's name, a JSON file, or what such a file holds."""
+
+
+def read_document(scenario: GivenScenario) -> dict[str, Any]:
+    return dict(scenario) if isinstance(scenario, Mapping) else _read(scenario)
+
+
+def _read(name: str | Path) -> dict[str, Any]:
+    path = _BUILT_IN.get(name, Path(name)) if isinstance(name, str) else name
+    try:
+        document = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        raise BadInput(f"no such file or scenario; built in are {', '.join(_BUILT_IN)}") from None
+    except OSError as error:
+        raise BadInput(str(error.strerror)) from None
+    except json.JSONDecodeError as error:
+        raise BadInput(f"line {error.lineno}: not valid JSON: {error.msg}") from None
+    except UnicodeDecodeError:
+        raise BadInput("not UTF-8 text; save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"not usable JSON: {error}") from None
+    if not isinstance(document, dict):
+        raise BadInput("a scenario is a JSON object with `model` and `arms`")
+    return document
+
+
+def is_routing(scenario: GivenScenario) -> bool:
+    """Whether it is about upstream servers under load, which `service.lab.routing` simulates."""
+    with blaming(name_of(scenario)):
+        return read_document(scenario).get("kind") == "routing"
+
+
+def name_of(scenario: GivenScenario) -> str:
+    return "scenario" if isinstance(scenario, Mapping) else str(scenario)
+
+
+Factors = tuple[float, float]
+"""The least and the most by which an arm's mean is multiplied in a run."""
+
+
+class ArmChange(Schema):
+    """After that round, the arm's mean is `factor` times what it began with."""
+
+    round: int = Field(ge=1)
+    factor: Factor
+
+
+class SimulatedArm(Schema):
+    """The family's member with that `mean` or `theta`, or any chain on the model's states.
+
+    Or values of that `size`, which need not follow the family. With a `rate`, only that share
+    of the plays has one, and the rest give 0.
+    """
+
+    mean: Reward | None = None
+    theta: float | None = None
+    transitions: list[list[float]] | None = None
+    size: Distribution | None = None
+    rate: float | None = Field(default=None, ge=0)
+    changes: list[ArmChange] = Field(default_factory=list, max_length=1000)
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if [self.mean, self.theta, self.transitions, self.size].count(None) != 3:
+            raise ValueError("give exactly one of mean, theta, transitions and size")
+        if self.rate is not None and self.size is None:
+            raise ValueError("a rate needs a size; without one, give the arm's mean")
+        return self
+
+    def source(self, model: Model, factors: Factors = (1.0, 1.0)) -> Source:
+        """`model` is as the user gave it, not mirrored for costs."""
+        family, rewards = model.family, model.rewards
+        if self.size is not None:
+            return self._amounts(self.size, model, factors)
+        if self.transitions is not None:
+            if not rewards:
+                raise InvalidModel("this family has no states to move between; give a mean")
+            return Chain(self.transitions, rewards)
+        if model.learns_spread:
+            raise InvalidModel("this model learns the spread, so give the arm a `size` with one")
+        if family is None:
+            raise InvalidModel(
+                "a mean or theta needs the model's transitions; give those and hide them with "
+                '"learn_dynamics": true in the policy, or give each arm its own transitions'
+            )
+        mean = self.mean if self.mean is not None else _mean_of(model, self.theta or 0.0)
+        if isinstance(family, MarkovFamily):
+            theta = family.theta(mean) if self.theta is None else self.theta
+            return Chain(family.member(theta), rewards)
+        lowest = SMALLEST_EXPONENTIAL_VALUE if isinstance(family, Exponential) else family.lowest
+        for scaled in (mean * factor for factor in factors):
+            if not lowest <= scaled <= family.highest:
+                moved = "" if scaled == mean else f", and its factors take this one to {scaled:g}"
+                raise InvalidModel(
+                    f"this family's means run from {lowest:g} to {family.highest:g}{moved}"
+                )
+        return Coin(mean) if rewards else Independent(family, mean)
+
+    def _amounts(self, size: Distribution, model: Model, factors: Factors) -> Amounts:
+        family = model.family
+        if model.rewards:
+            raise InvalidModel("a size needs a family without states, such as amount")
+        if self.rate is not None and self.rate * factors[1] > 1:
+            raise InvalidModel(f"the rate reaches {self.rate * factors[1]:g}, which is above 1")
+        may_be_negative = isinstance(size, Normal) or size.mean < 0
+        if may_be_negative and (model.amounts or isinstance(family, Poisson | Exponential)):
+            raise InvalidModel("this size can be below 0, which only the gaussian family takes")
+        is_whole = isinstance(size, NegativeBinomial) or (
+            size.distribution == "constant" and not size.mean % 1
+        )
+        if isinstance(family, Poisson) and not is_whole:
+            raise InvalidModel("a Poisson size is a whole constant, or negative_binomial")
+        if isinstance(family, Exponential) and (self.rate is not None or is_whole):
+            raise InvalidModel("an exponential value is never 0; use the amount family")
+        return Amounts(size, self.rate)
+
+
+def _mean_of(model: Model, theta: float) -> float:
+    """The mean of the member whose natural parameter is θ."""
+    match model.family:
+        case MarkovFamily() as family:
+            return family.mean(theta)
+        case Bernoulli():
+            return float(expit(theta))
+        case Gaussian(sigma=sigma):
+            mean = theta * sigma**2
+        case Poisson():
+            mean = math.exp(min(theta, 100))
+        case _:
+            if theta >= 0:
+                raise InvalidModel("an exponential arm's theta is -1/mean, so it must be below 0")
+            mean = -1 / theta
+    if abs(mean) > MAX_REWARD:
+        raise InvalidModel(f"this theta gives a mean beyond {MAX_REWARD:g}")
+    return mean
+
 
 _MOST_PERIODS = 1_000_000
 
@@ -39,6 +198,7 @@ class Scenario(Schema):
     rounds: int = Field(default=10_000, ge=1)
     runs: int = Field(default=20, ge=1)
     looks: int = Field(default=0, ge=0)
+    stop_at: StopAt | None = None
     policies: Annotated[list[_Policy], Field(min_length=1)] | None = None
 
     # How the world behaves.
@@ -83,10 +243,11 @@ class Scenario(Schema):
             model, plain_model = definition.build_model(), self.model.build()
         except InvalidModel as error:
             raise BadInput(f"model: {error}") from None
-        sources, factors = [], self._factors()
+        sources, (least, most), by_group = [], self._common_factors(), self._group_factors()
         for position, arm in enumerate(self.arms):
+            own = np.outer([1.0, *(change.factor for change in arm.changes)], by_group[:, position])
             try:
-                sources.append(arm.source(plain_model, factors))
+                sources.append(arm.source(plain_model, (least * own.min(), most * own.max())))
             except InvalidModel as error:
                 raise BadInput(f"arms/{position}: {error}") from None
         return model, sources
@@ -102,18 +263,37 @@ class Scenario(Schema):
             base_rate=self.base_rate,
             slot_weights=self._true_slot_weights(),
             subjects=self.subjects or (Subjects() if needs_subjects else None),
+            changes=[
+                Change(change.round, position, change.factor)
+                for position, arm in enumerate(self.arms)
+                for change in arm.changes
+            ],
         )
         if world.is_scaled and not all(isinstance(source, Scalable) for source in sources):
             raise BadInput(
-                "base_rate, slot weights and subjects who differ all move an arm's mean from play "
-                "to play, which a Markov chain does not allow; use arms with independent rewards"
+                "base_rate, changes, slot weights and subjects who differ all scale an arm's mean, "
+                "which a Markov chain does not allow; use arms with independent rewards"
             )
         return world
 
     def _true_slot_weights(self) -> list[float] | None:
         return self.slot_weights or (self.slots if isinstance(self.slots, list) else None)
 
-    def _factors(self) -> Factors:
+    def _group_factors(self) -> Floats:
+        """By group and arm."""
+        arms, groups = len(self.arms), (self.subjects or Subjects()).everyone()
+        for index, group in enumerate(groups):
+            place = f"subjects/groups/{index}"
+            if isinstance(group.factor, list) and len(group.factor) != arms:
+                raise BadInput(f"{place}/factor: give one number, or one for each of {arms} arms")
+            if max(group.exclude, default=0) >= arms or len(set(group.exclude)) > arms - self.plays:
+                raise BadInput(
+                    f"{place}/exclude: give positions from 0 to {arms - 1}, "
+                    f"and leave at least {self.plays} to play"
+                )
+        return np.array([np.broadcast_to(group.factor, arms) for group in groups])
+
+    def _common_factors(self) -> Factors:
         weights = self._true_slot_weights() or [1.0] * self.plays
         if len(weights) != self.plays:
             raise BadInput(f"slot_weights: give one weight for each of the {self.plays} plays")

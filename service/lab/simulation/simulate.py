@@ -11,12 +11,10 @@ from rich.console import Group, RenderableType
 from service.core.families.lower_bound import lower_bound_constant
 from service.core.model import Model
 from service.lab.errors import BadInput, blaming
-from service.lab.simulation.contenders import Entry, as_seen, contenders
-from service.lab.simulation.definitions import check_contenders
-from service.lab.simulation.engine import compare
+from service.lab.simulation.contenders import Entry, as_seen, check_contenders, contenders
+from service.lab.simulation.engine import StopAt, compare
 from service.lab.simulation.feedback import Feedback
-from service.lab.simulation.memory_stage import MemoryStage
-from service.lab.simulation.players import BanditPlayer, Stage
+from service.lab.simulation.players import BanditPlayer, MemoryStage, Stage
 from service.lab.simulation.results import (
     Result,
     figure,
@@ -24,8 +22,7 @@ from service.lab.simulation.results import (
     results_table,
     verdicts_table,
 )
-from service.lab.simulation.scenario import Scenario, load_scenario
-from service.lab.simulation.scenario_files import GivenScenario, name_of
+from service.lab.simulation.scenario import GivenScenario, Scenario, load_scenario, name_of
 from service.lab.simulation.world import World
 
 _T = TypeVar("_T")
@@ -72,7 +69,7 @@ class Simulation:
 
     def plot(self, path: str | Path) -> None:
         """Draws regret against C·ln t, in the format of the file's ending."""
-        from service.lab.simulation.plot import plot_regret  # Matplotlib is slow to import.
+        from service.lab.simulation.charts import plot_regret  # Matplotlib is slow to import.
 
         # Verdicts are read at even intervals, so the two charts then share a linear axis.
         log_x = not any(result.verdicts for result in self.results)
@@ -97,12 +94,14 @@ def simulate(
     progress: bool = False,
     batch: int | None = None,
     looks: int | None = None,
+    stop_at: StopAt | None = None,
 ) -> Simulation:
     """Runs policies on a built-in scenario, a JSON file, or a mapping with such a file's fields.
 
     An argument left as None keeps the scenario's value. `learn_dynamics` hides the family from
     every policy, and `baselines` adds those that suit the model. `looks` is how often in a run
-    the verdict is read. Raises `BadInput`.
+    the verdict is read, and `stop_at` the verdict after which the leaders are played.
+    Raises `BadInput`.
     """
     name = name_of(scenario)
     if rounds is not None and rounds < 1:
@@ -136,7 +135,8 @@ def simulate(
     if given.is_whole_experiment:
         stage = MemoryStage(shared, given.seconds_per_round)
     runs, looks = _either(runs, given.runs), _either(looks, given.looks)
-    results = compare(world, field, runs, seed, feedback, jobs, progress, stage, looks)
+    stop_at = _either(stop_at, given.stop_at)
+    results = compare(world, field, runs, seed, feedback, jobs, progress, stage, looks, stop_at)
     constant = _constant(given, model, world)
     return Simulation(name, world.plays, world.rounds, runs, seed, world.means(), results, constant)
 

@@ -1,13 +1,16 @@
 """Where an arm's rewards come from: a simulated process or a recording."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, count, repeat
-from typing import Protocol, runtime_checkable
+from typing import Annotated, Literal, Protocol, runtime_checkable
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike
+from pydantic import Field
 
 from service.core.errors import InvalidModel
 from service.core.families.base import Family, Floats
@@ -15,9 +18,68 @@ from service.core.families.chains import reachable, stationary_law
 from service.core.families.generator import stochastic_matrix
 from service.core.families.iid import Exponential, Gaussian, Poisson
 from service.core.observation import NO_STATE
-from service.experiments.schemas.fields import MAX_REWARD
+from service.experiments.schemas.fields import MAX_REWARD, Reward, Schema
 from service.experiments.schemas.models import SMALLEST_EXPONENTIAL_VALUE
-from service.lab.simulation.distributions import Distribution
+
+_Positive = Annotated[float, Field(gt=0, le=MAX_REWARD)]
+
+
+class Constant(Schema):
+    distribution: Literal["constant"]
+    mean: Reward
+
+    def draw(self, generator: Generator, mean: float) -> float:
+        return mean
+
+
+class Normal(Schema):
+    distribution: Literal["normal"]
+    mean: Reward
+    sigma: _Positive
+
+    def draw(self, generator: Generator, mean: float) -> float:
+        return generator.normal(mean, self.sigma)
+
+
+class Lognormal(Schema):
+    """`sigma` is the standard deviation of the logarithm."""
+
+    distribution: Literal["lognormal"]
+    mean: _Positive
+    sigma: float = Field(gt=0, le=10)
+
+    def draw(self, generator: Generator, mean: float) -> float:
+        return mean * math.exp(generator.normal(-(self.sigma**2) / 2, self.sigma))
+
+
+class Pareto(Schema):
+    """The lower the `shape`, the heavier the tail. Up to 2 the variance is infinite."""
+
+    distribution: Literal["pareto"]
+    mean: _Positive
+    shape: float = Field(gt=1, le=1000)
+
+    def draw(self, generator: Generator, mean: float) -> float:
+        least = mean * (self.shape - 1) / self.shape
+        return least * (1 + generator.pareto(self.shape))
+
+
+class NegativeBinomial(Schema):
+    """Counts whose variance is `dispersion` times their mean. A Poisson count has 1."""
+
+    distribution: Literal["negative_binomial"]
+    mean: _Positive
+    dispersion: float = Field(gt=1, le=1e6)
+
+    def draw(self, generator: Generator, mean: float) -> float:
+        excess = self.dispersion - 1
+        return float(generator.poisson(generator.gamma(mean / excess, excess)))
+
+
+Distribution = Annotated[
+    Constant | Normal | Lognormal | Pareto | NegativeBinomial, Field(discriminator="distribution")
+]
+
 
 Step = tuple[int, float]
 """A state, and the value that it showed."""

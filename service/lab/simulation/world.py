@@ -2,19 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, pairwise, repeat
 from operator import itemgetter
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from service.core.families.base import Floats
 from service.lab.simulation.sources import Scalable, Source, Step
-from service.lab.simulation.traffic import BaseRate, Subjects, Visitor
+from service.lab.simulation.traffic import BaseRate, Group, Subjects, Visitor
 
 _CURVE_POINTS = 50
 # What a run's random numbers are for. Each purpose has a stream of its own.
 ARMS, POLICY, FEEDBACK, VISITORS, SECRET = range(5)
+
+
+class Change(NamedTuple):
+    """After that round, the arm has `factor` times the mean that it began with."""
+
+    round: int
+    arm: int
+    factor: float
 
 
 @dataclass(frozen=True)
@@ -22,8 +31,8 @@ class World:
     """Arms, of which each of `rounds` rounds plays `plays`.
 
     A rested arm moves only when it is played, and a restless one in every round. `sign` is -1
-    where values are costs. A play's mean is its arm's, times the base rate, the slot's weight
-    and the subject's factor; those three need `Scalable` arms.
+    where values are costs. A play's mean is its arm's, times the factors of its latest change,
+    the base rate, the slot and the subject. Those need `Scalable` arms.
     """
 
     arms: Sequence[Source]
@@ -34,25 +43,47 @@ class World:
     base_rate: BaseRate | None = None
     slot_weights: Sequence[float] | None = None
     subjects: Subjects | None = None
+    changes: Sequence[Change] = ()
 
     @property
     def is_scaled(self) -> bool:
-        return bool(self.base_rate or self.slot_weights or (self.subjects and self.subjects.differ))
+        differ = self.subjects and self.subjects.differ
+        return bool(self.base_rate or self.slot_weights or self.changes or differ)
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return (self.subjects or Subjects()).everyone()
 
     def checkpoints(self) -> list[int]:
         """The rounds at which regret is noted: enough for a linear or a logarithmic axis."""
         spaced = [space(1, self.rounds, _CURVE_POINTS) for space in (np.linspace, np.geomspace)]
-        return sorted({round(point) for points in spaced for point in points})
+        changes = {change.round for change in self.changes if change.round < self.rounds}
+        return sorted({round(point) for points in spaced for point in points} | changes)
 
-    def means(self) -> list[float]:
-        """Each arm's mean over the whole run, in a slot of weight 1."""
+    def factors(self, round_: int, group: Group) -> Floats:
+        """What each arm's own mean is multiplied by in that round, for subjects of that group."""
+        factors = np.ones(len(self.arms))
+        for change in sorted(self.changes):
+            if change.round < round_:
+                factors[change.arm] = change.factor
+        return factors * group.factor
+
+    def means(self, round_: int = 1) -> list[float]:
+        """Each arm's mean in that round, over all subjects, at the run's average base rate."""
         rate = self.base_rate.mean(self.rounds) if self.base_rate else 1.0
-        return [rate * arm.mean for arm in self.arms]
+        factors = sum(group.share * self.factors(round_, group) for group in self.groups)
+        return list((rate * factors * np.array([arm.mean for arm in self.arms])).tolist())
 
-    def are_best(self, arms: Sequence[int]) -> bool:
+    def are_best(self, arms: Sequence[int], round_: int = 1) -> bool:
         """Whether each of these arms is strictly better than every other."""
-        scores = self.sign * np.array(self.means())
+        scores = self.sign * np.array(self.means(round_))
         return bool(scores[list(arms)].min() > np.delete(scores, arms).max(initial=-np.inf))
+
+    def loss(self, arms: Sequence[int], round_: int = 1) -> float:
+        """What playing these arms loses, as a share of what the best would earn or cost."""
+        scores = np.sort(self.sign * np.array(means := self.means(round_)))[-self.plays :]
+        lost = scores.sum() - self.sign * sum(means[arm] for arm in arms)
+        return max(float(lost / abs(scores.sum())), 0.0) if scores.sum() else 0.0
 
     def episode(self, seed: int, run: int) -> "Episode":
         return (ScaledEpisode if self.is_scaled else Episode)(self, seed, run)
@@ -68,7 +99,7 @@ class Episode:
     def __init__(self, world: World, seed: int, run: int) -> None:
         self._world, self._seed, self._run = world, seed, run
         self._sequences = [] if world.is_scaled else self._start()
-        self._visitors: Iterator[Visitor] = repeat((None, 1.0))
+        self._visitors: Iterator[Visitor] = repeat(Visitor())
         if world.subjects:
             self._visitors = world.subjects.visitors(self.generator(VISITORS))
         self._moved_in = [0] * len(world.arms)
@@ -84,9 +115,9 @@ class Episode:
     def policy_seed(self) -> int:
         return int(self.generator(POLICY).integers(2**63))
 
-    def visit(self, round_: int) -> str | None:
-        """Begins that round, counting from 1, and returns its subject."""
-        return next(self._visitors)[0]
+    def visit(self, round_: int) -> Visitor:
+        """Begins that round, counting from 1."""
+        return next(self._visitors)
 
     def play(self, arm: int, round_: int, slot: int = 0) -> Step:
         self.plays[arm] += 1
@@ -133,7 +164,7 @@ class Episode:
 
 
 class ScaledEpisode(Episode):
-    """A run in which means move. Regret is against the best arms in their best slots."""
+    """A run in which means move. Regret is against the best allowed arms in their best slots."""
 
     def __init__(self, world: World, seed: int, run: int) -> None:
         super().__init__(world, seed, run)
@@ -143,20 +174,35 @@ class ScaledEpisode(Episode):
         self._rates = base_rate.by_period(world.rounds).tolist()
         self._period_rounds = base_rate.period_rounds
         self._weights = list(world.slot_weights or [1.0] * world.plays)
-        best = np.sort(self._scores)[-world.plays :][np.argsort(self._weights).argsort()]
-        self._losses = (np.array(self._weights) * (best - self._scores[:, None])).tolist()
+        self._changed_after = {change.round for change in world.changes}
+        self._by_group = [self._factors_and_losses(1, group) for group in world.groups]
+        self._factors, self._losses = self._by_group[0]
         self._rate = self._factor = self._regret = 0.0
 
-    def visit(self, round_: int) -> str | None:
-        subject, factor = next(self._visitors)
+    def _factors_and_losses(
+        self, round_: int, group: Group
+    ) -> tuple[list[float], list[list[float]]]:
+        """Each arm's factor, and the regret of playing it in each slot."""
+        factors = self._world.factors(round_, group)
+        scores = self._scores * factors
+        best = np.sort(np.delete(scores, group.exclude))[-self._world.plays :]
+        by_slot = best[np.argsort(self._weights).argsort()]
+        return factors.tolist(), (np.array(self._weights) * (by_slot - scores[:, None])).tolist()
+
+    def visit(self, round_: int) -> Visitor:
+        if round_ - 1 in self._changed_after:
+            self._by_group = [self._factors_and_losses(round_, each) for each in self._world.groups]
+        visitor = next(self._visitors)
+        self._factors, self._losses = self._by_group[visitor.group]
         self._rate = self._rates[(round_ - 1) // self._period_rounds]
-        self._factor = self._rate * factor
-        return subject
+        self._factor = self._rate * visitor.factor
+        return visitor
 
     def play(self, arm: int, round_: int, slot: int = 0) -> Step:
         self.plays[arm] += 1
         self._regret += self._rate * self._losses[arm][slot]
-        step = self._arms[arm].draw(self._generators[arm], self._factor * self._weights[slot])
+        factor = self._factor * self._factors[arm] * self._weights[slot]
+        step = self._arms[arm].draw(self._generators[arm], factor)
         self.earned += step[1]
         return step
 
