@@ -88,6 +88,13 @@ class Report(Answer):
     arms: list[ArmReport]
 
 
+class Plan(Answer):
+    decisions: int
+    """By when an even split is `clear` in 80% of experiments."""
+    days: float | None
+    """Given `per_day`."""
+
+
 class ArmTransitions(Answer):
     name: str
     adjacent_transition_counts: list[list[int]] | None

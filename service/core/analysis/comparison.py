@@ -50,7 +50,7 @@ class Difference:
     """One arm less another. An end is infinite where the data set no limit.
 
     `relative` is the ratio of the two `means` less 1, if the second is positive. `z_squared` is
-    the boundary that the intervals were drawn at.
+    the boundary of step 2.
     """
 
     estimate: float | None = None
@@ -73,9 +73,15 @@ class Difference:
             )
         return cls(estimate, interval, relative, ratios, (a.mean, b.mean), z_squared)
 
+    def reversed(self) -> "Difference":
+        """The absolute difference the other way round."""
+        low, high = self.interval
+        estimate = None if self.estimate is None else -self.estimate
+        return Difference(estimate, (-high, -low), means=self.means[::-1], z_squared=self.z_squared)
+
     @property
     def variance(self) -> float:
-        """Of the estimate, as the interval's width implies it."""
+        """Of the estimate, as the interval's width implies it, with every allowance."""
         half_width = (self.interval[1] - self.interval[0]) / 2
         return half_width * half_width / self.z_squared
 
@@ -151,20 +157,14 @@ def compare_each(
         spread = spread * pairs.disagreement(spread.sum(axis=0) * unit)
 
     is_known = (spread > 0).all(axis=0) & pairs.is_comparable(allow_steps)
-    size = pairs.pooled_mean if scale == "amount" else 1.0
-    # For rates and amounts this is the precision of the log odds ratio or the log ratio.
-    information = (
-        pairs.overlap if scale == "real" else ratio(size * size, spread.sum(axis=0) * unit)
-    )
-    if scale == "rate":
-        information = ratio(unit, spread.sum(axis=0))
-    z_squared = boundary(1 + information, level)
+    # The precision of the log odds ratio, the log ratio or the difference in standard deviations.
+    information = pairs.overlap if scale == "real" else ratio(unit, spread.sum(axis=0))
+    needed = z_squared = boundary(1 + information, level)
     if freedom is not None:  # As in Student's test, for a variance that is itself estimated.
         is_known &= freedom > 1
-        freedom = np.maximum(freedom, 1.0)
-        z_squared = freedom * np.expm1(np.minimum(z_squared / freedom, 50.0))
+        needed = freedom * np.expm1(np.minimum(ratio(z_squared, freedom), 50.0))
 
-    radii, means = (spread * z_squared / 2).ravel(), pairs.means.ravel()
+    radii, means = (spread * needed / 2).ravel(), pairs.means.ravel()
     bounds = shape.bounds(np.tile(means, 2), np.concatenate([-radii, radii])).reshape(2, 2, -1)
     below, above = np.where(is_known, np.abs(bounds - pairs.means), np.inf)
     sides = np.stack([pairs.means, below, above]).T.tolist()

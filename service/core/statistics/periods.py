@@ -85,6 +85,11 @@ class Grid:
         return [cut for _, group in groupby(kept, self.span) for cut in islice(group, _MOST_CUTS)]
 
 
+def allowed_key(excluded: Set[int]) -> int:
+    """What `Cells.allowed` holds for decisions with those exclusions."""
+    return 1 + crc32(repr(sorted(excluded)).encode()) if excluded else 0
+
+
 def power_of_two(number: int) -> int:
     """The highest that does not exceed the number, and at least 1."""
     return 1 << max(number.bit_length() - 1, 0)
@@ -296,7 +301,7 @@ class Periods(Statistic):
             self._open.clear()
         place = slot
         if excluded:
-            place += _SLOTS * self._admit(self._first, 1 + crc32(repr(sorted(excluded)).encode()))
+            place += _SLOTS * self._admit(self._first, allowed_key(excluded))
         found = self._open.get((arm, place))
         if found is None:
             found = self._open[arm, place] = self._find((arm, self._first, place))

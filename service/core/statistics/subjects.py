@@ -1,11 +1,15 @@
-"""How an arm's rewards cluster in subjects who were served it more than once."""
+"""Subjects who come more than once: how often, and how alike their rewards are."""
 
 from dataclasses import astuple, dataclass
 from typing import Any
+from zlib import crc32
 
 from service.core.observation import Neighbours, Observation
 from service.core.state import BanditState
 from service.core.statistics.base import Statistic
+
+_WATCHED = 15  # Subjects whose visits are counted. Any with over one visit in 16 is among them.
+_BUSIEST = -1  # The part that holds them.
 
 
 @dataclass(slots=True)
@@ -67,3 +71,42 @@ class Subjects(Statistic):
 
     def load(self, part: int, data: Any) -> None:
         self.arms[part] = Clusters(*data)
+
+
+class Visits(Statistic):
+    """Counts each arm's first visits and returns, and finds a subject who makes many of them.
+
+    The busiest subjects are found by Misra and Gries's method, which never counts too many. They
+    are known by 16 bits of their hash, which identify nobody.
+    """
+
+    name = "visits"
+
+    def __init__(self, state: BanditState) -> None:
+        super().__init__(state)
+        self.arms: dict[int, list[int]] = {}  # First visits, and returns.
+        self.busiest: dict[int, int] = {}
+
+    def count(self, arm: int, subject: str, returning: bool) -> None:
+        """One request. `arm` is the first that the subject was given, and `subject` a hash."""
+        self.arms.setdefault(arm, [0, 0])[returning] += 1
+        self.changed.add(arm)
+        if not returning:
+            return
+        busiest, mark = self.busiest, crc32(subject.encode()) & 0xFFFF
+        if mark in busiest or len(busiest) < _WATCHED:
+            busiest[mark] = busiest.get(mark, 0) + 1
+        else:
+            self.busiest = {other: visits - 1 for other, visits in busiest.items() if visits > 1}
+        self.changed.add(_BUSIEST)
+
+    def dump(self, part: int) -> Any:
+        return (
+            [list(entry) for entry in self.busiest.items()] if part == _BUSIEST else self.arms[part]
+        )
+
+    def load(self, part: int, data: Any) -> None:
+        if part == _BUSIEST:
+            self.busiest = dict(data or ())
+        else:
+            self.arms[part] = list(data)
