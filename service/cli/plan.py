@@ -35,7 +35,8 @@ def plan(
     except Refusal as error:
         raise BadInput(str(error)) from error
     if as_json:
-        return typer.echo(json.dumps(answer))
+        typer.echo(json.dumps(answer))
+        return
     days = "" if answer["days"] is None else f", or {answer['days']:,.1f} days"
     typer.echo(
         f"An even split of {arms:,} arms finds a lift of {100 * lift:g}% in 80% of experiments "

@@ -73,12 +73,6 @@ class Difference:
             )
         return cls(estimate, interval, relative, ratios, (a.mean, b.mean), z_squared)
 
-    def reversed(self) -> "Difference":
-        """The absolute difference the other way round."""
-        low, high = self.interval
-        estimate = None if self.estimate is None else -self.estimate
-        return Difference(estimate, (-high, -low), means=self.means[::-1], z_squared=self.z_squared)
-
     @property
     def variance(self) -> float:
         """Of the estimate, as the interval's width implies it, with every allowance."""
@@ -120,8 +114,8 @@ def compare(
     """
     return compare_each(
         cells,
-        a,
-        [b],
+        [a],
+        b,
         level=level,
         scale=scale,
         per_x=per_x,
@@ -132,8 +126,8 @@ def compare(
 
 def compare_each(
     cells: Cells,
-    a: int,
-    others: Sequence[int],
+    arms: Sequence[int],
+    b: int,
     *,
     level: float = LEVEL,
     scale: Scale = "amount",
@@ -141,8 +135,8 @@ def compare_each(
     dependence: Floats | None = None,
     allow_steps: bool = True,
 ) -> list[Difference]:
-    """`compare` against each of several other arms, in one pass over the cells."""
-    pairs = _Pairs(cells, a, np.asarray(others, dtype=np.intp), per_x)
+    """Each of `arms` less arm `b`, as in `compare`, in one pass over the cells."""
+    pairs = _Pairs(cells, np.asarray(arms, dtype=np.intp), b, per_x)
     scale = "amount" if per_x and scale == "rate" else scale
     shape = SHAPES[scale]
     # A side's variance is its `spread` times the shape's variance at its mean.
@@ -177,24 +171,24 @@ def compare_each(
 
 
 class _Pairs:
-    """Step 1, for one arm against several.
+    """Step 1, for each of several arms against the same other.
 
-    Tables have two rows: that arm's and the other's. They have a column either for each pair, or
+    Tables have two rows, one for each arm of a pair. They have a column either for each pair, or
     for each meeting: a stratum in which a pair's arms were both played.
     """
 
-    def __init__(self, cells: Cells, a: int, others: Indices, per_x: bool) -> None:
-        self.arms = np.stack([np.full(len(others), a), others])
+    def __init__(self, cells: Cells, arms: Indices, b: int, per_x: bool) -> None:
+        self.arms = np.stack([arms, np.full(len(arms), b)])
         pair_of = np.full(max(cells.arm.max(initial=0), self.arms.max(initial=0)) + 1, -1)
-        pair_of[others] = np.arange(len(others))
-        own, own_in = np.flatnonzero(cells.arm == a), np.full(len(cells.arm), -1)
-        own_in[cells.stratum[own]] = own
-        theirs = np.flatnonzero((pair_of[cells.arm] >= 0) & (own_in[cells.stratum] >= 0))
-        met = np.stack([own_in[cells.stratum[theirs]], theirs])
-        self.pair = pair_of[cells.arm[theirs]]
+        pair_of[arms] = np.arange(len(arms))
+        of_b, b_in_stratum = np.flatnonzero(cells.arm == b), np.full(len(cells.arm), -1)
+        b_in_stratum[cells.stratum[of_b]] = of_b
+        of_a = np.flatnonzero((pair_of[cells.arm] >= 0) & (b_in_stratum[cells.stratum] >= 0))
+        met = np.stack([of_a, b_in_stratum[cells.stratum[of_a]]])
+        self.pair = pair_of[cells.arm[of_a]]
         self._strata = np.bincount(cells.arm, minlength=len(pair_of))[self.arms]
 
-        self.count, self.fading = cells.count[met], cells.weight[theirs]
+        self.count, self.fading = cells.count[met], cells.weight[of_a]
         self.units = self.count.sum(axis=0)
         weights = self.fading * self.count.prod(axis=0) / self.units
         self.overlap = self.sum(weights)

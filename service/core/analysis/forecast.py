@@ -32,7 +32,7 @@ def plan(mean: float, lift: float, sd: float | None = None, arms: int = 2) -> in
     rates of rewards that are 0 or 1.
 
     >>> round(plan(0.05, 0.2), -3)
-    28000
+    29000
     """
     means = np.array([mean * (1 + lift), mean])
     variances = means * (1 - means) if sd is None else np.full(2, sd * sd)

@@ -6,6 +6,7 @@ Both rules read only the differences of `comparison.py`. docs/mathematics.md der
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,16 @@ from service.core.statistics.cells import ratio
 
 _GO_BETWEENS = 3
 
-Against = Callable[[int, Sequence[int], float], list[Difference]]
-"""An arm's score less each of some others', with intervals at the given level."""
+Versus = Callable[[int, float], list[Difference]]
+"""Every arm less the given one, in the user's units, with intervals at the given level."""
+
+
+class Lead(NamedTuple):
+    """By how much one arm is better than another: the estimate, and the least that it can be."""
+
+    estimate: float
+    least: float
+    variance: float
 
 
 def pair_level(arms: int, plays: int) -> float:
@@ -25,7 +34,7 @@ def pair_level(arms: int, plays: int) -> float:
     return 1 - (1 - LEVEL) / pairs
 
 
-def loss_share(difference: Floats, variance: Floats, allowed_loss: Floats | float) -> Floats:
+def loss_share(difference: Floats | float, variance: Floats | float, allowed_loss: float) -> Floats:
     """The most of `allowed_loss` that stopping can lose to one rival, whatever its true mean.
 
     If the rival is better by δ, the data are exp(2δ·difference / variance) times less likely than
@@ -39,22 +48,24 @@ def loss_share(difference: Floats, variance: Floats, allowed_loss: Floats | floa
 class Contest:
     """The leaders against their rivals.
 
-    `arms` counts retired arms too, or retiring all but the luckiest would make its lead look sure.
-    If `is_ordered`, slots differ, and the order of the leaders matters.
+    `observations` has an entry for every arm. Retired arms count among the pairs, or retiring all
+    but the luckiest would make its lead look sure. `sign` is −1 if lower values are better. If
+    `is_ordered`, slots differ, and the order of the leaders matters.
     """
 
     def __init__(
         self,
-        against: Against,
+        versus: Versus,
         leaders: Sequence[int],
         rivals: Sequence[int],
         observations: Floats,
+        sign: float = 1.0,
         is_ordered: bool = False,
     ) -> None:
-        self._against, self._observations = against, observations
+        self._versus, self._observations, self._sign = versus, observations, sign
         self._leaders, self._rivals, self._is_ordered = leaders, rivals, is_ordered
         self._level = pair_level(len(observations), len(leaders))
-        self._differences: dict[int, dict[int, Difference]] = {}
+        self._leads: dict[int, dict[int, Lead]] = {}
 
     @cached_property
     def contenders(self) -> list[int]:
@@ -74,16 +85,26 @@ class Contest:
         for place, leader in reversed(list(enumerate(self._leaders))):
             behind = self._leaders[place + 1 :] if self._is_ordered else ()
             for rival in self._unbeaten(leader, [*behind, *self._rivals]):
-                found = self._from(leader)[rival]
-                if found.estimate is None:
+                if (lead := self.leads(leader).get(rival)) is None:
                     return False
-                # Without this, arms that tie exactly would never be close.
-                if found.interval[0] <= -allowed_loss:
-                    estimate, variance = np.array([found.estimate, found.variance])
-                    lost += float(loss_share(estimate, variance, allowed_loss))
+                if lead.least <= -allowed_loss:  # Otherwise arms that tie could never be close.
+                    lost += float(loss_share(lead.estimate, lead.variance, allowed_loss))
                 if lost > 1:
                     return False
         return True
+
+    def leads(self, arm: int) -> dict[int, Lead]:
+        """Over each arm that it has met."""
+        if arm not in self._leads:
+            sign = -self._sign
+            self._leads[arm] = {
+                other: Lead(
+                    sign * found.estimate, min(sign * end for end in found.interval), found.variance
+                )
+                for other, found in enumerate(self._versus(arm, self._level))
+                if found.estimate is not None
+            }
+        return self._leads[arm]
 
     def _unbeaten(self, leader: int, others: Sequence[int]) -> list[int]:
         """An arm that was dropped before this leader came may have lost to one that lost to it."""
@@ -97,11 +118,4 @@ class Contest:
         return [arm for arm in others if arm not in beaten]
 
     def _beaten_by(self, arm: int) -> set[int]:
-        return {other for other, found in self._from(arm).items() if found.interval[0] > 0}
-
-    def _from(self, arm: int) -> dict[int, Difference]:
-        if arm not in self._differences:
-            others = [other for other in range(len(self._observations)) if other != arm]
-            found = self._against(arm, others, self._level)
-            self._differences[arm] = dict(zip(others, found, strict=True))
-        return self._differences[arm]
+        return {other for other, lead in self.leads(arm).items() if lead.least > 0}

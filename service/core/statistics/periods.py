@@ -180,10 +180,9 @@ class Periods(Statistic):
             self._until = self._grid().until
 
     def arms_added(self) -> None:
-        self.cut()
+        self.period_begun()
 
-    def cut(self) -> None:
-        """Begins a new period with the next round."""
+    def period_begun(self) -> None:
         if self.state.round:
             self._cuts.append(self.state.round + 1)
             self.changed.add(_CUTS)
