@@ -18,6 +18,11 @@ def refuse(*faults: Iterator[Fault]) -> None:
         raise refuse_faults(found)
 
 
+def check_new(definition: Definition) -> None:
+    policy = definition.policy_with_defaults(definition.policy, len(definition.arms))
+    check_definition(definition, policy)
+
+
 def check_definition(definition: Definition, policy: PolicySpec) -> None:
     arms, plays = definition.arms, definition.plays
     if plays > len(arms):
