@@ -62,7 +62,7 @@ def prune(
                 raise
             admin_key = key or next(iter(config.admin_keys), None)
             return _prune_through(error.server_url, admin_key, keys, seconds, direct=True)
-        prune_some = partial(pruning.prune_some, database, older_than_seconds=seconds)
+        prune_some = partial(pruning.prune_piece, database, older_than_seconds=seconds)
         return _prune_each(keys or queries.keys(database), prune_some)
 
 
@@ -73,11 +73,10 @@ def _prune_through(
 
     with Remote(url, key, direct=direct) as server:
 
-        def prune_some(experiment: str) -> Counter[str]:
+        def prune_some(experiment: str) -> tuple[Counter[str], bool]:
             path = f"{experiment_path(experiment)}/prune"
             pruned = Counter(server.call("POST", path, {"older_than_seconds": seconds}))
-            del pruned["done"]
-            return +pruned
+            return pruned, bool(pruned.pop("done"))
 
         def all_keys() -> Iterable[str]:
             cursor = "0"
@@ -89,10 +88,14 @@ def _prune_through(
         _prune_each(keys or all_keys(), prune_some)
 
 
-def _prune_each(keys: Iterable[str], prune_some: Callable[[str], Counter[str]]) -> None:
+def _prune_each(
+    keys: Iterable[str], prune_some: Callable[[str], tuple[Counter[str], bool]]
+) -> None:
     for key in keys:
         total: Counter[str] = Counter()
-        while pruned := prune_some(key):
+        done = False
+        while not done:
+            pruned, done = prune_some(key)
             total += pruned
         typer.echo(
             f"{key}: pruned {total['decisions']:,} decisions, {total['imported']:,} imported "

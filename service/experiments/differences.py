@@ -9,14 +9,16 @@ from service.core.statistics.base import Figures
 from service.experiments.experiment import Experiment
 
 _TOLERANCE = 1e-9
+_ROUNDING = 1e-14  # Some tens of roundings, each of the sum of all sizes.
 _ARM = re.compile(r"^arm (\d+):")
 
 
-def differences(stored: Experiment, recounted: Experiment) -> Iterator[str]:
+def differences(stored: Experiment, recounted: Experiment, magnitude: float) -> Iterator[str]:
+    """`magnitude` is the sum of the sizes of all the values that were added up."""
     names = stored.settings.arm_names
     ours, theirs = _figures(recounted), _figures(stored)
     for name in ours | theirs:
-        if not _agree(mine := ours.get(name, ()), other := theirs.get(name, ())):
+        if not _agree(mine := ours.get(name, ()), other := theirs.get(name, ()), magnitude):
             label = _ARM.sub(lambda arm: f"arm {names[int(arm[1])]!r}:", name)
             yield f"{label}: stored {_show(other)}, but the log gives {_show(mine)}"
 
@@ -35,7 +37,7 @@ def _figures(experiment: Experiment) -> dict[str, Sequence[float]]:
         figures["closed plays by group"] = [group.plays for group in progress.groups]
         figures["reward by group"] = [group.reward for group in progress.groups]
     for statistic in bandit.statistics.values():
-        if statistic.name in experiment.settings.options.statistics:
+        if statistic.name in experiment.settings.statistics:
             figures |= statistic.figures()
     return figures
 
@@ -57,16 +59,18 @@ def _usage(experiment: Experiment) -> Figures:
     return figures
 
 
-def _agree(ours: Sequence[float], theirs: Sequence[float]) -> bool:
+def _agree(ours: Sequence[float], theirs: Sequence[float], magnitude: float) -> bool:
     """Integers must be equal. Sums of real values round differently in another order, by an
-    amount that follows the largest of them, since terms are added and taken back.
+    amount that follows the size of their terms, which may cancel or be taken back.
     """
     if list(ours) == list(theirs):
         return True
     if len(ours) != len(theirs) or all(isinstance(number, int) for number in ours):
         return False
     scale = max(1.0, *map(abs, ours))
-    return np.allclose(ours, theirs, rtol=_TOLERANCE, atol=_TOLERANCE * scale)
+    return np.allclose(
+        ours, theirs, rtol=_TOLERANCE, atol=_TOLERANCE * scale + _ROUNDING * magnitude
+    )
 
 
 def _show(numbers: Sequence[float]) -> str:

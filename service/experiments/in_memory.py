@@ -8,16 +8,6 @@ from service.experiments.commands.unit_of_work import Answer, Command, UnitOfWor
 from service.experiments.experiment import Experiment, Settings
 from service.experiments.schemas.definition import Definition
 
-_LOG = (
-    "decisions",
-    "rewards",
-    "late",
-    "subjects",
-    "answers",
-    "events",
-    "assignments",
-    "allocations",
-)
 _PLAYS_AT_A_TIME = 200
 
 
@@ -30,13 +20,12 @@ class InMemory:
             settings.secret = f"{seed:032x}"
         self.experiment = Experiment.new(settings)
         self.log = UnitOfWork(0)
-        self._rewarded_rounds: defaultdict[int, list[int]] = defaultdict(list)
+        self._rewarded_rounds: defaultdict[int, list[int]] = defaultdict(list)  # By arm.
 
     def run(self, command: Command[Answer], now: int) -> Answer:
         experiment = self.experiment
-        unit = UnitOfWork(experiment.advance_clock(now))
-        for rows in _LOG:
-            setattr(unit, rows, getattr(self.log, rows))
+        unit = UnitOfWork(experiment.advance_clock(now), self.log.tables)
+        unit.waiting = self.log.waiting
         command.want_keys(experiment, unit)
         command.want_decisions(experiment, unit)
         command.want_details(experiment, unit)
@@ -48,9 +37,13 @@ class InMemory:
             unit.neighbours[arm] += [unit.rewards[arm, each] for each in near]
         answer = command.apply(experiment, unit)
         experiment.progress.clock = unit.now
-        for record in unit.new_rewards:
-            if record.value is not None:
-                insort(self._rewarded_rounds[record.arm], record.round)
+        if experiment.definition.learns_early:
+            for record in unit.rewards.changed.values():
+                if record.value is not None:
+                    insort(self._rewarded_rounds[record.arm], record.round)
+        for rows in unit.tables.values():
+            rows.wanted.clear()
+            rows.changed.clear()
         return answer
 
     def close_windows(self, now: int) -> None:

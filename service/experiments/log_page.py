@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from service.experiments.catalogue import Catalogue
 from service.experiments.outcomes import Outcome
-from service.experiments.records import DecisionRecord, Play, RewardRecord
+from service.experiments.records import DecisionRecord, MetricsRecord, Play, RewardRecord
 from service.experiments.windows import Windows
 
 
@@ -13,9 +13,11 @@ from service.experiments.windows import Windows
 class LogPage:
     """Consecutive decisions, with all that was reported for them. Contexts are JSON, by round."""
 
+    rounds: range  # Those that were read. Some may have been pruned.
     decisions: list[DecisionRecord]
     rewards: dict[Play, RewardRecord]
     late: dict[Play, RewardRecord]
+    metrics: dict[Play, MetricsRecord]
     windows: Windows
     contexts: dict[int, str] = field(default_factory=dict)
 

@@ -6,7 +6,14 @@ from typing import Any
 
 from service.core.errors import InvalidModel
 from service.core.observation import NO_STATE
-from service.experiments.schemas.models import BernoulliModel, Goal, MarkovModel, ModelSpec
+from service.experiments.schemas.models import (
+    AmountModel,
+    BernoulliModel,
+    Goal,
+    MarkovModel,
+    ModelSpec,
+    PoissonModel,
+)
 
 Outcome = tuple[int, float | None]
 """A state's position, and the value as the user gave it or else the state's reward."""
@@ -36,6 +43,7 @@ class Outcomes:
         self._sign = -1.0 if goal == "minimize" else 1.0
         self._scores = [self._sign * state.reward + 0.0 for state in states]
         self._cap: float = getattr(model, "cap", None) or math.inf
+        self._least = 0.0 if isinstance(model, AmountModel | PoissonModel) else -math.inf
 
     def score(self, state: int, value: float) -> float:
         """What the bandit learns from an outcome, as `Model.score` has it."""
@@ -61,11 +69,25 @@ class Outcomes:
             raise BadOutcome("value", str(error)) from None
 
     def read_event(self, value: float) -> float:
-        """A Bernoulli reward is 1 after any event, so there the value is free."""
-        return 1.0 if isinstance(self._model, BernoulliModel) else self.read(None, value)[1]
+        """A negative value is a refund. Under Bernoulli, an event's size does not matter."""
+        if isinstance(self._model, BernoulliModel):
+            return -1.0 if value < 0 else 1.0
+        if value < self._least:
+            return -self.read(None, -value)[1]
+        return self.read(None, value)[1]
 
-    def of_events(self, total: float) -> Outcome:
-        return (1, 1.0) if isinstance(self._model, BernoulliModel) else (NO_STATE, total)
+    def counts_event(self, value: float) -> bool:
+        """A refund does not undo a conversion."""
+        return value >= 0 or not isinstance(self._model, BernoulliModel)
+
+    def of_events(self, total: float) -> tuple[int, float]:
+        if isinstance(self._model, BernoulliModel):
+            return 1, 1.0
+        return NO_STATE, max(total, self._least)
+
+    def score_of_event(self, value: float) -> float:
+        """Taken by itself, so a refund is not floored."""
+        return self.score(1, value) if self._scores else self.score(NO_STATE, value)
 
     def _level(self, state: str | None, value: float) -> tuple[int, float]:
         if not self._limits:

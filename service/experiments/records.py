@@ -1,12 +1,17 @@
-"""The rows of an experiment's log. Times are microseconds since 1970, by the database's clock."""
+"""The rows of an experiment's log. Times are microseconds since 1970, by the database's clock.
 
+A field is stored in the column of its name. Where a table has the column `details`, the record's
+further fields are stored there, unless they have their default, so adding one needs no migration.
+"""
+
+import zlib
+from base64 import b64decode, b64encode
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 
 from service.core.decision import Source
 from service.experiments.outcomes import Outcome
@@ -14,6 +19,7 @@ from service.experiments.outcomes import Outcome
 SECOND = 1_000_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_RAW_DEFLATE = -15  # zlib's `wbits` for a stream with no header or checksum.
 
 Play = tuple[int, int]
 """An arm's position and a round."""
@@ -31,20 +37,18 @@ def microseconds_of(moment: datetime) -> int:
 
 @lru_cache(maxsize=16)
 def pack_arms(arms: frozenset[int]) -> str:
-    """A JSON list or, where that is shorter, a mask of bits in hexadecimal."""
-    if len(arms) * 20 < max(arms):
-        return orjson.dumps(sorted(arms)).decode()
+    """A compressed mask of bits, which is short for a few arms and for thousands."""
     flags = np.zeros(max(arms) + 1, dtype=bool)
     flags[list(arms)] = True
-    return np.packbits(flags).tobytes().hex()
+    return b64encode(zlib.compress(np.packbits(flags).tobytes(), 1, _RAW_DEFLATE)).decode()
 
 
 @lru_cache(maxsize=16)
 def unpack_arms(text: str | None) -> frozenset[int]:
-    if text is None or text.startswith("["):
-        return frozenset(orjson.loads(text or "[]"))
-    flags = np.unpackbits(np.frombuffer(bytes.fromhex(text), np.uint8))
-    return frozenset(np.flatnonzero(flags).tolist())
+    if text is None:
+        return frozenset()
+    mask = np.frombuffer(zlib.decompress(b64decode(text), _RAW_DEFLATE), np.uint8)
+    return frozenset(np.flatnonzero(np.unpackbits(mask)).tolist())
 
 
 @dataclass(slots=True)
@@ -62,6 +66,35 @@ class DecisionRecord:
     propensities: list[float] | None
     version: int | None  # Of the model or allocation that it was drawn from.
     client_id: str | None  # Of a local decision.
+    traits: list[float | None] | None = None  # Its segments and covariates.
+
+
+class ContextRecord(NamedTuple):
+    round: int
+    context: str  # JSON.
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """The values that one play got under one name. Negative events are kept apart as refunds."""
+
+    reports: int = 0
+    reported: float = 0.0
+    refunded: float = 0.0
+
+    @property
+    def total(self) -> float:
+        return self.reported + self.refunded
+
+    def with_event(self, value: float) -> "Tally":
+        if value < 0:
+            return Tally(self.reports, self.reported, self.refunded + value)
+        return Tally(self.reports + 1, self.reported + value, self.refunded)
+
+    def without_event(self, value: float) -> "Tally":
+        """Takes back an event that was not negative."""
+        reports = self.reports - 1
+        return Tally(reports, max(self.reported - value, 0.0) if reports else 0.0, self.refunded)
 
 
 class RewardRecord(NamedTuple):
@@ -73,10 +106,38 @@ class RewardRecord(NamedTuple):
     state: int
     value: float | None  # None if it was skipped.
     reported_at: int
+    tally: Tally | None = None  # Of the events that make up the value, unless it is one event's.
 
     @property
     def outcome(self) -> Outcome:
         return self.state, self.value
+
+    @property
+    def events(self) -> Tally:
+        return self.tally or Tally(1, self.value or 0.0)
+
+
+@dataclass(slots=True)
+class MetricsRecord:
+    """A play's tallies, by name. Most have one report and no refund, which need no entry."""
+
+    arm: int
+    round: int
+    reported: dict[str, float] = field(default_factory=dict)
+    reports: dict[str, int] = field(default_factory=dict)
+    refunded: dict[str, float] = field(default_factory=dict)
+
+    def get(self, name: str) -> Tally | None:
+        if name not in self.reported:
+            return None
+        return Tally(self.reports.get(name, 1), self.reported[name], self.refunded.get(name, 0.0))
+
+    def set(self, name: str, tally: Tally) -> None:
+        self.reported[name] = tally.reported
+        if tally.reports != 1 or name in self.reports:
+            self.reports[name] = tally.reports
+        if tally.refunded:
+            self.refunded[name] = tally.refunded
 
 
 class HistoryRecord(NamedTuple):
@@ -87,6 +148,8 @@ class HistoryRecord(NamedTuple):
     state: int
     value: float
     previous_state: int
+    context: str | None = None  # JSON.
+    metrics: dict[str, float] | None = None
 
 
 class AnswerRecord(NamedTuple):
@@ -96,6 +159,34 @@ class AnswerRecord(NamedTuple):
     fingerprint: str
     answer: str
     created_at: int
+    compressed: bool = False
+
+
+class EventRecord(NamedTuple):
+    """An event's id, and the round that it was taken for, or 0.
+
+    What the event said is kept only while it waits for its subject's decision, or if a public
+    key sent it, since another key may then replace it.
+    """
+
+    id: str
+    created_at: int
+    round: int = 0
+    subject: str | None = None  # A hash, while it waits.
+    waits_until: int = 0
+    name: str | None = None  # None for the reward.
+    value: float = 0.0
+    at: int = 0
+    is_late: bool = False  # It was counted as late, and is no part of a tally.
+    is_public: bool = False
+
+
+class AssignmentRecord(NamedTuple):
+    """The id that a client gave to a decision of its own."""
+
+    id: str
+    round: int
+    created_at: int
 
 
 class AllocationRecord(NamedTuple):
@@ -104,18 +195,10 @@ class AllocationRecord(NamedTuple):
     version: int
     created_at: int
     document: str
+    kept_for: int = 0  # How long after it was replaced a returning subject may still name it.
 
 
-ChangeKind = Literal[
-    "status",
-    "policy",
-    "shares",
-    "max_pending",
-    "reward_window",
-    "arms_added",
-    "arms_retired",
-    "arms_restored",
-]
+ChangeKind = str
 
 
 class ChangeRecord(NamedTuple):
@@ -127,7 +210,7 @@ class ChangeRecord(NamedTuple):
     number: int
     round: int
     created_at: int
-    kind: ChangeKind | Literal["upgrade"]
+    kind: str
     detail: dict[str, Any]
 
 
@@ -141,28 +224,48 @@ class Snapshot(NamedTuple):
     means: list[float | None]
 
 
-class WaitingEvent(NamedTuple):
-    """Events that came while their subject had no open window, and may yet get one."""
+@dataclass(frozen=True, slots=True)
+class Enrolment:
+    round: int
+    decided_at: int
+    arms: list[int]
 
-    at: int
-    expires_at: int
-    value: float
-    events: int
-    is_late: bool
+
+@dataclass(slots=True)
+class Earnings:
+    plays: int = 0
+    score: float = 0.0
 
 
 @dataclass(slots=True)
 class Subject:
-    """A visitor: the arms promised to it, then any stand-ins, and what it has earned."""
+    """A visitor. Under `unit: subject`, the fields up to `local_enrolments` outlive a prune."""
 
     hash: str
-    arms: list[int] = field(default_factory=list)
+    arms: list[int] = field(default_factory=list)  # Those promised to it, then any stand-ins.
+    round: int = 0  # Of its latest decision, where decisions keep track of subjects.
+    decided_at: int = 0
+    holdout: bool | None = None  # The side that `closed_plays` and `reward` are for.
     sticky_until: int = 0
+    enrolments: int = 0
+    local_enrolments: int = 0
+    needed_until: int = 0  # Pruning spares it until then.
     closed_plays: int = 0
     reward: float = 0.0
-    needed_until: int = 0  # Pruning spares it until then.
-    round: int = 0  # Of its latest decision, where decisions keep track of subjects.
     propensities: list[float] | None = None  # Of the promised arms.
-    by_arm: dict[int, tuple[int, float]] = field(default_factory=dict)  # Plays learned, and score.
-    holdout: bool | None = None  # The side that `closed_plays` and `reward` are for.
-    waiting: list[WaitingEvent] = field(default_factory=list)
+    by_arm: dict[int, Earnings] = field(default_factory=dict)  # What has been learned from it.
+    previous: Enrolment | None = None
+    visits: int = 0
+    traits: list[float | None] | None = None  # Of its first decision.
+
+    waiting = True
+
+    def enrol(self, decision: DecisionRecord) -> None:
+        """Under `unit: subject`, makes this the decision that its events count for."""
+        if self.round:
+            self.previous = Enrolment(self.round, self.decided_at, self.arms[: len(decision.arms)])
+        self.round, self.decided_at = decision.round, decision.created_at
+        self.arms = list(decision.arms)
+        self.enrolments += 1
+        if self.holdout != decision.holdout:
+            self.holdout, self.closed_plays, self.reward = decision.holdout, 0, 0.0

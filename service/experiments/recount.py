@@ -24,7 +24,13 @@ class Totals:
     reward: list[float] = field(default_factory=lambda: [0.0, 0.0])
     turns: int = 0
     faded_turns: float = 0.0
+    magnitude: float = 0.0  # The sum of the rewards' sizes, which bounds the error of rounding.
     changes: int = -1  # The number of the last one that it includes.
+
+
+def is_compared(statistic: Statistic) -> bool:
+    """Whether `verify` checks it. Only such statistics are kept for the pruned log."""
+    return type(statistic).figures is not Statistic.figures
 
 
 class Recount:
@@ -34,10 +40,12 @@ class Recount:
 
     def __init__(self, settings: Settings, changes: list[ChangeRecord], totals: Totals) -> None:
         self._positions = {name: arm for arm, name in enumerate(settings.arm_names)}
+        # Schema 0001 kept no changes, so the arms added under it count as there from the start.
         added = sum(len(each.detail["arms"]) for each in changes if each.kind == "arms_added")
         names = settings.arm_names[: len(settings.arm_names) - added]
-        self.experiment = Experiment(replace(settings, arm_names=names, retired=set()))
+        self.experiment = Experiment(replace(settings.at_creation(), arm_names=names))
         self.gaps: list[str] = []
+        self.magnitude = totals.magnitude
         self.touched: set[int] = set()  # Arms whose usage has changed.
         self._changes = deque(changes)
         self._scratch = UnitOfWork(0)
@@ -63,13 +71,14 @@ class Recount:
             [group.reward for group in progress.groups],
             bandit.turns,
             bandit.faded_turns,
+            self.magnitude,
             progress.changes,
         )
 
     def count_only_what_is_compared(self) -> None:
         """Spares the work of the statistics that offer no figures."""
         for statistic in self.experiment.bandit.statistics.values():
-            if type(statistic).figures is Statistic.figures:
+            if not is_compared(statistic):
                 statistic.since = sys.maxsize
 
     def add_all(self, entries: Iterable[HistoryRecord | tuple[LogPage, DecisionRecord]]) -> None:
@@ -83,6 +92,7 @@ class Recount:
     def add_history(self, record: HistoryRecord) -> None:
         self._enact_changes_so_far()
         self.experiment.remember(record)
+        self.magnitude += abs(record.value)
         self.touched.add(record.arm)
 
     def add_decision(self, page: LogPage, decision: DecisionRecord) -> None:
@@ -105,6 +115,7 @@ class Recount:
         anonymous = replace(decision, subject=None) if decision.subject else decision
         for slot, outcome in page.closed_plays(experiment, decision):
             learn(experiment, self._unit(), anonymous, slot, outcome)
+            self.magnitude += abs(outcome[1] or 0.0)
 
     def _unit(self) -> UnitOfWork:
         """In round order a play's one neighbour is its arm's latest, so no row is needed."""

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
+
+from sqlalchemy import Column, func, literal_column, select
 
 from service.experiments.experiment import Catalogue
 from service.experiments.refusals import Cause, Refusal
 from service.experiments.reporting.export import Export, HistoryRows, Row, play_rows, sliced
-from service.store import log, rows
+from service.store import log, tables
 from service.store.backends.bulk import Bulk
 from service.store.backends.database import Database
 from service.store.loading import find, load_settings
 
-_ROW_BYTES = 200  # Without a context.
+_BLOCK, _BLOCKS_AT_A_TIME = 200, 100
 
 
 def export_log(database: Database, key: str, after_round: int) -> Export:
@@ -20,16 +23,20 @@ def export_log(database: Database, key: str, after_round: int) -> Export:
     with database.reading() as bulk:
         head = find(bulk, key)
         catalogue = Catalogue(load_settings(bulk, [head.id])[head.id])
-        oldest = [] if after_round else log.read_history(bulk, head.id, 0)[:1]
+        pruned = head.imported if after_round else log.pruned_imports(bulk, head)
     reader = _Reader(database, head, catalogue)
     rounds = range(max(after_round, head.pruned_round) + 1, head.round + 1)
 
     def pages() -> Iterator[list[Row]]:
-        if oldest:
-            yield from reader.history(oldest[0].number)
+        yield from reader.history(pruned + 1)
         yield from reader.plays(rounds)
 
-    return Export(pages(), rounds, _ROW_BYTES + rows.read_progress(head).largest_entry)
+    imports = range(pruned + 1, head.imported + 1)
+    densities = chain(
+        reader.densities(tables.history.c.number, imports),
+        reader.densities(tables.contexts.c.round, rounds),
+    )
+    return Export(pages(), rounds, densities)
 
 
 class _Reader:
@@ -51,13 +58,25 @@ class _Reader:
 
     def plays(self, rounds: range) -> Iterator[list[Row]]:
         while rounds:
-            count = min(len(rounds), log.page_size(self._head, self._catalogue.definition.plays))
+            count = min(len(rounds), log.rounds_per_page(self._catalogue.definition.plays))
             with self._reading() as (bulk, head):
                 page = log.read_page(bulk, head, rounds.start - 1, count)
-            if len(page.decisions) != count:
+            if len(page.decisions) != len(page.rounds):
                 raise _overtaken()
             yield from sliced(play_rows(self._catalogue, page))
-            rounds = rounds[count:]
+            rounds = rounds[len(page.rounds) :]
+
+    def densities(self, key: Column[int], keys: range) -> Iterator[float]:
+        """For each piece of those keys, the bytes of context to a row in its fullest block."""
+        table, step = key.table, _BLOCK * _BLOCKS_AT_A_TIME
+        size = func.sum(func.length(table.c.context))
+        query = select(size).where(table.c.experiment_id == self._head.id)
+        query = query.group_by(literal_column(f"{key.name} / {_BLOCK}"))
+        for first in keys[::step]:
+            with self._database.reading() as bulk:
+                sizes = bulk.connection.scalars(query.where(key.between(first, first + step - 1)))
+                fullest = max(filter(None, sizes), default=0)
+            yield float(fullest) / _BLOCK
 
     @contextmanager
     def _reading(self) -> Iterator[tuple[Bulk, Any]]:

@@ -3,17 +3,17 @@
 from collections import defaultdict, namedtuple
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
-from sqlalchemy import Table, select
+from sqlalchemy import select
 
-from service.core.arm import Usage
 from service.core.statistics.base import KINDS
 from service.experiments.experiment import Experiment, Settings
 from service.experiments.refusals import no_such_experiment
 from service.store import rows, tables
 from service.store.backends.bulk import Bulk, Row, lookup
+from service.store.settings_rows import read_settings
 from service.store.versions import Version
 
 _MOST_ARMS_TO_SCAN = 100
@@ -22,9 +22,16 @@ _Head = namedtuple("_Head", tables.experiments.c.keys())  # type: ignore[misc]
 _BY_ID = lookup(tables.experiments)
 _SETTINGS = lookup(tables.settings)
 _ARMS = lookup(tables.arms, "experiment_id =")
-_SUMS = (tables.arm_usage, tables.statistics)
-_SCAN = {table: lookup(table, "experiment_id =", "pruned =", "version >") for table in _SUMS}
-_SEEK = {table: lookup(table, "experiment_id =", "indexed_version >") for table in _SUMS}
+_SUMS = {rows.UsageRow: tables.arm_usage, rows.StatisticRow: tables.statistics}
+_SCAN, _SEEK = (
+    {row: lookup(table, *conditions, names=row._fields) for row, table in _SUMS.items()}
+    for conditions in (
+        ("experiment_id =", "pruned =", "version >"),
+        ("experiment_id =", "indexed_version >"),
+    )
+)
+
+_Sum = TypeVar("_Sum", rows.UsageRow, rows.StatisticRow)
 
 
 @dataclass(slots=True)
@@ -80,17 +87,25 @@ def load_settings(bulk: Bulk, ids: Sequence[int]) -> dict[int, Settings]:
     arms: defaultdict[int, list[Row]] = defaultdict(list)
     for row in bulk.read(_ARMS, keys):
         arms[row[0]].append(row)
-    return {row[0]: rows.read_settings(row, arms[row[0]]) for row in bulk.read(_SETTINGS, keys)}
+    return {row[0]: read_settings(row, arms[row[0]]) for row in bulk.read(_SETTINGS, keys)}
 
 
 def load_sums(bulk: Bulk, id_: int, experiment: Experiment, *, pruned: bool) -> None:
     """Fills a new experiment, whose round and turns have been set."""
-    bandit, everything = experiment.bandit, [(id_, pruned, -1)]
-    for row in bulk.read(_SCAN[tables.arm_usage], everything):
-        bandit.arms[row[2]].usage = rows.read_usage(bandit, row)
-    parts = bulk.read(_SCAN[tables.statistics], everything)
-    _load_statistics(experiment, [row for row in parts if row[5] is not None])
+    bandit = experiment.bandit
+    for row in _read_sums(bulk, rows.UsageRow, id_, pruned):
+        bandit.arms[row.arm].usage = rows.read_usage(bandit, row)
+    _load_statistics(experiment, read_statistics(bulk, id_, pruned=pruned))
     bandit.reindex()
+
+
+def read_statistics(bulk: Bulk, id_: int, *, pruned: bool) -> list[rows.StatisticRow]:
+    parts = _read_sums(bulk, rows.StatisticRow, id_, pruned)
+    return [part for part in parts if part.data is not None]
+
+
+def _read_sums(bulk: Bulk, row: type[_Sum], id_: int, pruned: bool, after: int = -1) -> list[_Sum]:
+    return list(map(row._make, bulk.read(_SCAN[row], [(id_, pruned, after)])))
 
 
 def _load_whole(bulk: Bulk, head: Any) -> Loaded:
@@ -108,29 +123,27 @@ def _update(bulk: Bulk, entry: Loaded, head: Any) -> bool:
     if not (same_settings and entry.version.leads_to(version.writers)):
         return False
 
-    def changed(table: Table) -> list[Row]:
+    def changed(row: type[_Sum]) -> list[_Sum]:
         if entry.is_indexed:
-            return bulk.read(_SEEK[table], [(entry.id, entry.version.number)])
-        return bulk.read(_SCAN[table], [(entry.id, False, entry.version.number)])
+            return list(map(row._make, bulk.read(_SEEK[row], [(entry.id, entry.version.number)])))
+        return _read_sums(bulk, row, entry.id, False, entry.version.number)
 
     bandit = experiment.bandit
-    usages: dict[int, Usage] = {
-        row[2]: rows.read_usage(bandit, row) for row in changed(tables.arm_usage)
-    }
+    usages = {row.arm: rows.read_usage(bandit, row) for row in changed(rows.UsageRow)}
     bandit.resume(head.round, head.turns, head.faded_turns, usages)
-    _load_statistics(experiment, changed(tables.statistics))
+    _load_statistics(experiment, changed(rows.StatisticRow))
     experiment.progress = rows.read_progress(head)
     entry.version.number, entry.version.writers = version.number, version.writers
     return True
 
 
-def _load_statistics(experiment: Experiment, found: list[Row]) -> None:
+def _load_statistics(experiment: Experiment, found: list[rows.StatisticRow]) -> None:
     """Passes over any that another release stored in a form unknown to this one."""
     readable = {
         name: experiment.bandit.statistic(KINDS[name]).load
-        for name, (version, _) in experiment.settings.options.statistics.items()
+        for name, (version, _) in experiment.settings.statistics.items()
         if name in KINDS and KINDS[name].version == version
     }
-    for _, _, name, part, _, data, _ in found:
-        if name in readable:
-            readable[name](part, data and orjson.loads(data))
+    for row in found:
+        if row.name in readable:
+            readable[row.name](row.part, row.data and orjson.loads(row.data))

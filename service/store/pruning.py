@@ -1,14 +1,17 @@
-"""Pruning the log.
+"""Pruning the log, in pieces that each take one short transaction.
 
 Pruned rows are first played into a second set of sums, so those sums and the rest of the log
-always add up to the live ones.
+always add up to the live ones. The tables that are not in round order are then scanned by key.
+A scan's place is stored, so it reads each row once, whoever does the next piece.
 """
 
 from collections import Counter
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import delete, func, select, update
+import orjson
+from sqlalchemy import ColumnElement, Delete, Table, Update, delete, false, select, update
 
 from service.experiments.commands.idempotency import KEYS_KEPT_FOR
 from service.experiments.commands.unit_of_work import UnitOfWork
@@ -16,17 +19,22 @@ from service.experiments.experiment import Experiment
 from service.experiments.records import SECOND, HistoryRecord
 from service.experiments.recount import Recount
 from service.experiments.refusals import no_such_experiment
+from service.experiments.schemas.definition import Definition
 from service.store import log, rows, tables
-from service.store.backends.bulk import Bulk, Statement, change_matching, insert
+from service.store.backends.bulk import Bulk, Statement, change_matching, insert, lookup
 from service.store.backends.database import Database
-from service.store.lifecycle import delete_some
 from service.store.loading import Loaded, find, load, load_settings, version_of
 from service.store.recounting import pruned_so_far
 from service.store.writes.saving import Changes
 
 PRUNED_KINDS = ("decisions", "imported", "idempotency_keys", "subjects")
 
-_SAVE_TOTALS = insert(tables.pruned_totals, replace=True)
+# Writes to the experiment, and on SQLite all writes, wait for a piece of this size.
+_PLAYS_AT_A_TIME, _ROWS_AT_A_TIME = 1_000, 2_000
+_SCAN_IS_FRESH_FOR = 60 * SECOND
+
+_READ_STATE = lookup(tables.pruned_totals, names=["totals", "scan"])
+_SAVE_STATE = insert(tables.pruned_totals, ["experiment_id", "totals", "scan"], replace=True)
 
 
 def _delete_through(table: str, sparing: str) -> Statement:
@@ -41,29 +49,70 @@ _DELETE_REWARDS = _delete_through("rewards", sparing="AND round <> column4")
 _DELETE_LATE_REWARDS = _delete_through("late_rewards", sparing="")
 
 
-def prune_some(database: Database, key: str, older_than_seconds: float) -> Counter[str]:
-    """Prunes a piece in one short transaction. It is done when it counts nothing."""
+class Piece(NamedTuple):
+    pruned: Counter[str]  # By the names in `PRUNED_KINDS`.
+    done: bool
+
+
+@dataclass(slots=True)
+class _Scan:
+    """A pass over the tables that are not in round order."""
+
+    older_than: int | None  # The greatest age that it has pruned by, or None if it was left lying.
+    at: int
+    step: int = 0
+    after: str | int | None = None
+
+
+class _Step(NamedTuple):
+    table: Table
+    change: Delete | Update
+    counts_as: str | None = None
+
+
+def prune_piece(database: Database, key: str, older_than_seconds: float) -> Piece:
+    """Call it until it is done. Replicas that prune at the same time share the work."""
+    age, pruned = round(older_than_seconds * SECOND), Counter[str]()
     with database.writing() as bulk:
         locks = database.lock(bulk, [key], wait=True)
         if key not in locks.held:
             raise no_such_experiment(key)
-        head, cutoff = find(bulk, key), locks.now - round(older_than_seconds * SECOND)
-        # What is not in round order takes a scan, so it waits for the end.
-        return +(_prune_log(bulk, head, cutoff) or _prune_the_rest(bulk, head, cutoff, locks.now))
+        head, now = find(bulk, key), locks.now
+        [(totals, stored_scan)] = bulk.read(_READ_STATE, [(head.id,)]) or [("{}", None)]
+        scan = stored_scan and _Scan(**orjson.loads(stored_scan))
+        if scan is None:
+            recount = pruned_so_far(bulk, head)
+            if _prune_log(bulk, head, recount, now - age, pruned):
+                scan = _Scan(age, now)
+            totals, head = rows.to_json(recount.totals()), find(bulk, key)
+        done = False
+        if scan is not None:
+            is_whole = scan.older_than is not None and now - scan.at < _SCAN_IS_FRESH_FOR
+            scan.older_than, scan.at = max(scan.older_than, age) if is_whole else None, now
+            if _continue_scan(bulk, head, scan, now - age, pruned):
+                done, scan = scan.older_than == age, None
+        if pruned or scan or stored_scan:
+            bulk.write([(_SAVE_STATE, [(head.id, totals, scan and rows.to_json(scan))])])
+    return Piece(+pruned, done)
 
 
-def _prune_log(bulk: Bulk, head: Any, cutoff: int) -> Counter[str]:
-    recount = pruned_so_far(bulk, head)
+def prune_some(database: Database, key: str, older_than_seconds: float) -> Counter[str]:
+    while not any(piece := prune_piece(database, key, older_than_seconds)):
+        pass
+    return piece.pruned
+
+
+def _prune_log(bulk: Bulk, head: Any, recount: Recount, cutoff: int, pruned: Counter[str]) -> bool:
+    """Prunes the oldest decisions and imports, and says whether those were the last to go."""
     recount.count_only_what_is_compared()
-    plays = recount.experiment.bandit.plays
-    pruned: Counter[str] = Counter()
-    last_imported = 0
-    for entry in islice(log.entries(bulk, head, plays), log.page_size(head, plays)):
+    size = max(1, _PLAYS_AT_A_TIME // recount.experiment.bandit.plays)
+    last_imported, had_context = 0, False
+    for entry in islice(log.entries(bulk, head, size), size):
         if isinstance(entry, HistoryRecord):
             if entry.created_at > cutoff:
                 break
             recount.add_history(entry)
-            last_imported = entry.number
+            last_imported, had_context = entry.number, had_context or entry.context is not None
             pruned["imported"] += 1
         else:
             page, decision = entry
@@ -73,9 +122,12 @@ def _prune_log(bulk: Bulk, head: Any, cutoff: int) -> Counter[str]:
             pruned["decisions"] += 1
     if pruned:
         _save_pruned(bulk, head, recount)
-        if _delete_pruned(bulk, head.id, recount.experiment, recount.touched, last_imported):
+        had_context |= _delete_pruned(
+            bulk, head.id, recount.experiment, recount.touched, last_imported
+        )
+        if had_context:
             _tell_of_erased_contexts(bulk, head.key)
-    return pruned
+    return pruned.total() < size
 
 
 def _save_pruned(bulk: Bulk, head: Any, recount: Recount) -> None:
@@ -85,7 +137,6 @@ def _save_pruned(bulk: Bulk, head: Any, recount: Recount) -> None:
     changes.add_usage(sums, recount.touched, pruned=True)
     changes.add_statistics(sums, bandit.statistics.values(), pruned=True)
     changes.write(bulk)
-    bulk.write([(_SAVE_TOTALS, [(head.id, rows.to_json(recount.totals()))])])
     bulk.connection.execute(
         update(tables.experiments)
         .where(tables.experiments.c.id == head.id)
@@ -97,18 +148,20 @@ def _save_pruned(bulk: Bulk, head: Any, recount: Recount) -> None:
 def _delete_pruned(
     bulk: Bulk, id_: int, pruned: Experiment, arms: set[int], last_imported: int
 ) -> bool:
-    """Says whether any context went with them."""
+    """Says whether any decision's context went with them."""
     round_ = pruned.bandit.round
     latest = {arm: pruned.bandit.arms[arm].evidence.latest for arm in arms}
     limits = [(id_, arm, round_, last.round if last else 0) for arm, last in latest.items()]
     bulk.write([(_DELETE_REWARDS, limits), (_DELETE_LATE_REWARDS, limits)])
-    for table, old in (
-        (tables.decisions, tables.decisions.c.round <= round_),
-        (tables.history, tables.history.c.number <= last_imported),
-        (tables.contexts, tables.contexts.c.round <= round_),
-    ):
-        deleted = bulk.connection.execute(delete(table).where(table.c.experiment_id == id_, old))
-    return deleted.rowcount > 0
+
+    def delete_where(table: Table, is_old: ColumnElement[bool]) -> int:
+        statement = delete(table).where(table.c.experiment_id == id_, is_old)
+        return bulk.connection.execute(statement).rowcount
+
+    delete_where(tables.history, tables.history.c.number <= last_imported)
+    for table in (tables.decisions, tables.metrics):
+        delete_where(table, table.c.round <= round_)
+    return delete_where(tables.contexts, tables.contexts.c.round <= round_) > 0
 
 
 def _tell_of_erased_contexts(bulk: Bulk, key: str) -> None:
@@ -118,29 +171,79 @@ def _tell_of_erased_contexts(bulk: Bulk, key: str) -> None:
     changes.write(bulk)
 
 
-def _prune_the_rest(bulk: Bulk, head: Any, cutoff: int, now: int) -> Counter[str]:
+def _continue_scan(bulk: Bulk, head: Any, scan: _Scan, cutoff: int, pruned: Counter[str]) -> bool:
+    """Goes on to the end of a range of keys, and says whether the scan is over."""
+    definition = load_settings(bulk, [head.id])[head.id].definition
+    for table, change, counts_as in _steps(head, definition, cutoff, scan.at)[scan.step :]:
+        _, key = table.primary_key
+        within = [table.c.experiment_id == head.id]
+        if scan.after is not None:
+            within.append(key > scan.after)
+        query = select(key).where(*within).order_by(key).offset(_ROWS_AT_A_TIME - 1).limit(1)
+        scan.after = bulk.connection.scalar(query)
+        if scan.after is not None:
+            within.append(key <= scan.after)
+        changed = bulk.connection.execute(change.where(*within)).rowcount
+        if counts_as and changed:
+            pruned[counts_as] += changed
+        if scan.after is not None:
+            return False
+        scan.step += 1
+    return True
+
+
+def _steps(head: Any, definition: Definition, cutoff: int, now: int) -> list[_Step]:
     """Keys and ids outlive any retry that could still repeat them, whatever the cutoff."""
-    id_, settings = head.id, load_settings(bulk, [head.id])[head.id]
     past_retries = min(cutoff, now - KEYS_KEPT_FOR)
-    past_window = min(cutoff, now - round((settings.options.window_seconds or 0) * SECOND))
+    past_window = min(cutoff, now - round((definition.window_seconds or 0) * SECOND))
+
+    def deleting(table: Table, *conditions: ColumnElement[bool]) -> _Step:
+        return _Step(table, delete(table).where(*conditions), "idempotency_keys")
+
     answers, events, assignments = tables.answers, tables.events, tables.assignments
-    is_done = (assignments.c.created_at < past_retries) & (assignments.c.round <= head.pruned_round)
-    keys = delete_some(bulk, answers, id_, answers.c.created_at < past_retries)
-    keys += delete_some(bulk, events, id_, events.c.created_at < past_window)
-    keys += delete_some(bulk, assignments, id_, is_done)
-    pruned = Counter(idempotency_keys=keys)
-    if settings.definition.holdout is None:  # Otherwise the lift needs each subject's sums.
-        subjects = tables.subjects
-        expired = subjects.c.sticky_until < cutoff, subjects.c.needed_until < cutoff
-        pruned["subjects"] = delete_some(bulk, subjects, id_, *expired)
-    _prune_allocations(bulk, id_, past_retries)
-    return pruned
+    return [
+        deleting(answers, answers.c.created_at < past_retries),
+        deleting(
+            events,
+            events.c.created_at < past_window,
+            events.c.round <= head.pruned_round,
+            events.c.waits_until < now,
+        ),
+        deleting(
+            assignments,
+            assignments.c.created_at < past_retries,
+            assignments.c.round <= head.pruned_round,
+        ),
+        _allocations_step(head.id, past_retries),
+        _subjects_step(definition, head.pruned_round, cutoff),
+    ]
 
 
-def _prune_allocations(bulk: Bulk, id_: int, cutoff: int) -> None:
-    """Spares the one that was in force at the cutoff, which clients may still be deciding from."""
-    table = tables.allocations
-    own = table.c.experiment_id == id_
-    query = select(func.max(table.c.version)).where(own, table.c.created_at < cutoff)
-    if (in_force := bulk.connection.scalar(query)) is not None:
-        bulk.connection.execute(delete(table).where(own, table.c.version < in_force))
+def _allocations_step(id_: int, cutoff: int) -> _Step:
+    """A version stays while a client may decide from it, or a returning subject may name it."""
+    table, later = tables.allocations, tables.allocations.alias("later")
+    replaced_at = (
+        select(later.c.created_at)
+        .where(later.c.experiment_id == id_, later.c.version > table.c.version)
+        .order_by(later.c.version)
+        .limit(1)
+        .scalar_subquery()
+    )
+    return _Step(table, delete(table).where(replaced_at + table.c.kept_for < cutoff))
+
+
+def _subjects_step(definition: Definition, pruned_round: int, cutoff: int) -> _Step:
+    """With a holdout, the lift needs the sums of each subject who may get another decision."""
+    table, subject = tables.subjects, tables.subjects.c
+    if definition.unit == "subject":  # It stays enrolled, so only what it did is erased.
+        erased: dict[str, Any] = {"details": None}
+        has_sums: ColumnElement[bool] = false()
+        if definition.holdout is None or definition.sticky_seconds is None:
+            erased |= {"closed_plays": 0, "reward": 0.0}
+            has_sums = subject.closed_plays > 0
+        is_due = (subject.round <= pruned_round) & (subject.details.is_not(None) | has_sums)
+        return _Step(table, update(table).where(is_due).values(erased))
+    is_due = (subject.sticky_until < cutoff) & (subject.needed_until < cutoff)
+    if definition.holdout is not None:
+        is_due &= subject.closed_plays == 0
+    return _Step(table, delete(table).where(is_due), "subjects")

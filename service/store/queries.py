@@ -18,11 +18,12 @@ from service.store import log, rows
 from service.store.backends.bulk import Bulk
 from service.store.backends.database import Database
 from service.store.loading import find, load, load_settings
-from service.store.tables import experiments, snapshots
+from service.store.tables import experiments
 
 View = dict[str, Any]
 
 _PAGE_BYTES = 8 << 20
+_SNAPSHOTS = rows.SNAPSHOTS.lookup()
 
 
 def keys(database: Database) -> list[str]:
@@ -55,15 +56,14 @@ def load_experiment(database: Database, key: str) -> Experiment:
 def get_timeline(database: Database, key: str, arms: Sequence[str]) -> View:
     with database.reading() as bulk:
         loaded = load(bulk, key)
-        query = select(snapshots).where(snapshots.c.experiment_id == loaded.id)
-        found = bulk.connection.execute(query.order_by(snapshots.c.mark))
-        return describe_timeline(loaded.experiment, map(rows.read_snapshot, found), arms)
+        found = map(rows.SNAPSHOTS.record, bulk.read(_SNAPSHOTS, [(loaded.id,)]))
+    return describe_timeline(loaded.experiment, sorted(found), arms)
 
 
 def list_decisions(database: Database, key: str, after: int, limit: int) -> View:
     with database.reading() as bulk:
         head, catalogue = _catalogue(bulk, key)
-        limit = min(limit, 4 * log.page_size(head, catalogue.definition.plays))
+        limit = min(limit, 4 * log.rounds_per_page(catalogue.definition.plays))
         page = log.read_page(bulk, head, max(after, head.pruned_round), limit)
     found = page.decisions
     items = fitting_a_page(describe_logged_decision(catalogue, page, each) for each in found)

@@ -1,201 +1,193 @@
-"""Between settings and counters in memory and the rows of `tables`, in their column order."""
+"""Between records and counters in memory and the rows of `tables`, matched by name."""
 
-from collections import Counter
-from operator import itemgetter
-from typing import Any
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
+from operator import attrgetter
+from typing import Any, Generic, NamedTuple, TypeVar, get_type_hints
 
 import orjson
 from pydantic import TypeAdapter
+from sqlalchemy import Boolean, Table, Text
 
-from service.core.analysis.lift import Group
 from service.core.arm import Usage
 from service.core.bandit import Bandit
-from service.core.statistics.base import statistics_digest
+from service.experiments.commands.unit_of_work import LOG_TABLES
 from service.experiments.experiment import Experiment, Progress
-from service.experiments.records import (
-    ChangeRecord,
-    DecisionRecord,
-    Snapshot,
-    Subject,
-    WaitingEvent,
-)
-from service.experiments.schemas.definition import Definition
-from service.experiments.schemas.policies import PolicySpec
-from service.experiments.settings import Options, Settings
-from service.experiments.windows import Stretch, Windows
-from service.store.backends.bulk import Row
+from service.experiments.records import Snapshot
+from service.store import tables
+from service.store.backends.bulk import Row, Statement, insert, lookup
 
-_POLICY: TypeAdapter[PolicySpec] = TypeAdapter(PolicySpec)
-_DETAILS = (
-    *("unmatched_events", "changes", "allocation_version", "largest_entry"),
-    *("last_reward_at",),
-)
+Record = TypeVar("Record")
+Convert = Callable[[Any], Any]
+
+_JSON_OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
 
 
 def to_json(value: Any) -> str:
-    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    return orjson.dumps(value, option=_JSON_OPTIONS).decode()
 
 
-def progress_row(experiment: Experiment) -> Row:
-    """The columns of `experiments` from `round` to `last_decision_at`."""
+class Details:
+    """The fields of a class that have no column, as one JSON object. Defaults are left out."""
+
+    def __init__(self, kind: type, names: Iterable[str]) -> None:
+        defaults, hints = _defaults(kind), get_type_hints(kind)
+        self.defaults = {name: defaults[name] for name in names}
+        self._readers = {name: TypeAdapter(hints[name]).validate_python for name in self.defaults}
+
+    def write(self, holder: object) -> str | None:
+        changed = {
+            name: value
+            for name, default in self.defaults.items()
+            if (value := getattr(holder, name)) != default
+        }
+        return to_json(changed) if changed else None
+
+    def read(self, text: str | None) -> dict[str, Any]:
+        """Passes over fields that an earlier release had and this one has not."""
+        stored, readers = orjson.loads(text or "{}"), self._readers
+        return {name: readers[name](stored[name]) for name in stored if name in readers}
+
+
+class Layout(Generic[Record]):
+    """How one kind of record is stored in one table. A row starts with the experiment's id.
+
+    A field whose column is text, and which is not text itself, is stored as JSON.
+    """
+
+    def __init__(self, table: Table, record: type[Record], key: Iterable[str]) -> None:
+        self.table, self._record = table, record
+        hints = get_type_hints(record)
+        fields = [name for name in hints if name in table.c]
+        if fields != list(hints)[: len(fields)]:
+            raise TypeError(f"{record.__name__} must list the fields that have columns first")
+        self._fields_of = attrgetter(*fields)
+        self._details = Details(record, list(hints)[len(fields) :])
+        self._has_details = bool(self._details.defaults)
+        self.names = ("experiment_id", *fields, *["details"] * self._has_details)
+
+        self._json: list[int] = []
+        self._readers: list[tuple[int, Convert]] = []
+        for index, name in enumerate(fields):
+            if isinstance(table.c[name].type, Boolean):  # SQLite gives 0 and 1.
+                self._readers.append((index, bool))
+            elif isinstance(table.c[name].type, Text) and not _is_text(hints[name]):
+                self._json.append(index + 1)
+                self._readers.append((index, TypeAdapter(hints[name]).validator.validate_json))
+
+        self.insert = insert(table, self.names)
+        self.replace = insert(table, self.names, replace=True)
+        self.by_key = self.lookup(*(f"{name} =" for name in key))
+
+    def lookup(self, *conditions: str) -> Statement:
+        """An experiment's rows by conditions such as "round >"."""
+        return lookup(self.table, "experiment_id =", *conditions, names=self.names)
+
+    def row(self, id_: int, record: Record) -> Row:
+        row = [id_, *self._fields_of(record)]
+        for index in self._json:
+            if row[index] is not None:
+                row[index] = orjson.dumps(row[index], option=_JSON_OPTIONS).decode()
+        if self._has_details:
+            row.append(self._details.write(record))
+        return row
+
+    def record(self, row: Row) -> Record:
+        _, *values = row
+        for index, read in self._readers:
+            if values[index] is not None:
+                values[index] = read(values[index])
+        if self._has_details and (details := values.pop()) is not None:
+            return self._record(*values, **self._details.read(details))
+        return self._record(*values)
+
+
+def _defaults(kind: Any) -> Mapping[str, Any]:
+    if not dataclasses.is_dataclass(kind):
+        return dict(kind._field_defaults)
+    return {
+        field.name: field.default_factory() if callable(field.default_factory) else field.default
+        for field in dataclasses.fields(kind)
+    }
+
+
+def _is_text(hint: Any) -> bool:
+    schema = TypeAdapter(hint).json_schema()
+    return any(option.get("type") == "string" for option in schema.get("anyOf", [schema]))
+
+
+LAYOUTS: dict[str, Layout[Any]] = {
+    table.name: Layout(tables.metadata.tables[table.name], table.record, table.key)
+    for table in LOG_TABLES
+}
+"""Of each table of the log, by name."""
+
+SNAPSHOTS = Layout(tables.snapshots, Snapshot, ["mark"])
+
+_PROGRESS_COLUMNS = [name for name in get_type_hints(Progress) if name in tables.experiments.c]
+_PROGRESS_COLUMNS.remove("groups")
+_PROGRESS_DETAILS = Details(
+    Progress,
+    get_type_hints(Progress).keys() - {*_PROGRESS_COLUMNS, "groups", "uploaded"},
+)
+_GROUPS: TypeAdapter[Any] = TypeAdapter(get_type_hints(Progress)["groups"])
+
+
+def progress_columns(experiment: Experiment) -> dict[str, Any]:
+    """The columns of `experiments` that a command can change."""
     bandit, progress = experiment.bandit, experiment.progress
-    details = {name: value for name in _DETAILS if (value := getattr(progress, name))}
-    settled_round = 0
-    if experiment.window is not None:
-        stretches = details["windows"] = progress.windows.stretches
-        details["waiting_events"] = list(progress.waiting_events.items())
-        settled_round = stretches[0].first - 1 if stretches else bandit.round
-    return (
-        *(bandit.round, bandit.turns, bandit.faded_turns, progress.clock, settled_round),
-        None if experiment.window is None else progress.next_deadline(),
-        *(progress.pruned_round, progress.imported, progress.late, progress.defaulted),
-        to_json(progress.groups) if experiment.definition.holdout else None,
-        to_json(details),
-        *(experiment.training_time(), progress.last_decision_at),
-    )
+    return {
+        "round": bandit.round,
+        "turns": bandit.turns,
+        "faded_turns": bandit.faded_turns,
+        "next_deadline": None if experiment.window is None else progress.next_deadline(),
+        "train_at": experiment.training_time(),
+        "groups": to_json(progress.groups) if experiment.definition.holdout else None,
+        "details": _PROGRESS_DETAILS.write(progress),
+        **{name: getattr(progress, name) for name in _PROGRESS_COLUMNS},
+    }
 
 
 def read_progress(head: Any) -> Progress:
     """From a row of `experiments` that has its columns as attributes."""
-    details = orjson.loads(head.details or "{}")
-    progress = Progress(
-        head.clock,
-        head.pruned_round,
-        head.imported,
-        head.late,
-        head.defaulted,
-        last_decision_at=head.last_decision_at,
-        windows=Windows([Stretch(**fields) for fields in details.pop("windows", ())]),
-        waiting_events=Counter(dict(details.pop("waiting_events", ()))),
-    )
-    for name, value in details.items():
-        setattr(progress, name, value)
+    columns = {name: getattr(head, name) for name in _PROGRESS_COLUMNS}
     if head.groups is not None:
-        policy, holdout = orjson.loads(head.groups)
-        progress.groups = Group(**policy), Group(**holdout)
-    return progress
+        columns["groups"] = _GROUPS.validate_json(head.groups)
+    return Progress(**columns, **_PROGRESS_DETAILS.read(head.details))
 
 
-def settings_row(id_: int, settings: Settings) -> Row:
-    return (
-        *(id_, settings.definition.model_dump_json(), settings.secret, settings.created_at),
-        *(to_json(settings.model_warnings), settings.policy.model_dump_json()),
-        *(settings.policy_arms, settings.status, to_json(settings.frozen_order)),
-        *(settings.description, to_json(settings.options), statistics_digest()),
+class UsageRow(NamedTuple):
+    experiment_id: int
+    pruned: bool
+    arm: int
+    version: int
+    indexed_version: int | None
+    ticket: int
+    plays: int
+    missed: int
+    faded: str | None
+
+
+class StatisticRow(NamedTuple):
+    experiment_id: int
+    pruned: bool
+    name: str
+    part: int
+    version: int
+    indexed_version: int | None
+    data: str | None
+
+
+def faded_usage(usage: Usage) -> str:
+    return to_json(
+        {"plays": usage.faded_plays, "missed": usage.faded_missed, "as_of": usage.faded_as_of}
     )
 
 
-def arm_row(id_: int, settings: Settings, arm: int) -> Row:
-    features = to_json(settings.arm_features[arm]) if arm in settings.arm_features else None
-    return id_, arm, settings.arm_names[arm], arm not in settings.retired, features
-
-
-def read_settings(row: Row, arm_rows: list[Row]) -> Settings:
-    _, definition, secret, created_at, warnings, policy, policy_arms, *rest = row
-    status, order, description, options, _ = rest
-    return Settings(
-        definition=Definition.model_validate_json(definition),
-        secret=secret,
-        created_at=created_at,
-        model_warnings=orjson.loads(warnings),
-        policy=_POLICY.validate_json(policy),
-        policy_arms=policy_arms,
-        arm_names=[name for _, _, name, _, _ in sorted(arm_rows, key=itemgetter(1))],
-        description=description,
-        options=Options(**orjson.loads(options)),
-        status=status,
-        retired={arm for _, arm, _, active, _ in arm_rows if not active},
-        frozen_order=orjson.loads(order),
-        arm_features={arm: orjson.loads(known) for _, arm, _, _, known in arm_rows if known},
-    )
-
-
-def usage_columns(bandit: Bandit, arm: int) -> Row:
-    usage, faded = bandit.arms[arm].usage, None
-    if bandit.half_life is not None:
-        faded = to_json((usage.faded_plays, usage.faded_missed, usage.faded_as_of))
-    return usage.ticket, usage.plays, usage.missed, faded
-
-
-def read_usage(bandit: Bandit, row: Row) -> Usage:
-    _, _, arm, _, ticket, plays, missed, faded, _ = row
-    weighted = orjson.loads(faded) if faded else ()
-    return Usage(ticket, bandit.arms[arm].usage.active, plays, missed, *weighted)
-
-
-def decision_row(id_: int, decision: DecisionRecord) -> Row:
-    return (
-        id_,
-        decision.round,
-        decision.created_at,
-        decision.deadline,
-        orjson.dumps(decision.arms).decode(),
-        orjson.dumps(decision.play_numbers).decode(),
-        decision.explored,
-        decision.holdout,
-        decision.subject,
-        decision.source,
-        decision.excluded,
-        decision.propensities and orjson.dumps(decision.propensities).decode(),
-        decision.version,
-        decision.client_id,
-    )
-
-
-def read_decision(row: Row) -> DecisionRecord:
-    _, round_, created_at, deadline, arms, play_numbers, explored, holdout, *rest = row
-    subject, source, excluded, propensities, version, client_id = rest
-    return DecisionRecord(
-        round_,
-        created_at,
-        deadline,
-        orjson.loads(arms),
-        orjson.loads(play_numbers),
-        bool(explored),
-        bool(holdout),
-        subject,
-        source,
-        excluded,
-        propensities and orjson.loads(propensities),
-        version,
-        client_id,
-    )
-
-
-def subject_row(id_: int, subject: Subject) -> Row:
-    by_arm, waiting = list(subject.by_arm.items()), list(map(tuple, subject.waiting))
-    return (
-        *(id_, subject.hash, to_json(subject.arms), subject.sticky_until, subject.closed_plays),
-        *(subject.reward, subject.needed_until),
-        to_json((subject.round, subject.holdout, subject.propensities, by_arm, waiting)),
-    )
-
-
-def read_subject(row: Row) -> Subject:
-    _, hash_, arms, *counters, details = row
-    subject = Subject(hash_, orjson.loads(arms), *counters)
-    if details is not None:
-        subject.round, subject.holdout, subject.propensities, by_arm, waiting = orjson.loads(
-            details
-        )
-        subject.by_arm = {arm: (plays, score) for arm, (plays, score) in by_arm}
-        subject.waiting = [WaitingEvent(*fields) for fields in waiting]
-    return subject
-
-
-def change_row(id_: int, change: ChangeRecord) -> Row:
-    return id_, *change[:-1], to_json(change.detail)
-
-
-def read_change(row: Row) -> ChangeRecord:
-    _, number, round_, created_at, kind, detail = row
-    return ChangeRecord(number, round_, created_at, kind, orjson.loads(detail))
-
-
-def snapshot_row(id_: int, snapshot: Snapshot) -> Row:
-    return id_, *snapshot[:3], to_json(snapshot.plays), to_json(snapshot.means)
-
-
-def read_snapshot(row: Row) -> Snapshot:
-    _, mark, round_, created_at, plays, means = row
-    return Snapshot(mark, round_, created_at, orjson.loads(plays), orjson.loads(means))
+def read_usage(bandit: Bandit, row: UsageRow) -> Usage:
+    usage = Usage(row.ticket, bandit.arms[row.arm].usage.active, row.plays, row.missed)
+    if row.faded is not None:
+        faded = orjson.loads(row.faded)
+        usage.faded_plays, usage.faded_missed = faded["plays"], faded["missed"]
+        usage.faded_as_of = faded["as_of"]
+    return usage

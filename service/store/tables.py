@@ -1,8 +1,9 @@
 """The schema. Every key starts with the experiment's id. The few second indexes are partial, so
 a write pays for one only if it needs it.
 
-Times are microseconds since 1970. An arm's real-valued sums are JSON text: both databases keep it
-digit for digit, and SQLite can then return thousands of arms as one value (see `bulk`).
+Times are microseconds since 1970. Lists, and the further fields in `details`, are JSON. An arm's
+real-valued sums are JSON too: both databases keep text digit for digit, and SQLite can then return
+thousands of arms as one value (see `bulk`).
 """
 
 from typing import Any
@@ -23,6 +24,7 @@ from sqlalchemy import (
 from sqlalchemy.types import TypeEngine
 
 metadata = MetaData()
+LOG_TABLES: list[Table] = []
 
 _Type = type[TypeEngine[Any]]
 
@@ -51,7 +53,8 @@ def _state_table(name: str, *columns: Column[Any]) -> Table:
 def _log_table(name: str, *columns: Column[Any], rowid: bool = False) -> Table:
     # No foreign key: checking one costs as much as the insert, and a log is deleted in pieces.
     key = _keys(experiment_id=BigInteger)
-    return Table(name, metadata, *key, *columns, sqlite_with_rowid=rowid)
+    LOG_TABLES.append(Table(name, metadata, *key, *columns, sqlite_with_rowid=rowid))
+    return LOG_TABLES[-1]
 
 
 # Every write locks and updates this row, so it holds counters alone. `key` is null from a
@@ -60,9 +63,9 @@ experiments = Table(
     "experiments",
     metadata,
     Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
-    Column("key", Text, unique=True),
+    Column("experiment_key", Text, key="key", unique=True),
     *_required(version=BigInteger, settings_version=BigInteger, round=BigInteger),
-    *_required(turns=BigInteger, faded_turns=Double, clock=BigInteger, settled_round=BigInteger),
+    *_required(turns=BigInteger, faded_turns=Double, clock=BigInteger, unmatched_events=BigInteger),
     *_optional(next_deadline=BigInteger),
     *_required(pruned_round=BigInteger, imported=BigInteger, late=BigInteger, defaulted=BigInteger),
     *_optional(groups=Text, details=Text, train_at=BigInteger),
@@ -109,6 +112,7 @@ changes = _state_table(
 summaries = _state_table(
     "summaries",
     *_required(version=BigInteger, made_at=BigInteger, state=Text, check_names=Text, summary=Text),
+    *_optional(alarming=Boolean, guarded=Boolean),
 )
 
 notifications = _state_table(
@@ -117,7 +121,8 @@ notifications = _state_table(
     *_required(id=Text, body=Text, attempts=Integer, due_at=BigInteger),
 )
 
-pruned_totals = _state_table("pruned_totals", *_required(totals=Text))
+# The experiment-wide sums of what has been pruned, and how far an unfinished prune has got.
+pruned_totals = _state_table("pruned_totals", *_required(totals=Text), *_optional(scan=Text))
 
 snapshots = _state_table(
     "snapshots",
@@ -133,7 +138,7 @@ decisions = _log_table(
     *_optional(deadline=BigInteger),
     *_required(arms=Text, play_numbers=Text, explored=Boolean, holdout=Boolean),
     *_optional(subject=Text, source=Text, excluded=Text, propensities=Text),
-    *_optional(version=BigInteger, client_id=Text),
+    *_optional(version=BigInteger, client_id=Text, details=Text),
 )
 
 # Apart from the decisions, which every reward reads.
@@ -148,32 +153,50 @@ def _rewards_table(name: str) -> Table:
         *_required(play=BigInteger, state=SmallInteger),
         *_optional(value=Double),
         *_required(reported_at=BigInteger),
+        *_optional(tally=Text),
     )
 
 
 rewards = _rewards_table("rewards")
 late_rewards = _rewards_table("late_rewards")
 
+metrics = _log_table(
+    "metrics",
+    *_keys(round=BigInteger, arm=Integer),
+    *_required(reported=Text),
+    *_optional(details=Text),
+)
+
 history = _log_table(
     "history",
     *_keys(number=BigInteger),
     *_required(round=BigInteger, created_at=BigInteger, arm=Integer, state=SmallInteger),
     *_required(value=Double, previous_state=SmallInteger),
+    *_optional(context=Text, details=Text),
 )
 
 subjects = _log_table(
     "subjects",
     *_keys(hash=Text),
     *_required(arms=Text, sticky_until=BigInteger, closed_plays=BigInteger, reward=Double),
-    *_optional(needed_until=BigInteger, details=Text),
+    *_optional(needed_until=BigInteger, details=Text, holdout=Boolean),
+    *_required(round=BigInteger, decided_at=BigInteger),
+    *_required(enrolments=Integer, local_enrolments=BigInteger),
 )
 
 answers = _log_table(
-    "answers", *_keys(key=Text), *_required(fingerprint=Text, answer=Text, created_at=BigInteger)
+    "answers",
+    *_keys(key=Text),
+    *_required(fingerprint=Text, answer=Text, created_at=BigInteger, compressed=Boolean),
 )
 
 # The ids that clients chose, each of which counts once.
-events = _log_table("events", *_keys(id=Text), *_required(created_at=BigInteger))
+events = _log_table(
+    "events",
+    *_keys(id=Text),
+    *_required(created_at=BigInteger, round=BigInteger, waits_until=BigInteger),
+    *_optional(subject=Text, details=Text),
+)
 assignments = _log_table(
     "assignments", *_keys(id=Text), *_required(round=BigInteger, created_at=BigInteger)
 )
@@ -181,16 +204,14 @@ assignments = _log_table(
 allocations = _log_table(
     "allocations",
     *_keys(version=BigInteger),
-    *_required(created_at=BigInteger, document=Text),
+    *_required(created_at=BigInteger, document=Text, kept_for=BigInteger),
     rowid=True,
 )
 
-LOG_TABLES = (
-    *(decisions, contexts, rewards, late_rewards, history),
-    *(subjects, answers, events, assignments, allocations),
-)
-
-for _column in (decisions.c.subject, arm_usage.c.indexed_version, statistics.c.indexed_version):
+for _column in (
+    *(decisions.c.subject, events.c.subject),
+    *(arm_usage.c.indexed_version, statistics.c.indexed_version),
+):
     Index(
         f"{_column.table.name}_by_{_column.name}",
         _column.table.c.experiment_id,

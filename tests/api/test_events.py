@@ -62,7 +62,7 @@ def test_a_bad_event_refuses_the_whole_request(server):
     experiment = shop(lambda **fields: Trial(server.http, **fields))
     experiment.decide(subject="u1")
     good = {"id": "a", "subject": "u1"}
-    for field, value in (("value", -1), ("at", "2026-01-01T00:00:00"), ("subject", "")):
+    for field, value in (("value", "1"), ("at", "2026-01-01T00:00:00"), ("subject", "")):
         events = [good, {"id": "b", "subject": "u1", field: value}]
         assert pointers(experiment.post("events", {"events": events})) == [f"#/events/1/{field}"]
     assert send(experiment, ("a", "u1")) == (1, 0)

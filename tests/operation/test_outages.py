@@ -64,7 +64,9 @@ def test_a_queue_past_its_limit_refuses_at_once(postgres):
         stalled, other = Trial(server.http), Trial(server.http)
         body = {"observations": [{"arm": "a", "state": "bad"}] * 100_000}
         with psycopg.connect(server.database_url) as outsider, ThreadPoolExecutor(1) as pool:
-            outsider.execute("SELECT FROM experiments WHERE key = %s FOR UPDATE", [stalled.key])
+            outsider.execute(
+                "SELECT FROM experiments WHERE experiment_key = %s FOR UPDATE", [stalled.key]
+            )
             waiting = pool.submit(stalled.post, "history", body)
             blocked = "SELECT count(*) FROM pg_locks WHERE NOT granted"
             wait_until(lambda: outsider.execute(blocked).fetchone()[0])

@@ -77,7 +77,9 @@ def test_each_window_closes_once_although_both_replicas_sweep(replicas):
 def test_a_locked_experiment_holds_up_no_other(replicas):
     locked, free = Trial(replicas[0].http), Trial(replicas[0].http)
     with psycopg.connect(replicas[0].database_url) as outsider, ThreadPoolExecutor(1) as pool:
-        outsider.execute("SELECT FROM experiments WHERE key = %s FOR UPDATE", [locked.key])
+        outsider.execute(
+            "SELECT FROM experiments WHERE experiment_key = %s FOR UPDATE", [locked.key]
+        )
         stuck = pool.submit(locked.post, "decisions")
         waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
         wait_until(lambda: outsider.execute(waiting).fetchone()[0])

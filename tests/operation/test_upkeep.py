@@ -24,7 +24,7 @@ def busy_experiment(http, size=2000, **fields):
 
 def execute(url, statement, key):
     with connecting.open_database(url) as database, database.writing() as bulk:
-        ours = f"experiment_id = (SELECT id FROM experiments WHERE key = '{key}')"
+        ours = f"experiment_id = (SELECT id FROM experiments WHERE experiment_key = '{key}')"
         return bulk.connection.exec_driver_sql(statement.format(ours=ours, key=key)).rowcount
 
 
@@ -34,7 +34,7 @@ def test_verify_names_what_was_tampered_with(database_url):
         "DELETE FROM statistics WHERE {ours} AND name = 'evidence' AND part = 1": "'b': total",
         "UPDATE arm_usage SET missed = missed + 1 WHERE {ours} AND arm = 2": "'c': missed turns",
         "UPDATE arm_usage SET ticket = ticket + 3 WHERE {ours} AND arm = 2": "'c': ticket",
-        "UPDATE experiments SET turns = turns - 1 WHERE key = '{key}'": "turns",
+        "UPDATE experiments SET turns = turns - 1 WHERE experiment_key = '{key}'": "turns",
         "UPDATE arm_usage SET plays = plays - 1 WHERE {ours} AND arm = 0": "'a': plays",
         "UPDATE rewards SET state = 0, value = 0 WHERE {ours} AND round = 5": "state counts",
         "DELETE FROM decisions WHERE {ours} AND round = 7": "lacks rounds 7 to 7",

@@ -6,9 +6,9 @@ closes exactly once, whichever replica does it.
 
 from itertools import takewhile
 
+from service.experiments.commands.events import expire_waiting_events
 from service.experiments.commands.learning import arrive, learn, want_to_learn
 from service.experiments.commands.unit_of_work import Command, UnitOfWork
-from service.experiments.commands.waiting import expire_waiting_events
 from service.experiments.edges import Edges
 from service.experiments.experiment import Experiment
 from service.experiments.windows import Stretch
@@ -27,7 +27,7 @@ class CloseWindows(Command[bool]):
         if stretch is not None:
             count = max(1, self.items // experiment.bandit.plays)
             self._rounds = range(stretch.first, min(stretch.first + count, stretch.last + 1))
-            unit.wanted_decisions.update(self._rounds, [self._rounds.stop])
+            unit.decisions.wanted.update(self._rounds, [self._rounds.stop])
 
     def want_details(self, experiment: Experiment, unit: UnitOfWork) -> None:
         if (stretch := self._stretch) is None:
@@ -37,7 +37,7 @@ class CloseWindows(Command[bool]):
         self._rounds = self._rounds[: len(due)]
         for decision in due:
             for arm in decision.arms:
-                unit.wanted_rewards.add((arm, decision.round))
+                unit.rewards.wanted.add((arm, decision.round))
                 want_to_learn(experiment, unit, decision, arm)
 
     def apply(self, experiment: Experiment, unit: UnitOfWork) -> bool:

@@ -7,7 +7,7 @@ from service.experiments.commands.unit_of_work import UnitOfWork
 from service.experiments.edges import Edges
 from service.experiments.experiment import Experiment
 from service.experiments.outcomes import Outcome
-from service.experiments.records import DecisionRecord
+from service.experiments.records import DecisionRecord, Earnings, unpack_arms
 
 
 def arrive(
@@ -36,7 +36,7 @@ def want_to_learn(
 ) -> None:
     """A play that is its arm's newest and has no subject, as most are, needs no other row."""
     if decision.subject is not None:
-        unit.wanted_subjects.add(decision.subject)
+        unit.subjects.wanted.add(decision.subject)
     latest = experiment.bandit.arms[arm].evidence.latest
     if latest is not None and decision.round < latest.round and experiment.definition.learns_early:
         unit.wanted_neighbours.add((arm, decision.round))
@@ -49,15 +49,20 @@ def learn(
     state, value = outcome
     arm = decision.arms[slot]
     score = 0.0 if value is None else experiment.outcomes.score(state, value)
-    if experiment.definition.holdout is not None:
+    # A skipped play of a subject is one that does not count: its window was dropped, say.
+    counts = value is not None or experiment.definition.unit != "subject"
+    if counts and experiment.definition.holdout is not None:
         _credit(experiment, unit, decision, experiment.bandit.model.sign * score)
     if value is None:
         return
     observation = Observation(decision.round, decision.play_numbers[slot], state, score, slot)
+    if decision.excluded is not None:
+        observation.excluded = unpack_arms(decision.excluded)
     if decision.subject is not None:
-        by_arm = unit.subject_to_change(decision.subject).by_arm
-        observation.earlier = plays, earned = by_arm.get(arm, (0, 0.0))
-        by_arm[arm] = plays + 1, earned + score
+        earlier = unit.subject_to_change(decision.subject).by_arm.setdefault(arm, Earnings())
+        observation.earlier = earlier.plays, earlier.score
+        earlier.plays += 1
+        earlier.score += score
     experiment.bandit.observe(arm, observation, _place(experiment, unit, arm, observation))
 
 
@@ -68,9 +73,10 @@ def _place(
     if order is None:
         order = unit.orders[arm] = ObservationOrder()
         bandit, score = experiment.bandit, experiment.outcomes.score
-        for _, round_, play, state, value, _ in unit.neighbours.get(arm, ()):
-            assert value is not None
-            order.insert(Observation(round_, play, state, score(state, value)))
+        for near in unit.neighbours.get(arm, ()):
+            assert near.value is not None
+            value = score(near.state, near.value)
+            order.insert(Observation(near.round, near.play, near.state, value))
         for known in (*bandit.statistic(Edges).arms.get(arm, ()), bandit.arms[arm].evidence.latest):
             if known is not None:
                 order.insert(known)

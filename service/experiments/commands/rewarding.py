@@ -4,7 +4,7 @@ from service.experiments.commands.learning import arrive, learn, want_to_learn
 from service.experiments.commands.unit_of_work import Command, UnitOfWork
 from service.experiments.experiment import Experiment
 from service.experiments.outcomes import SKIPPED, BadOutcome, Outcome
-from service.experiments.records import DecisionRecord, Play, RewardRecord
+from service.experiments.records import AssignmentRecord, DecisionRecord, Play, RewardRecord
 from service.experiments.refusals import Cause, Fault, invalid, refuse_faults
 from service.experiments.schemas.requests import ReportedReward, RewardsRequest
 
@@ -27,18 +27,18 @@ class TakeRewards(Command[dict[str, int]]):
         self._rounds = rounds = {}
         for id_ in {reward.decision_id for reward in self._rewards}:
             if (decision := progress.uploaded.pop(id_, None)) is not None:
-                rounds[id_] = unit.assignments[id_] = decision.round
-                unit.decisions[decision.round] = decision
+                rounds[id_] = decision.round
+                unit.assignments.hold(AssignmentRecord(id_, decision.round, decision.created_at))
+                unit.decisions.hold(decision)
                 continue
             rounds[id_] = round_ = experiment.round_of(id_)
             if not round_ and progress.allocation_version and "\0" not in id_:
-                unit.wanted_assignments.add(id_)
+                unit.assignments.wanted.add(id_)
 
     def want_decisions(self, experiment: Experiment, unit: UnitOfWork) -> None:
-        if unit.assignments:
-            known = unit.assignments
-            self._rounds = {id_: known.get(id_, round_) for id_, round_ in self._rounds.items()}
-        unit.wanted_decisions.update(set(self._rounds.values()).difference(unit.decisions))
+        if known := unit.assignments:
+            self._rounds |= {id_: known[id_].round for id_ in self._rounds if id_ in known}
+        unit.decisions.wanted.update(set(self._rounds.values()).difference(unit.decisions))
 
     def want_details(self, experiment: Experiment, unit: UnitOfWork) -> None:
         decisions = {
@@ -61,7 +61,7 @@ class TakeRewards(Command[dict[str, int]]):
                 _want_surroundings(experiment, unit, report, learns_early)
         if definition.holdout and definition.plays > 1 and learns_early:
             for decision in decisions.values():
-                unit.wanted_rewards.update((arm, decision.round) for arm in decision.arms)
+                unit.rewards.wanted.update((arm, decision.round) for arm in decision.arms)
 
     def apply(self, experiment: Experiment, unit: UnitOfWork) -> dict[str, int]:
         if experiment.definition.unit == "subject":
@@ -83,7 +83,7 @@ class TakeRewards(Command[dict[str, int]]):
             if known is not None and known.outcome == record.outcome:
                 duplicates += 1
             elif progress.windows.is_over(decision, unit.now):
-                first = unit.late.get(play) or first_late.setdefault(play, report)[2]
+                first = unit.late_rewards.get(play) or first_late.setdefault(play, report)[2]
                 is_repeat = first is not record and first.outcome == record.outcome
                 duplicates += is_repeat
                 late += not is_repeat
@@ -152,9 +152,9 @@ def _want_surroundings(
     decision, _, record = report
     play = (record.arm, record.round)
     if record.play <= experiment.reporting[record.arm].newest_play:
-        unit.wanted_rewards.add(play)
+        unit.rewards.wanted.add(play)
     if experiment.progress.windows.is_over(decision, unit.now):
-        unit.wanted_late.add(play)
+        unit.late_rewards.wanted.add(play)
     elif learns_early:
         want_to_learn(experiment, unit, decision, record.arm)
 
@@ -166,14 +166,12 @@ def _accept(
     late: dict[Play, _Report],
 ) -> None:
     learns_early = experiment.definition.learns_early
-    for play, (decision, slot, record) in in_time.items():
+    for decision, slot, record in in_time.values():
         outcome = record.outcome
         arrive(experiment, decision, slot, "reported", outcome, unit.now)
         if learns_early:
             learn(experiment, unit, unit.decisions[decision.round], slot, outcome)
-        unit.rewards[play] = record
-        unit.new_rewards.append(record)
-    for play, (decision, slot, record) in late.items():
+        unit.rewards.add(record)
+    for decision, slot, record in late.values():
         arrive(experiment, decision, slot, "late", record.outcome, unit.now)
-        unit.late[play] = record
-        unit.new_late.append(record)
+        unit.late_rewards.add(record)

@@ -2,20 +2,88 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from typing import Generic, TypeVar
+from operator import attrgetter
+from typing import Any, Generic, TypeVar
 
 from service.core.observation import ObservationOrder
 from service.experiments.experiment import Experiment
+from service.experiments.principal import SERVICE, Principal
 from service.experiments.records import (
     AllocationRecord,
     AnswerRecord,
+    AssignmentRecord,
     ChangeRecord,
+    ContextRecord,
     DecisionRecord,
+    EventRecord,
     HistoryRecord,
+    MetricsRecord,
     Play,
     RewardRecord,
     Subject,
 )
+
+Key = TypeVar("Key")
+Record = TypeVar("Record")
+
+
+class Rows(dict[Key, Record]):
+    """The records of one table that a unit of work holds, by key.
+
+    `wanted` are the keys that are yet to be fetched, and `changed` the records to be written.
+    """
+
+    __slots__ = ("_key_of", "changed", "replaces", "wanted")
+
+    def __init__(self, table: "LogTable[Key, Record]") -> None:
+        self._key_of = table.key_of
+        self.wanted: set[Key] = set()
+        self.changed: dict[Key, Record] = {}
+        self.replaces = False
+
+    def hold(self, record: Record) -> None:
+        """Takes a record that was fetched."""
+        self[self._key_of(record)] = record
+
+    def add(self, record: Record) -> None:
+        """Stores a new record. If its key is taken, the database fails the transaction."""
+        key = self._key_of(record)
+        self[key] = self.changed[key] = record
+
+    def put(self, record: Record) -> None:
+        """Stores a record in place of any with its key."""
+        self.add(record)
+        self.replaces = True
+
+    def drop(self, key: Key) -> None:
+        """Lets go of a record, so that it is not written. A stored row stays."""
+        self.pop(key, None)
+        self.changed.pop(key, None)
+
+
+class LogTable(Generic[Key, Record]):
+    """Describes a table of the log: its kind of record, and the fields that are the key.
+
+    It has the name of its attribute of `UnitOfWork`, where it gives that unit's `Rows`. The store
+    fetches, saves and deletes rows by this description and the table of the same name.
+    """
+
+    def __init__(self, record: type[Record], *key: str) -> None:
+        self.record = record
+        self.key = key
+        self.key_of: attrgetter[Key] = attrgetter(*key)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+        LOG_TABLES.append(self)
+
+    def __get__(self, unit: "UnitOfWork", owner: type) -> Rows[Key, Record]:
+        """Runs at the first use only, so a unit pays for no table that it leaves alone."""
+        rows = vars(unit)[self.name] = unit.tables.setdefault(self.name, Rows(self))
+        return rows
+
+
+LOG_TABLES: list[LogTable[Any, Any]] = []
 
 
 class UnitOfWork:
@@ -23,72 +91,87 @@ class UnitOfWork:
     memory. What one adds is at once visible to the next.
     """
 
-    def __init__(self, now: int) -> None:
+    decisions = LogTable[int, DecisionRecord](DecisionRecord, "round")
+    contexts = LogTable[int, ContextRecord](ContextRecord, "round")
+    rewards = LogTable[Play, RewardRecord](RewardRecord, "arm", "round")
+    late_rewards = LogTable[Play, RewardRecord](RewardRecord, "arm", "round")
+    metrics = LogTable[Play, MetricsRecord](MetricsRecord, "arm", "round")
+    history = LogTable[int, HistoryRecord](HistoryRecord, "number")
+    subjects = LogTable[str, Subject](Subject, "hash")
+    answers = LogTable[str, AnswerRecord](AnswerRecord, "key")
+    events = LogTable[str, EventRecord](EventRecord, "id")
+    assignments = LogTable[str, AssignmentRecord](AssignmentRecord, "id")
+    allocations = LogTable[int, AllocationRecord](AllocationRecord, "version")
+    changes = LogTable[int, ChangeRecord](ChangeRecord, "number")
+
+    def __init__(self, now: int, tables: dict[str, Rows[Any, Any]] | None = None) -> None:
         self.now = now
         self.counts: Counter[str] = Counter()
+        self.tables = {} if tables is None else tables  # Those that are in use, by name.
 
-        self.wanted_decisions: set[int] = set()
-        self.wanted_rewards: set[Play] = set()
+        # Two look-ups that are not by key: the observations on either side of a play, by arm, and
+        # the ids of the events that wait for a subject. Those events are put in `events`.
         self.wanted_neighbours: set[Play] = set()
-        self.wanted_late: set[Play] = set()
-        self.wanted_subjects: set[str] = set()
-        self.wanted_answers: set[str] = set()
-        self.wanted_events: set[str] = set()
-        self.wanted_assignments: set[str] = set()
-        self.wanted_allocations: set[int] = set()
-
-        self.decisions: dict[int, DecisionRecord] = {}
-        self.rewards: dict[Play, RewardRecord] = {}
-        self.neighbours: defaultdict[int, list[RewardRecord]] = defaultdict(list)  # By arm.
-        self.late: dict[Play, RewardRecord] = {}
-        self.subjects: dict[str, Subject] = {}
-        self.answers: dict[str, AnswerRecord] = {}
-        self.events: set[str] = set()
-        self.assignments: dict[str, int] = {}  # The round of each client's id.
-        self.allocations: dict[int, AllocationRecord] = {}
+        self.neighbours: defaultdict[int, list[RewardRecord]] = defaultdict(list)
+        self.wanted_waiting: set[str] = set()
+        self.waiting: defaultdict[str, list[str]] = defaultdict(list)
 
         self.orders: dict[int, ObservationOrder] = {}  # By arm: what is known to be learned.
         self.closed_so_far: dict[int, tuple[int, float]] = {}  # By round: plays, and their reward.
 
-        self.new_decisions: list[DecisionRecord] = []
-        self.new_contexts: dict[int, str] = {}  # By round.
-        self.new_rewards: list[RewardRecord] = []
-        self.new_late: list[RewardRecord] = []
-        self.new_history: list[HistoryRecord] = []
-        self.new_answers: list[AnswerRecord] = []
-        self.new_events: list[str] = []
-        self.new_assignments: list[tuple[str, int]] = []
-        self.new_allocations: list[AllocationRecord] = []
-        self.new_changes: list[ChangeRecord] = []
-        self.summed_rewards: set[Play] = set()  # Their rows are replaced as events add up.
         self.forgotten_subjects: set[str] = set()
-        self.changed_subjects: set[str] = set()
         self.changed_usage: set[int] = set()
         self.changed_arms: set[int] = set()
         self.changed_settings = False
         self.changed = False  # Set by every command that has something to store.
 
-    def wants_rows(self) -> bool:
-        return bool(
-            self.wanted_decisions
-            or self.wanted_rewards
-            or self.wanted_neighbours
-            or self.wanted_late
-            or self.wanted_subjects
-            or self.wanted_answers
-            or self.wanted_events
-            or self.wanted_assignments
-            or self.wanted_allocations
-        )
-
     def subject_to_change(self, hash_: str) -> Subject:
         """The subject, which must have been wanted, or a new one."""
-        subject = self.subjects.get(hash_)
-        if subject is None:
-            subject = self.subjects[hash_] = Subject(hash_)
+        subject = self.subjects.get(hash_) or Subject(hash_)
         subject.needed_until = max(subject.needed_until, self.now)
-        self.changed_subjects.add(hash_)
+        self.subjects.put(subject)
         return subject
+
+    def __getattr__(self, name: str) -> Any:
+        # The former names, until their last user has moved.
+        if name == "wanted_subjects":
+            return _Both(self.subjects.wanted, self.wanted_waiting)
+        if name.startswith("wanted_"):
+            return getattr(self, name[7:]).wanted
+        if name.startswith("new_"):
+            return _Appending(self, getattr(self, name[4:]))
+        raise AttributeError(name)
+
+
+class _Both:
+    def __init__(self, *sets: set[str]) -> None:
+        self._sets = sets
+
+    def update(self, keys: Any) -> None:
+        for each in self._sets:
+            each.update(keys)
+
+
+class _Appending:
+    def __init__(self, unit: UnitOfWork, rows: Rows[Any, Any]) -> None:
+        self._now, self._rows = unit.now, rows
+
+    def append(self, record: Any) -> None:
+        self._rows.add(AssignmentRecord(*record, self._now) if type(record) is tuple else record)
+
+    def __iadd__(self, records: Any) -> Any:
+        for record in records:
+            self.append(record)
+        return self
+
+    def __getitem__(self, part: Any) -> Any:
+        return list(self._rows.changed.values())[part]
+
+    def __setitem__(self, round_: int, text: str) -> None:
+        self._rows.add(ContextRecord(round_, text))
+
+    def get(self, round_: int, default: str) -> str:
+        return str(self._rows[round_].context) if round_ in self._rows else default
 
 
 Answer = TypeVar("Answer")
@@ -102,6 +185,8 @@ class Command(ABC, Generic[Answer]):
 
     items = 1
     """How many decisions, rewards or arms it carries."""
+
+    caller: Principal = SERVICE
 
     def want_keys(self, experiment: Experiment, unit: UnitOfWork) -> None:
         """Names the rows that lead to decisions: subjects, and clients' ids."""

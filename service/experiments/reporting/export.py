@@ -24,7 +24,7 @@ Row = dict[str, Any]
 class Export:
     pages: Iterator[list[Row]]
     rounds: range
-    row_bytes: int  # About the most that a row takes.
+    context_bytes: Iterator[float]  # To a row, where contexts are densest in each part of the log.
 
 
 class HistoryRows:
@@ -44,6 +44,7 @@ class HistoryRows:
             "arm": self._catalogue.settings.arm_names[record.arm],
             "play": play,
             "status": "imported",
+            "context": record.context,
             **self._catalogue.outcomes.describe((record.state, record.value)),
         }
 

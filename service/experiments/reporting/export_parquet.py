@@ -22,10 +22,15 @@ _TYPES = {
 _SCHEMA = Schema([Field(column, kind) for column, kind in _TYPES.items()])
 # A row group is in memory until it is full.
 _GROUP_BYTES = 16 << 20
+_ROW_BYTES = 200  # Without a context.
 
 
 def as_parquet(export: Export) -> Iterator[bytes]:
-    writer = _Writer(group_rows=max(1, _GROUP_BYTES // export.row_bytes))
+    densest = 0.0
+    for context_bytes in export.context_bytes:
+        densest = max(densest, context_bytes)
+        yield b""  # Each step of an export must be short.
+    writer = _Writer(group_rows=max(1, int(_GROUP_BYTES / (_ROW_BYTES + densest))))
     try:
         for rows in export.pages:
             yield writer.write(_batch(rows))

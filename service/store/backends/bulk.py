@@ -47,14 +47,15 @@ class Steps:
 Write = tuple[Statement, Sequence[Row]]
 
 
-def column_list(table: Table) -> str:
-    return ", ".join(f'{table.name}."{column.name}"' for column in table.columns)
+def column_list(table: Table, names: Sequence[str]) -> str:
+    return ", ".join(f'{table.name}."{table.c[name].name}"' for name in names)
 
 
-def insert(table: Table, *, replace: bool = False, without: Sequence[str] = ()) -> Statement:
-    columns = tuple(column for column in table.columns if column.name not in without)
-    names = ", ".join(f'"{column.name}"' for column in columns)
-    sql = f"INSERT INTO {table.name} ({names}) SELECT * FROM {{given}} WHERE true"
+def insert(table: Table, names: Sequence[str] = (), *, replace: bool = False) -> Statement:
+    """For rows that have those columns in that order, by default all of the table's."""
+    columns = tuple(table.c[name] for name in names or table.c.keys())
+    listed = ", ".join(f'"{column.name}"' for column in columns)
+    sql = f"INSERT INTO {table.name} ({listed}) SELECT * FROM {{given}} WHERE true"
     if replace:
         key = ", ".join(f'"{column.name}"' for column in table.primary_key)
         updates = (f'"{c.name}" = excluded."{c.name}"' for c in columns if not c.primary_key)
@@ -62,18 +63,23 @@ def insert(table: Table, *, replace: bool = False, without: Sequence[str] = ()) 
     return Statement(sql, columns)
 
 
-def lookup(table: Table, *conditions: str) -> Statement:
-    """Whole rows by primary key, or by conditions such as "experiment_id =" and "version >"."""
+def lookup(table: Table, *conditions: str, names: Sequence[str] = ()) -> Statement:
+    """Rows by primary key, or by conditions such as "experiment_id =" and "version >".
+
+    They have the columns of those `names`, by default all of the table's.
+    """
     conditions = conditions or tuple(f"{column.name} =" for column in table.primary_key)
+    names = names or table.c.keys()
     where = " AND ".join(
         f"{table.name}.{condition} given.column{number}"
         for number, condition in enumerate(conditions, 1)
     )
     # CROSS JOIN fixes SQLite's join order: from the keys given into the table's index.
-    source, selected = f"FROM {{given}} CROSS JOIN {table.name} WHERE {where}", column_list(table)
+    source = f"FROM {{given}} CROSS JOIN {table.name} WHERE {where}"
+    selected = column_list(table, names)
     given = tuple(table.c[condition.split()[0]] for condition in conditions)
     packed = Statement(f"SELECT json_group_array(json_array({selected})) {source}", given)
-    has_floats = any(isinstance(column.type, Double) for column in table.columns)
+    has_floats = any(isinstance(table.c[name].type, Double) for name in names)
     # SQLite's JSON would round floats to 15 digits.
     return Statement(f"SELECT {selected} {source}", given, None if has_floats else packed)
 

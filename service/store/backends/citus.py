@@ -115,7 +115,8 @@ class Citus(Postgres):
         """Always waits, since the transaction is for one experiment and holds up no other."""
         (key,) = keys
         assert isinstance(bulk, CitusBulk)
-        query = "SELECT version FROM experiments WHERE id = %s AND key = %s FOR NO KEY UPDATE"
+        query = """SELECT version FROM experiments WHERE id = %s AND experiment_key = %s
+            FOR NO KEY UPDATE"""
         if (id_ := bulk.id_of(key)) is None or (version := bulk.scalar(query, (id_, key))) is None:
             return Locks({}, set(), 0)
         return Locks({key: (id_, version)}, set(), int(bulk.scalar(f"SELECT {NOW}")))
@@ -131,10 +132,14 @@ class Citus(Postgres):
 
 
 def shard_tables(bulk: Bulk) -> None:
-    """Spreads the tables that are still on the coordinator, rows and all, over the workers."""
+    """Spreads over the workers the experiments' tables that are still on the coordinator."""
     query = "SELECT logicalrelid::text FROM pg_dist_partition WHERE partmethod = 'h'"
     sharded = set(bulk.connection.exec_driver_sql(query).scalars())
-    local = [table for table in tables.metadata.sorted_tables if table.name not in sharded]
+    local = [
+        table
+        for table in tables.metadata.sorted_tables
+        if table.name not in sharded and (table is tables.experiments or "experiment_id" in table.c)
+    ]
     for table in sorted(local, key=lambda table: table is not tables.experiments):
         column, beside = "experiment_id", "experiments"
         if table is tables.experiments:

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Engine
 
 from service.store.backends.bulk import Bulk
 
-READERS = 4
+READERS = 5
 SHARED_LANES, SOLO_LANES, JOB_THREADS = 3, 7, 2
 WRITERS = SHARED_LANES + SOLO_LANES + JOB_THREADS
 

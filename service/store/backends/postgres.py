@@ -49,10 +49,11 @@ def _lock_statement(skip: str) -> Statement:
     # FOR UPDATE would also block inserts of child rows. The clock is read once the lock is held.
     return Statement(
         f"""
-        SELECT known.key, held.id, held.version, {NOW}
-        FROM {{given}} JOIN experiments AS known ON known.key = column1
+        SELECT known.experiment_key, held.id, held.version, {NOW}
+        FROM {{given}} JOIN experiments AS known ON known.experiment_key = column1
         LEFT JOIN LATERAL (
-            SELECT id, version FROM experiments WHERE key = column1 FOR NO KEY UPDATE {skip}
+            SELECT id, version FROM experiments WHERE experiment_key = column1
+            FOR NO KEY UPDATE {skip}
         ) AS held ON true
         """,
         (tables.experiments.c.key,),

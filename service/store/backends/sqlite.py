@@ -20,7 +20,8 @@ from service.store.errors import DatabaseInUse, StoreError
 OLDEST_VERSION = (3, 35)  # For RETURNING and DROP COLUMN.
 
 _VERSIONS = Statement(
-    "SELECT key, id, version FROM {given} CROSS JOIN experiments WHERE key = column1",
+    """SELECT experiment_key, id, version FROM {given} CROSS JOIN experiments
+    WHERE experiment_key = column1""",
     (tables.experiments.c.key,),
 )
 

@@ -60,7 +60,7 @@ def apply_commands(
                 answers.append(refusal.with_traceback(None))
         if unit.changed:
             changes.add(loaded, unit)
-        results.counts["decisions"] += len(unit.new_decisions)
+        results.counts["decisions"] += len(unit.decisions.changed)
         if unit.counts:
             results.counts.update(unit.counts)
     changes.write(bulk)

@@ -2,33 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from operator import itemgetter
 
 from service.core.statistics.base import Statistic
 from service.experiments.commands.unit_of_work import UnitOfWork
 from service.experiments.reporting import timeline
-from service.store import rows, tables
+from service.store import rows, settings_rows, tables
 from service.store.backends.bulk import Bulk, Row, Statement, change_matching, insert
 from service.store.loading import Loaded
 
-_PROGRESS = insert(tables.experiments, replace=True, without=["key", "bulk_evaluation"])
+_PROGRESS_NAMES = [c.key for c in tables.experiments.c if c.key not in ("key", "bulk_evaluation")]
+_PROGRESS = insert(tables.experiments, _PROGRESS_NAMES, replace=True)
+_progress_row = itemgetter(*_PROGRESS_NAMES)
 _SETTINGS = insert(tables.settings, replace=True)
 _ARMS = insert(tables.arms, replace=True)
-_USAGE = insert(tables.arm_usage, replace=True)
-_STATISTICS = insert(tables.statistics, replace=True)
-_SUBJECTS = insert(tables.subjects, replace=True)
-_SUMMED_REWARDS = insert(tables.rewards, replace=True)
-# These are only ever appended to, so their primary keys would catch anything written twice.
-_DECISIONS = insert(tables.decisions)
-_CONTEXTS = insert(tables.contexts)
-_REWARDS = insert(tables.rewards)
-_LATE_REWARDS = insert(tables.late_rewards)
-_HISTORY = insert(tables.history)
-_ANSWERS = insert(tables.answers)
-_EVENTS = insert(tables.events)
-_ASSIGNMENTS = insert(tables.assignments)
-_ALLOCATIONS = insert(tables.allocations)
-_CHANGES = insert(tables.changes)
-_SNAPSHOTS = insert(tables.snapshots)
+_USAGE = insert(tables.arm_usage, rows.UsageRow._fields, replace=True)
+_STATISTICS = insert(tables.statistics, rows.StatisticRow._fields, replace=True)
 
 _THIN_SNAPSHOTS = change_matching(
     "DELETE FROM snapshots",
@@ -66,26 +55,29 @@ class Changes:
             loaded.settings_version = version.number
             self.add_settings(loaded, unit.changed_arms)
         experiment.progress.clock = unit.now
-        versions = version.number, loaded.settings_version
-        progress = rows.progress_row(experiment)
-        self._rows[_PROGRESS].append((id_, *versions, *progress, rows.to_json(version.writers)))
+        columns = rows.progress_columns(experiment)
+        columns.update(id=id_, version=version.number, settings_version=loaded.settings_version)
+        columns["writers"] = rows.to_json(version.writers)
+        self._rows[_PROGRESS].append(_progress_row(columns))
         self.add_usage(loaded, unit.changed_usage, pruned=False)
         self.add_statistics(loaded, experiment.bandit.statistics.values(), pruned=False)
         self._add_log(id_, unit)
-        if unit.new_decisions:
+        if unit.decisions.changed:
             self._add_snapshot(loaded, unit)
 
     def add_settings(self, loaded: Loaded, arms: Iterable[int]) -> None:
         settings = loaded.experiment.settings
-        self._rows[_SETTINGS].append(rows.settings_row(loaded.id, settings))
-        self._rows[_ARMS] += [rows.arm_row(loaded.id, settings, arm) for arm in arms]
+        self._rows[_SETTINGS].append(settings_rows.settings_row(loaded.id, settings))
+        self._rows[_ARMS] += [settings_rows.arm_row(loaded.id, settings, arm) for arm in arms]
 
     def add_usage(self, loaded: Loaded, arms: Iterable[int], *, pruned: bool) -> None:
         id_, version, bandit = loaded.id, loaded.version.number, loaded.experiment.bandit
         indexed = version if loaded.is_indexed and not pruned else None
-        self._rows[_USAGE] += [
-            (id_, pruned, arm, version, *rows.usage_columns(bandit, arm), indexed) for arm in arms
-        ]
+        for arm in arms:
+            usage = bandit.arms[arm].usage
+            faded = None if bandit.half_life is None else rows.faded_usage(usage)
+            counts = usage.ticket, usage.plays, usage.missed, faded
+            self._rows[_USAGE].append((id_, pruned, arm, version, indexed, *counts))
 
     def add_statistics(
         self, loaded: Loaded, statistics: Iterable[Statistic], *, pruned: bool
@@ -97,41 +89,25 @@ class Changes:
             for part in statistic.changed:
                 data = statistic.dump(part)
                 text = None if data is None else rows.to_json(data)
-                out.append((id_, pruned, statistic.name, part, version, text, indexed))
+                out.append((id_, pruned, statistic.name, part, version, indexed, text))
             statistic.changed.clear()
 
     def _add_log(self, id_: int, unit: UnitOfWork) -> None:
-        out, now = self._rows, unit.now
-        out[_DECISIONS] += [rows.decision_row(id_, record) for record in unit.new_decisions]
-        for statement, records in (
-            (_CONTEXTS, unit.new_contexts.items()),
-            (_REWARDS, unit.new_rewards),
-            (_LATE_REWARDS, unit.new_late),
-            (_HISTORY, unit.new_history),
-            (_ANSWERS, unit.new_answers),
-            (_ALLOCATIONS, unit.new_allocations),
-        ):
-            if records:
-                out[statement] += [(id_, *record) for record in records]
-        if unit.new_events:
-            out[_EVENTS] += [(id_, event_id, now) for event_id in unit.new_events]
-        if unit.new_assignments:
-            out[_ASSIGNMENTS] += [(id_, *pair, now) for pair in unit.new_assignments]
-        for play in unit.summed_rewards:
-            out[_SUMMED_REWARDS].append((id_, *unit.rewards[play]))
-        for change in unit.new_changes:
-            out[_CHANGES].append(rows.change_row(id_, change))
-        for hash_ in unit.changed_subjects:
-            out[_SUBJECTS].append(rows.subject_row(id_, unit.subjects[hash_]))
+        out = self._rows
+        for name, held in unit.tables.items():
+            if held.changed:
+                layout = rows.LAYOUTS[name]
+                statement = layout.replace if held.replaces else layout.insert
+                out[statement] += [layout.row(id_, record) for record in held.changed.values()]
         for hash_ in unit.forgotten_subjects:
             out[_FORGET_CONTEXTS].append((id_, hash_))
             out[_FORGET_IN_DECISIONS].append((id_, hash_))
-            if hash_ not in unit.changed_subjects:
+            if hash_ not in unit.subjects.changed:
                 out[_FORGET_SUBJECTS].append((id_, hash_))
 
     def _add_snapshot(self, loaded: Loaded, unit: UnitOfWork) -> None:
         bandit = loaded.experiment.bandit
-        earlier_round = unit.new_decisions[0].round - 1
+        earlier_round = next(iter(unit.decisions.changed)) - 1
         if (snapshot := timeline.snapshot_if_due(bandit, earlier_round, unit.now)) is not None:
-            self._rows[_SNAPSHOTS].append(rows.snapshot_row(loaded.id, snapshot))
+            self._rows[rows.SNAPSHOTS.insert].append(rows.SNAPSHOTS.row(loaded.id, snapshot))
             self._rows[_THIN_SNAPSHOTS].append((loaded.id, timeline.stride(bandit)))

@@ -4,13 +4,10 @@ Every replica sweeps. The work goes in small pieces that take turns with request
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
-
-import structlog
+from collections.abc import Awaitable, Callable
 
 from service.experiments.commands.closing import CloseWindows
-from service.experiments.refusals import Refusal
+from service.store.background import surviving_failure
 from service.store.writes.writer import Writer
 
 SWEEP_SECONDS = 0.2
@@ -38,13 +35,13 @@ class Sweeper:
         async with asyncio.TaskGroup() as tasks:
             while True:
                 await asyncio.sleep(SWEEP_SECONDS)
-                async with surviving_failure():
+                async with surviving_failure("windows"):
                     for key in set(await self._find()) - self._in_hand:
                         self._in_hand.add(key)
                         tasks.create_task(self._work_off(key))
 
     async def _work_off(self, key: str | None) -> None:
-        async with surviving_failure():
+        async with surviving_failure("purge" if key is None else "windows"):
             if key is None:
                 while await self._purge():
                     pass
@@ -58,14 +55,3 @@ class Sweeper:
         while more:
             async with self._backlogs:
                 more = await self._writer.submit(key, CloseWindows(_MANY_PLAYS))
-
-
-@asynccontextmanager
-async def surviving_failure() -> AsyncIterator[None]:
-    """Pauses after a failure. The next sweep finds the same work again."""
-    try:
-        yield
-    except Exception as error:
-        if not isinstance(error, Refusal):
-            structlog.get_logger().exception("background work failed")
-        await asyncio.sleep(1)
