@@ -12,7 +12,7 @@ from fastapi_offline import FastAPIOffline
 
 from service import VERSION
 from service.api.access import Authenticator, Permission
-from service.api.config import Config, webhook_key
+from service.api.config import Config, webhook_keys
 from service.api.metrics import Metrics
 from service.api.middleware import Middleware
 from service.api.monitor import Monitor
@@ -45,8 +45,8 @@ def create_app(database: Database, config: Config, *, any_host: bool) -> FastAPI
         metrics.watch_checks(monitor)
         tasks: dict[str, Task] = {"summaries": monitor.run}
         if config.webhook_url is not None:
-            key = webhook_key(config.webhook_secret)
-            tasks["webhook"] = Webhook(store, str(config.webhook_url), key).run
+            keys = webhook_keys(config.webhook_secret)
+            tasks["webhook"] = Webhook(store, str(config.webhook_url), keys).run
         async with store.running(**tasks):
             yield {"store": store, "metrics": metrics}
 

@@ -45,11 +45,11 @@ def checked_root_path(text: str) -> str:
     return path
 
 
-def webhook_key(secret: str) -> bytes:
+def webhook_keys(secrets: str) -> list[bytes]:
     with suppress(ValueError):
-        key = b64decode(secret.removeprefix("whsec_"), validate=True)
-        if len(key) >= _SHORTEST_WEBHOOK_KEY:
-            return key
+        keys = [b64decode(each.removeprefix("whsec_"), validate=True) for each in _split(secrets)]
+        if min(map(len, keys)) >= _SHORTEST_WEBHOOK_KEY:
+            return keys
     raise ValueError(
         f"the webhook needs a secret of {_SHORTEST_WEBHOOK_KEY} bytes or more in base64. "
         "Make one with: echo whsec_$(openssl rand -base64 32)"
@@ -80,7 +80,7 @@ class Config(BaseSettings):
     @classmethod
     def _signs_the_webhook(cls, secret: str, others: ValidationInfo) -> str:
         if others.data.get("webhook_url") is not None:
-            webhook_key(secret)
+            webhook_keys(secret)
         return secret
 
     @property

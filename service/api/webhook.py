@@ -4,10 +4,14 @@ import asyncio
 import hmac
 import time
 from base64 import b64encode
+from collections.abc import Sequence
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 
 import httpx
 import structlog
 
+from service.api.access import is_loopback
 from service.store import outbox
 from service.store.background import surviving_failure
 from service.store.store import Store
@@ -16,15 +20,16 @@ _LOOK_SECONDS = 0.5
 
 
 class Webhook:
-    def __init__(self, store: Store, url: str, key: bytes) -> None:
+    def __init__(self, store: Store, url: str, keys: Sequence[bytes]) -> None:
+        """Each message is signed with all the keys, so that a receiver can move to a new one."""
         self._store = store
         self._url = url
-        self._key = key
+        self._keys = keys
 
     async def run(self) -> None:
         # The environment's proxy is for the world outside, and could not reach this machine.
-        is_local = httpx.URL(self._url).host in ("localhost", "127.0.0.1", "::1")
-        async with httpx.AsyncClient(trust_env=not is_local, timeout=None) as client:
+        use_proxy = not is_loopback(httpx.URL(self._url).host)
+        async with httpx.AsyncClient(trust_env=use_proxy, timeout=None) as client:
             while True:
                 async with surviving_failure("webhook"):
                     while due := await self._store.read(outbox.due):
@@ -33,31 +38,49 @@ class Webhook:
 
     async def _attempt(self, client: httpx.AsyncClient, notification: outbox.Notification) -> None:
         if not await self._store.write(outbox.claim, notification):
-            return
-        failure = await self._post(client, notification)
-        await self._store.write(outbox.finish_attempt, notification, failure is None)
-        if failure is not None:
-            event = "webhook given up" if notification.is_last_attempt else "webhook failed"
-            structlog.get_logger().warning(event, id=notification.id, reason=failure)
+            return None
+        try:
+            response = await self._post(client, notification)
+        except Exception as error:  # Only its kind is logged: the address often holds a token.
+            failure, least_pause = type(error).__name__, 0.0
+        else:
+            if response.is_success:
+                await self._store.write(outbox.remove, notification)
+                return
+            failure, least_pause = f"status {response.status_code}", retry_after(response)
+        if notification.is_last_attempt:
+            await self._store.write(outbox.remove, notification)
+        else:
+            await self._store.write(outbox.postpone, notification, least_pause)
+        event = "webhook given up" if notification.is_last_attempt else "webhook failed"
+        structlog.get_logger().warning(event, id=notification.id, reason=failure)
 
     async def _post(
         self, client: httpx.AsyncClient, notification: outbox.Notification
-    ) -> str | None:
-        """Says why it failed, without the address, which often holds a token."""
+    ) -> httpx.Response:
         sent_at, body = str(int(time.time())), notification.body.encode()
         signed = f"{notification.id}.{sent_at}.".encode() + body
-        signature = b64encode(hmac.digest(self._key, signed, "sha256")).decode()
+        signatures = (b64encode(hmac.digest(key, signed, "sha256")).decode() for key in self._keys)
         headers = {
             "content-type": "application/json",
             "webhook-id": notification.id,
             "webhook-timestamp": sent_at,
-            "webhook-signature": f"v1,{signature}",
+            "webhook-signature": " ".join(f"v1,{signature}" for signature in signatures),
         }
-        try:
-            async with (
-                asyncio.timeout(outbox.ATTEMPT_SECONDS),
-                client.stream("POST", self._url, content=body, headers=headers) as response,
-            ):
-                return None if response.is_success else f"status {response.status_code}"
-        except (httpx.HTTPError, TimeoutError) as error:
-            return type(error).__name__
+        async with (
+            asyncio.timeout(outbox.ATTEMPT_SECONDS),
+            client.stream("POST", self._url, content=body, headers=headers) as response,
+        ):
+            return response
+
+
+def retry_after(response: httpx.Response) -> float:
+    """The seconds that `Retry-After` asks for, as a number or a date; 0 if it cannot be read."""
+    text = response.headers.get("retry-after", "")
+    with suppress(ValueError, OverflowError):
+        return (
+            float(text)
+            if text.isdecimal()
+            else parsedate_to_datetime(text).timestamp() - time.time()
+        )
+    return 0.0

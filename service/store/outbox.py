@@ -1,5 +1,6 @@
 """Notifications that wait to be delivered. Each experiment's go in order, one at a time."""
 
+import random
 from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, delete, select, update
@@ -10,7 +11,7 @@ from service.store.tables import notifications
 
 ATTEMPT_SECONDS = 10
 
-_LONGEST_PAUSE = 3600 * SECOND
+_LONGEST_PAUSE_SECONDS = 3600
 _MOST_ATTEMPTS = 35  # About a day.
 _AT_A_TIME = 20
 
@@ -50,14 +51,22 @@ def claim(database: Database, notification: Notification) -> bool:
         return bool(bulk.connection.execute(change).rowcount)
 
 
-def finish_attempt(database: Database, notification: Notification, delivered: bool) -> None:
+def remove(database: Database, notification: Notification) -> None:
     with database.writing() as bulk:
-        if delivered or notification.is_last_attempt:
-            bulk.connection.execute(delete(notifications).where(*_row(notification)))
-            return
-        due_at = database.now(bulk) + min(SECOND << notification.attempts, _LONGEST_PAUSE)
+        bulk.connection.execute(delete(notifications).where(*_row(notification)))
+
+
+def postpone(database: Database, notification: Notification, least_seconds: float) -> None:
+    with database.writing() as bulk:
+        due_at = database.now(bulk) + round(pause(notification.attempts, least_seconds) * SECOND)
         change = update(notifications).where(*_row(notification))
         bulk.connection.execute(change.values(due_at=due_at, attempts=notification.attempts + 1))
+
+
+def pause(attempts: int, least_seconds: float) -> float:
+    """In seconds. The jitter keeps messages that failed together from returning together."""
+    doubling = max(2.0**attempts, least_seconds)
+    return min(doubling, _LONGEST_PAUSE_SECONDS) * random.uniform(1, 1.25)
 
 
 def _row(notification: Notification) -> tuple[ColumnElement[bool], ...]:

@@ -1,17 +1,26 @@
 """Verdicts and checks in the list, the metrics and the webhook."""
 
 import base64
+import re
+import sqlite3
 import threading
+import time
+from contextlib import closing
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx
 import pytest
 from standardwebhooks import Webhook
 
+from service.api.webhook import retry_after
+from service.store import outbox
 from tests.support.experiments import BERNOULLI, Trial, answer
 from tests.support.servers import Server, run_command, wait_until
 
 pytestmark = pytest.mark.slow
 
+NEXT_SECRET = "whsec_" + base64.b64encode(bytes(range(1, 33))).decode()
 SECRET = "whsec_" + base64.b64encode(bytes(range(32))).decode()
 
 
@@ -20,9 +29,12 @@ class Receiver(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.status, self.attempts = 200, []
+        self.status, self.retry_after, self.attempts = 200, "0", []
         url = f"http://127.0.0.1:{self.server_port}/hook?token=private"
-        self.settings = {"BANDIT_WEBHOOK_URL": url, "BANDIT_WEBHOOK_SECRET": SECRET}
+        self.settings = {
+            "BANDIT_WEBHOOK_URL": url,
+            "BANDIT_WEBHOOK_SECRET": f"{SECRET},{NEXT_SECRET}",
+        }
 
     def delivered(self):
         return [data for _, data, status in self.attempts if status == 200]
@@ -32,8 +44,10 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body, status = self.rfile.read(int(self.headers["content-length"])), self.server.status
         message = Webhook(SECRET).verify(body, dict(self.headers))
+        Webhook(NEXT_SECRET).verify(body, dict(self.headers))
         self.server.attempts.append((self.headers["webhook-id"], message["data"], status))
         self.send_response(status)
+        self.send_header("Retry-After", self.server.retry_after)
         self.end_headers()
 
     def log_message(self, *_):
@@ -125,6 +139,56 @@ def test_messages_are_signed_and_retried_in_order_through_a_restart(database_url
     *_, won, reopened = receiver.delivered()
     assert (won["key"], won["verdict"]["state"], won["leaders"]) == (experiment.key, "clear", ["b"])
     assert reopened["before"]["verdict"] == "clear"
+
+
+def test_a_receiver_is_left_alone_for_as_long_as_it_asks(tmp_path, receiver):
+    receiver.status, receiver.retry_after = 429, "600"
+    with Server(f"sqlite:///{tmp_path}/bandit.db", receiver.settings) as server:
+        with_a_winner(server.http)
+        wait_until(lambda: "webhook failed" in server.log())
+    with closing(sqlite3.connect(tmp_path / "bandit.db")) as database:
+        query = "SELECT max(due_at - created_at) / 1e6 FROM notifications"
+        assert 600 <= database.execute(query).fetchone()[0] < 900
+
+
+def test_retry_after_may_be_a_date_and_pauses_are_spread_and_bounded():
+    def asked(text):
+        return retry_after(httpx.Response(503, headers={"Retry-After": text}))
+
+    assert asked(formatdate(time.time() + 600, usegmt=True)) == pytest.approx(600, abs=30)
+    assert asked("soon") == asked("-1") == asked("nan") == 0
+    pauses = {outbox.pause(3, 0) for _ in range(20)}
+    assert len(pauses) == 20
+    assert all(8 <= pause <= 10 for pause in pauses)
+    assert outbox.pause(0, asked("9" * 400)) <= 4500
+
+
+class SocksHandler(Handler):
+    """Plays a SOCKS 5 proxy (RFC 1928), and then the receiver behind it."""
+
+    def handle(self):
+        self.rfile.read(self.rfile.read(2)[1])
+        self.wfile.write(b"\5\0")
+        name_length = self.rfile.read(5)[4]
+        assert self.rfile.read(name_length + 2)[:-2] == b"receiver.invalid"
+        self.wfile.write(b"\5\0\0\1" + bytes(6))
+        super().handle()
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "socks4"])
+def test_a_socks_proxy_is_used_or_its_failure_is_told(tmp_path, receiver, scheme):
+    receiver.RequestHandlerClass = SocksHandler
+    settings = receiver.settings | dict.fromkeys(["http_proxy", "https_proxy", "no_proxy"], "")
+    settings["all_proxy"] = f"{scheme}://127.0.0.1:{receiver.server_port}"
+    settings["BANDIT_WEBHOOK_URL"] = "http://receiver.invalid/hook"
+    with Server(f"sqlite:///{tmp_path}/bandit.db", settings) as server:
+        if scheme == "socks5":
+            key = with_a_winner(server.http).key
+            assert wait_until(receiver.delivered)[0]["key"] == key
+        else:
+            wait_until(lambda: server.log().count("background work failed") > 1)
+            metrics = server.http.get("/metrics").text
+            assert re.search(r'bandit_background_failures_total{task="webhook"} [1-9]', metrics)
 
 
 def test_two_replicas_tell_of_a_change_once(postgres, receiver):
