@@ -57,7 +57,8 @@ def test_each_role_reaches_its_own_routes_only(guarded):
         return {each for each, response in sent.items() if response.status_code not in (401, 403)}
 
     assert allowed("admin-one") == set(operations)
-    assert allowed("reader-one") == {each for each in operations if each[0] == "GET"}
+    questions = {("POST", "/v1/plan")}
+    assert allowed("reader-one") == {each for each in operations if each[0] == "GET"} | questions
     routes = ("decisions", "decisions/batch", "rewards", "events", "assignments")
     for_clients = {("POST", f"/v1/experiments/{{key}}/{route}") for route in routes}
     for_clients |= {("GET", "/v1/experiments/{key}/allocation")}
