@@ -1,9 +1,14 @@
 # Two replicas behind nginx, on a Citus coordinator with two workers. See docs/docker.md.
 name: markov-bandit-citus
 
+x-logging: &logging
+  driver: json-file
+  options: {max-size: 50m, max-file: "5"}
+
 x-node: &node
   image: citusdata/citus:13.2.0-pg15
   restart: unless-stopped
+  logging: *logging
   command:
     - postgres
     - --citus.enable_statistics_collection=off
@@ -41,6 +46,7 @@ services:
     environment:
       BANDIT_DATABASE_URL: postgresql://bandit@postgres/bandit
       PGPASSWORD: ${POSTGRES_PASSWORD}
+    logging: *logging
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]

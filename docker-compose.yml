@@ -1,10 +1,16 @@
 # Two replicas behind nginx, on one PostgreSQL. The secrets come from .env: see docs/docker.md.
 name: markov-bandit
 
+# Docker keeps a container's log for ever unless told otherwise.
+x-logging: &logging
+  driver: json-file
+  options: {max-size: 50m, max-file: "5"}
+
 services:
   proxy:
     image: nginx:1.28-alpine
     restart: unless-stopped
+    logging: *logging
     ports:
       - "${BANDIT_LISTEN:-127.0.0.1:8000}:8080"
     volumes:
@@ -19,6 +25,7 @@ services:
       args:
         - BASE_IMAGE
     restart: unless-stopped
+    logging: *logging
     deploy:
       replicas: 2
     environment:
@@ -28,6 +35,13 @@ services:
       BANDIT_ADMIN_KEYS: ${BANDIT_ADMIN_KEYS:?set it in .env, as docs/docker.md shows}
       BANDIT_CLIENT_KEYS: ${BANDIT_CLIENT_KEYS:-}
       BANDIT_READ_KEYS: ${BANDIT_READ_KEYS:-}
+      BANDIT_CACHE_MB: ${BANDIT_CACHE_MB:-}
+      BANDIT_CORS_ORIGINS: ${BANDIT_CORS_ORIGINS:-}
+      BANDIT_LOG_LEVEL: ${BANDIT_LOG_LEVEL:-}
+      BANDIT_RETENTION: ${BANDIT_RETENTION:-}
+      BANDIT_ROOT_PATH: ${BANDIT_ROOT_PATH:-}
+      BANDIT_WEBHOOK_SECRET: ${BANDIT_WEBHOOK_SECRET:-}
+      BANDIT_WEBHOOK_URL: ${BANDIT_WEBHOOK_URL:-}
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]
@@ -40,6 +54,7 @@ services:
   postgres:
     image: postgres:15-bookworm
     restart: unless-stopped
+    logging: *logging
     environment:
       POSTGRES_USER: bandit
       POSTGRES_DB: bandit

@@ -46,7 +46,8 @@ def create_app(database: Database, config: Config, *, any_host: bool) -> FastAPI
         tasks: dict[str, Task] = {"summaries": monitor.run}
         if config.webhook_url is not None:
             keys = webhook_keys(config.webhook_secret)
-            tasks["webhook"] = Webhook(store, str(config.webhook_url), keys).run
+            webhook = Webhook(store, str(config.webhook_url), keys, metrics.webhook_failures)
+            tasks["webhook"] = webhook.run
         async with store.running(**tasks):
             yield {"store": store, "metrics": metrics}
 

@@ -20,6 +20,9 @@ class Metrics:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         registry.register(_FailureCollector())
+        self.webhook_failures = Counter(
+            "bandit_webhook_failures", "Messages that the receiver did not take.", registry=registry
+        )
         labels = ["method", "route"]
         requests = Counter(
             "bandit_requests", "Requests answered.", [*labels, "status"], registry=registry

@@ -10,6 +10,7 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 import structlog
+from prometheus_client import Counter
 
 from service.api.access import is_loopback
 from service.store import outbox
@@ -20,11 +21,12 @@ _LOOK_SECONDS = 0.5
 
 
 class Webhook:
-    def __init__(self, store: Store, url: str, keys: Sequence[bytes]) -> None:
+    def __init__(self, store: Store, url: str, keys: Sequence[bytes], failures: Counter) -> None:
         """Each message is signed with all the keys, so that a receiver can move to a new one."""
         self._store = store
         self._url = url
         self._keys = keys
+        self._failures = failures
 
     async def run(self) -> None:
         # The environment's proxy is for the world outside, and could not reach this machine.
@@ -38,7 +40,7 @@ class Webhook:
 
     async def _attempt(self, client: httpx.AsyncClient, notification: outbox.Notification) -> None:
         if not await self._store.write(outbox.claim, notification):
-            return None
+            return
         try:
             response = await self._post(client, notification)
         except Exception as error:  # Only its kind is logged: the address often holds a token.
@@ -52,6 +54,7 @@ class Webhook:
             await self._store.write(outbox.remove, notification)
         else:
             await self._store.write(outbox.postpone, notification, least_pause)
+        self._failures.inc()
         event = "webhook given up" if notification.is_last_attempt else "webhook failed"
         structlog.get_logger().warning(event, id=notification.id, reason=failure)
 
