@@ -55,6 +55,9 @@ class Settings:
     def statistics(self) -> dict[str, tuple[int, int]]:
         return self.options.statistics
 
+    def with_first_arms(self, count: int) -> Self:
+        return replace(self, arm_names=self.arm_names[:count], retired=set())
+
     def at_creation(self) -> Self:
         """With the arms that it was created with, all active, for playing its log again."""
         return replace(self, arm_names=list(self.definition.arms), retired=set())
