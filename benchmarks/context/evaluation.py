@@ -73,15 +73,20 @@ def estimates(world: World, seed: int) -> Iterator[tuple[Estimate, float]]:
     return ((estimator.estimate(target), float(truth)) for target, truth in truths.items())
 
 
-def coverage(world: World, logs: int) -> dict[str, tuple[float, float]]:
-    """By target: the share of intervals that hold the truth, and their median width."""
+def coverage(world: World, logs: int) -> dict[str, tuple[float, float, float]]:
+    """By target: the share of intervals that hold the truth, their median width, and the share
+    of logs that gave an interval."""
     found: dict[str, list[tuple[bool, float]]] = {}
     for seed in range(logs):
         for estimate, truth in estimates(world, seed):
-            low, high = estimate.interval or (np.nan, np.nan)
-            found.setdefault(estimate.target, []).append((low <= truth <= high, high - low))
-    columns = {target: np.array(rows).T for target, rows in found.items()}
-    return {target: (held.mean(), np.median(width)) for target, (held, width) in columns.items()}
+            if estimate.interval:
+                low, high = estimate.interval
+                found.setdefault(estimate.target, []).append((low <= truth <= high, high - low))
+    return {
+        target: (np.mean(held), np.median(widths), len(held) / logs)
+        for target, rows in found.items()
+        for held, widths in [np.array(rows).T]
+    }
 
 
 def speed(rows: int) -> None:
@@ -111,7 +116,10 @@ def main() -> None:
         return
     for name, world in WORLDS.items():
         found = coverage(world, options.logs).items()
-        cells = (f"{target} {held:.1%} ({width:.3f})" for target, (held, width) in found)
+        cells = (
+            f"{target} {held:.1%} of {given:.0%} ({width:.3f})"
+            for target, (held, width, given) in found
+        )
         print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
 

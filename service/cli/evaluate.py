@@ -1,6 +1,7 @@
 """`markov-bandit evaluate`."""
 
 import json
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,9 +12,11 @@ from rich.table import Table
 from rich.text import Text
 
 from service.cli import log_options, run_options
+from service.lab.errors import BadInput
 
 if TYPE_CHECKING:
     from service.lab.evaluation.evaluate import Evaluation
+    from service.lab.evaluation.logged_plays import Split
 
 
 def evaluate(
@@ -38,9 +41,11 @@ def evaluate(
     slot_column: Annotated[
         str | None, typer.Option(metavar="NAME", help="The column with the arm's slot.")
     ] = None,
-    context_column: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="A feature known before the decision; repeatable."),
+    context_column: log_options.ContextColumns = None,
+    ignore_column: log_options.IgnoredColumns = None,
+    split: Annotated[
+        str | None,
+        typer.Option(help="A plain A/B test's shares, if not logged: even, or a=0.9,b=0.1."),
     ] = None,
     minimize: Annotated[
         bool, typer.Option("--minimize", help="Values are costs: `contextual` seeks low ones.")
@@ -59,6 +64,8 @@ def evaluate(
         slot_column=slot_column,
         context_columns=context_column or (),
         minimize=minimize,
+        split=None if split is None else _split(split),
+        ignored_columns=ignore_column or (),
     )
     log_options.warn(found.warnings)
     notes = [f"{result.target}: {result.note}" for result in found.results if result.note]
@@ -70,6 +77,17 @@ def evaluate(
     Console().print(_results_table(found))
     if notes:
         print("", *(f"* {note}" for note in notes), sep="\n")
+
+
+def _split(text: str) -> "Split":
+    if text.strip().lower() == "even":
+        return "even"
+    # An arm's name may hold a comma or an equals sign, so only a number ends an entry.
+    entries = re.findall(r"(.+?)=\s*(\d*\.?\d+)%?\s*(?:,|$)", text)
+    shares = {name.strip(): float(share) for name, share in entries}
+    if len(shares) < max(len(entries), 1) or not re.search(r"=\s*[\d.]+%?[\s,]*$", text):
+        raise BadInput(f"--split {text!r} must be even, or each arm once, as in a=0.9,b=0.1")
+    return shares
 
 
 def _results_table(found: "Evaluation") -> Table:

@@ -40,6 +40,13 @@ Levels = Annotated[
     typer.Option(metavar="N", help="Group numbers, such as latencies, into this many states."),
 ]
 Minimize = Annotated[bool, typer.Option("--minimize", help="Lower values are better.")]
+IgnoredColumns = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="A column to leave out; repeatable.")
+]
+ContextColumns = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="A feature known before the decision; repeatable."),
+]
 
 
 def warn(warnings: list[str]) -> None:
@@ -55,9 +62,11 @@ def layout(
     wide: bool,
     levels: int | None,
     minimize: bool,
+    ignore_column: list[str] | None = None,
+    context_column: list[str] | None = None,
 ) -> "Layout":
+    from service.lab.logs.cells import readings
     from service.lab.logs.log import Layout
-    from service.lab.logs.numbers import readings
 
     given: dict[str, float] = {}
     for option in rewards or []:
@@ -70,4 +79,5 @@ def layout(
         number = next(iter(numbers.values()))
         if given.setdefault(state, number) != number:
             raise BadInput(f"--reward gives the state {state!r} two rewards")
-    return Layout(arm_column, state_column, time_column, given, wide, levels, minimize)
+    named = tuple(ignore_column or ()), tuple(context_column or ())
+    return Layout(arm_column, state_column, time_column, given, wide, levels, minimize, *named)

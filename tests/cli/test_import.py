@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from service.cli.main import app
 from tests.support.experiments import BERNOULLI, Trial, reward
+from tests.support.servers import free_port
 
 
 @pytest.fixture
@@ -150,3 +151,74 @@ def test_a_wide_log_is_imported_without_bridging_its_gaps(server, send):
     assert "line 3" in result.stderr
     counts = trial.arms("transition_counts")
     assert (counts["a"], counts["b"]) == ([[1, 0], [0, 0]], [[1, 1], [0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "options"),
+    [
+        ("arm,plays,total", ["a,25000,1251", "b,1001,80"], []),
+        (
+            "Day,Variant,Visitors,Orders",
+            ['1,a,"20,000","1,251"', "2,a,5000,0", '1,b,"1,001",80', 'Total,,"26,001","1,331"'],
+            ["--arm-column", "variant", "--plays-column", "visitors", "--state-column", "orders"],
+        ),
+    ],
+)
+def test_totals_become_plays_and_successes_once(server, send, header, rows, options):
+    key = uuid.uuid4().hex
+    for _ in range(2):
+        result = send(key, rows, "--totals", "--create", *options, header=header)
+        assert result.exit_code == 0, result.stderr
+    report = server.http.get(f"/v1/experiments/{key}/report").json()
+    assert {arm["name"]: (arm["observations"], arm["mean"]) for arm in report["arms"]} == {
+        "a": (25_000, pytest.approx(1251 / 25_000)),
+        "b": (1001, pytest.approx(80 / 1001)),
+    }
+    assert report["leaders"] == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "row", "message"),
+    [
+        ({"model": BERNOULLI}, "a,5,6", "line 3: a total of 6 in 5 plays"),
+        ({"model": BERNOULLI}, "a,5,0.2", "line 3: a total of 0.2 in 5 plays"),
+        ({"model": BERNOULLI}, "z,5,1", "line 3: the experiment has no arm 'z'"),
+        ({}, "a,5,1", "--totals is for the bernoulli family"),
+    ],
+)
+def test_bad_totals_send_nothing(server, send, fields, row, message):
+    trial = Trial(server.http, **fields)
+    result = send(trial.key, ["b,10,1", row], "--totals", header="arm,plays,total")
+    assert (result.exit_code, trial.total("observations")) == (1, 0)
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("fields", "total", "message"),
+    [
+        ({"model": BERNOULLI}, {"arm": "a", "plays": 5, "total": 6}, "at most `plays`"),
+        ({"model": BERNOULLI}, {"arm": "a", "plays": 10**12, "total": 6}, "100,000 plays"),
+        ({"model": BERNOULLI}, {"arm": "z", "plays": 5, "total": 1}, "#/totals/1/arm"),
+        ({}, {"arm": "a", "plays": 5, "total": 1}, "need model.family bernoulli"),
+    ],
+)
+def test_the_server_refuses_bad_totals_whole(server, fields, total, message):
+    trial, good = Trial(server.http, **fields), {"arm": "b", "plays": 2, "total": 1}
+    answer = server.http.post(f"{trial.path}/history", json={"totals": [good, total]})
+    assert (answer.status_code, trial.total("observations")) == (422, 0)
+    assert message in answer.text
+
+
+@pytest.mark.parametrize(
+    ("key", "url", "message"),
+    [
+        ("a", "127.0.0.1:8000", "must look like http://"),
+        ("a/b", None, "'a/b' must match"),
+        ("a", "unused", "no answer from http://127.0.0.1"),
+    ],
+)
+def test_a_bad_address_or_key_gets_one_line(server, tmp_path, key, url, message):
+    url = f"http://127.0.0.1:{free_port()}" if url == "unused" else url or server.url
+    result = CliRunner().invoke(app, ["import", key, str(tmp_path / "log.csv"), "--url", url])
+    (line,) = result.stderr.splitlines()
+    assert message in line

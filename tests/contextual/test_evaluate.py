@@ -54,7 +54,7 @@ def test_it_gives_the_known_figures_for_the_open_bandit_dataset():
 
 def test_intervals_hold_on_adaptive_logs():
     found = coverage(WORLDS["hardly any floor"], logs=25)
-    assert np.mean([held for held, _ in found.values()]) > 0.9
+    assert np.mean([held for held, *_ in found.values()]) > 0.9
     assert found["arm:2"][1] < 0.06
 
 
@@ -136,3 +136,51 @@ def test_a_log_without_propensities_still_tells_what_it_earned(written):
 def test_a_very_short_log_is_called_so(written, rows):
     found = evaluate(written([("ab"[at % 2], at, 0.5) for at in range(rows)]))
     assert "too short" in found["uniform"].note
+
+
+def run(path, *options):
+    return CliRunner().invoke(app, ["evaluate", str(path), "--json", *options])
+
+
+@pytest.mark.parametrize("row", [("a", "", 0.5), ("b", "NA", 0.5), ("Total", 50, "")])
+def test_a_row_that_fit_would_pass_over_is_passed_over_here(written, row):
+    rows = [("ab"[at % 2], at % 4 // 2, 0.5) for at in range(100)]
+    clean, found = evaluate(written(rows)), evaluate(written([*rows, row]))
+    assert found.results == clean.results
+    assert "line 102" in found.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("split", "share"), [("even", 0.5), ("a=0.8,b=0.2", 0.8), ("b=20%, a=80%", 0.8)]
+)
+def test_a_split_stands_in_for_the_propensities(written, split, share):
+    arms = np.random.default_rng(0).choice(["a", "b"], 300, p=[share, 1 - share])
+    rows = [
+        (arm, at % 3, share if arm == "a" else round(1 - share, 9)) for at, arm in enumerate(arms)
+    ]
+    logged = json.loads(run(written(rows)).stdout)
+    assert "leave out --split" in run(written(rows), "--split", split).stderr
+    path = written([row[:2] for row in rows], "arm,value")
+    assert "--split even" in run(path).stderr
+    assert json.loads(run(path, "--split", split).stdout) == logged
+
+
+@pytest.mark.parametrize(
+    ("split", "cause"),
+    [
+        ("a=1", "no share to the arm 'b'"),
+        ("a=1,b=1,c=1", "names 'c', which no row has"),
+        ("a=1,b=0", "above 0"),
+        ("a=1,a=2", "each arm once"),
+        ("half", "must be even"),
+    ],
+)
+def test_a_split_must_give_each_arm_a_share(written, split, cause):
+    assert cause in run(written([("a", 1), ("b", 0)], "arm,value"), "--split", split).stderr
+
+
+def test_deterministic_choices_among_changing_candidates_give_no_interval(written):
+    found = evaluate(
+        written([("abc"[at // 200], at % (2 + at // 200) == 0, 1) for at in range(600)])
+    )
+    assert [result.target for result in found.results if result.interval] == ["logged"]

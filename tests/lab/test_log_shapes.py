@@ -63,7 +63,7 @@ def test_a_wide_log_may_have_times_gaps_a_total_and_columns_of_different_lengths
 def test_errors_and_warnings_lead_to_the_options_that_a_wide_log_needs(read):
     with pytest.raises(BadInput, match="--wide"):
         read(WIDE)
-    with pytest.raises(BadInput, match=r"line 2: .*--time-column"):
+    with pytest.raises(BadInput, match=r"line 2: the column 'day' .*--time-column"):
         read("day,a,b\n2025-01-01,0,1\n", wide=True)
     steps = "step,a,b\n" + "".join(f"{step},0,1\n" for step in range(9))
     assert "'step' only rises" in read(steps, wide=True).warnings[0]
@@ -197,7 +197,7 @@ def test_parquet_keeps_types_and_nulls(tmp_path):
         read_log(path)
 
 
-def test_an_old_export_keeps_spaces_in_names(read):
+def test_an_export_keeps_spaces_in_names(read):
     rows = [f"1,d,{arm},1,reported,,1\n" for arm in ("a", " a", "a ", "'=a", " ")]
     log = read("round,decision_id,arm,play,status,state,value\n" + "".join(rows))
     assert log.arms == ["a", " a", "a ", "=a", " "]
@@ -207,3 +207,37 @@ def test_a_load_tests_quick_failures_get_a_warning(read):
     text = "label,elapsed,success\nsearch,412,true\ncart,3,false\ncart,5,false\n"
     log = read(text, arm_column="label", state_column="elapsed", levels=2, minimize=True)
     assert "line 3: success is false here, and in 2 rows" in log.warnings[0]
+
+
+PROMPTS = (
+    'prompt,small,large\n"Why is\nthe sky blue?",0,1\nWhat is the total of 2 and 2?,1,1\n42,0,0\n'
+)
+
+
+def test_a_column_of_prompts_is_named_and_can_be_ignored(read):
+    with pytest.raises(BadInput, match=r"line 2: .* --ignore-column 'prompt'"):
+        read(PROMPTS, wide=True)
+    log = read(PROMPTS, wide=True, ignored_columns=["Prompt"])
+    assert runs(log) == {"small": [["0", "1", "0"]], "large": [["1", "1", "0"]]}
+
+
+@pytest.mark.parametrize(
+    ("ignored", "message"), [("promt", "no column is named 'promt'"), ("arm", "cannot be ignored")]
+)
+def test_only_a_column_that_is_there_and_not_needed_can_be_ignored(read, ignored, message):
+    with pytest.raises(BadInput, match=message):
+        read("arm,state,prompt\na,1,x\n", ignored_columns=[ignored])
+
+
+def test_money_and_percentages_are_numbers_but_a_state_like_5xx_is_a_name(read):
+    assert read(long(a=["$1,200.50", "-$5", "($7.25)", "0"])).rewards == [-7.25, -5, 0, 1200.5]
+    assert read(long(a=["12,5 %", "7%"])).rewards == [0.07, 0.125]
+    with pytest.raises(BadInput, match=r"line 2: the state '2xx' is not a number.*--reward"):
+        read(long(a=["2xx", "5xx"]))
+    for cells in (["$5", "€5"], ["900", "1.2k"]):
+        with pytest.raises(BadInput, match=r"line 3: .* different units"):
+            read(long(a=cells), levels=2)
+
+
+def test_a_key_that_the_first_json_object_lacks_is_still_read(read):
+    assert runs(read('{"arm":"a"}\n{"arm":"a","state":1}\n')) == {"a": [["1"]]}

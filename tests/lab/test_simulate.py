@@ -19,7 +19,7 @@ from markov_bandit import (
     Thompson,
     simulate,
 )
-from service.core.policies.base import Slate, SlatePolicy
+from service.core.policies.base import Policy, Slate
 from tests.support.evidence import having_seen
 
 COINS = {"model": {"family": "bernoulli"}, "arms": [{"mean": 0.2}, {"mean": 0.8}], "rounds": 50}
@@ -139,7 +139,7 @@ def test_an_own_policy_that_breaks_the_protocol_is_stopped(answer):
         def choose(self, bandit, challenger, excluded):
             return answer
 
-    with pytest.raises(BadInput, match="policy broken returned"):
+    with pytest.raises(BadInput, match="policy broken: the policy chose"):
         simulate(COINS | {"plays": 2}, [OwnPolicy("broken", lambda seed: Broken())])
 
 
@@ -167,11 +167,11 @@ def test_ucb1_scales_its_bonus_to_the_rewards(failures, chosen):
 
 
 def test_an_own_slate_policy_runs_with_its_statistics_and_is_checked_too():
-    class Repeats(SlatePolicy):
+    class Repeats(Policy):
         def select(self, request):
             return Slate([0, 0])
 
     found = simulate(COINS, [OwnPolicy("mine", Thompson), "thompson"], runs=2, rounds=300)
     assert found["mine"].regrets == found["thompson"].regrets
-    with pytest.raises(BadInput, match="`select` must return a Slate"):
+    with pytest.raises(BadInput, match="`select` a Slate, with 2 different"):
         simulate(COINS | {"plays": 2}, [Repeats()])

@@ -1,5 +1,7 @@
 """Warm start from observations made before the experiment."""
 
+import random
+
 import orjson
 
 from service.core.observation import NO_STATE
@@ -8,33 +10,42 @@ from service.experiments.experiment import Experiment
 from service.experiments.outcomes import BadOutcome
 from service.experiments.records import HistoryRecord
 from service.experiments.refusals import Fault, refuse_faults
-from service.experiments.schemas.requests import HistoryRequest
+from service.experiments.schemas.history import HistoryRequest
+
+_Play = tuple[int, int, float, int]
+"""An arm, its state and value, and its state before."""
 
 
 class ImportHistory(Command[bytes]):
     def __init__(self, request: HistoryRequest) -> None:
         self._observations = request.observations
-        self.items = len(request.observations)
+        self._totals = getattr(request, "totals", ())
+        self.items = len(request.observations) + sum(each.plays for each in self._totals)
 
     def apply(self, experiment: Experiment, unit: UnitOfWork) -> bytes:
-        records = self._read(experiment, unit.now)
+        faults: list[Fault] = []
+        plays = [*self._observed(experiment, faults), *self._from_totals(experiment, faults)]
+        if faults:
+            raise refuse_faults(faults)
+        first, round_ = experiment.progress.imported + 1, experiment.bandit.round
+        records = [
+            HistoryRecord(number, round_, unit.now, *play)
+            for number, play in enumerate(plays, first)
+        ]
         for record in records:
             experiment.remember(record)
+            unit.history.add(record)
         unit.changed_usage.update(record.arm for record in records)
-        unit.new_history += records
         unit.changed = True
         return orjson.dumps({"imported": len(records)})
 
-    def _read(self, experiment: Experiment, now: int) -> list[HistoryRecord]:
-        records: list[HistoryRecord] = []
-        faults: list[Fault] = []
+    def _observed(self, experiment: Experiment, faults: list[Fault]) -> list[_Play]:
+        plays: list[_Play] = []
         last_states: dict[int, int] = {}
-        outcomes, round_ = experiment.outcomes, experiment.bandit.round
+        outcomes = experiment.outcomes
         for index, observation in enumerate(self._observations):
             try:
-                arm = experiment.positions.get(observation.arm)
-                if arm is None:
-                    raise BadOutcome("arm", f"the experiment has no arm {observation.arm!r}")
+                arm = _position(experiment, observation.arm)
                 state, value = outcomes.read(observation.state, observation.value)
                 previous = last_states.get(arm, NO_STATE)
                 if observation.previous_state is not None:
@@ -45,8 +56,29 @@ class ImportHistory(Command[bytes]):
                 faults.append(error.at(f"#/observations/{index}"))
                 continue
             last_states[arm] = state
-            number = experiment.progress.imported + index + 1
-            records.append(HistoryRecord(number, round_, now, arm, state, value, previous))
-        if faults:
-            raise refuse_faults(faults)
-        return records
+            plays.append((arm, state, value, previous))
+        return plays
+
+    def _from_totals(self, experiment: Experiment, faults: list[Fault]) -> list[_Play]:
+        """Totals have no order. Shuffled and unlinked, their plays show no streak or trend."""
+        if self._totals and (family := experiment.definition.model.family) != "bernoulli":
+            detail = f"`totals` need model.family bernoulli, not {family}; send `observations`"
+            faults.append(("#/totals", detail))
+            return []
+        plays: list[_Play] = []
+        for index, each in enumerate(self._totals):
+            try:
+                arm = _position(experiment, each.arm)
+            except BadOutcome as error:
+                faults.append(error.at(f"#/totals/{index}"))
+                continue
+            plays += [(arm, 1, 1.0, NO_STATE)] * each.total
+            plays += [(arm, 0, 0.0, NO_STATE)] * (each.plays - each.total)
+        random.Random(experiment.progress.imported).shuffle(plays)
+        return plays
+
+
+def _position(experiment: Experiment, arm: str) -> int:
+    if arm not in experiment.positions:
+        raise BadOutcome("arm", f"the experiment has no arm {arm!r}")
+    return experiment.positions[arm]

@@ -15,7 +15,7 @@ _MOST_UNSEEN = 0.02
 
 @dataclass(frozen=True)
 class Estimate:
-    """A target's reward per row. `note` says why, if the log cannot be relied on for it.
+    """A target's reward per row. Where the log cannot answer, a `note` replaces the interval.
 
     `ips` and `snips` are the plain and the self-normalised inverse-propensity estimates.
     """
@@ -72,7 +72,7 @@ def estimate(target: str, overlap: Overlap, lowest: float, highest: float) -> Es
     low, high = low - unseen * (low - lowest), high + unseen * (highest - high)
     note = _doubt(effective_rows, rows, unseen, mean_weight, stray)
     plain = float(weights @ overlap.values) / rows, float(shares @ overlap.values)
-    return Estimate(target, value, (low, high), effective_rows, *plain, note)
+    return Estimate(target, value, None if note else (low, high), effective_rows, *plain, note)
 
 
 def _interval(

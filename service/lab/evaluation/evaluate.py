@@ -13,7 +13,8 @@ from service.core.policies.contextual.sample import Sample, rows_by_arm
 from service.lab.errors import BadInput
 from service.lab.evaluation.cross_fitting import Predictions, cross_fit
 from service.lab.evaluation.estimates import Estimate, Overlap, estimate
-from service.lab.evaluation.logged_plays import NO_PROPENSITIES, LogColumns, read_plays
+from service.lab.evaluation.logged_plays import Split, read_logged_plays
+from service.lab.logs.plays import Layout
 
 _ARM = "arm:"
 _LEAST_PROPENSITY = 1e-100  # So that sums of weights stay finite.
@@ -44,14 +45,19 @@ def evaluate(
     slot_column: str | None = None,
     context_columns: Sequence[str] = (),
     minimize: bool = False,
+    split: Split | None = None,
+    ignored_columns: Sequence[str] = (),
 ) -> Evaluation:
     """A target is `logged`, `uniform`, `arm:NAME` or `contextual`; all by default.
 
-    `minimize` makes the `contextual` target seek low values. Raises `BadInput`.
+    `minimize` makes the `contextual` target seek low values. `split` stands in for propensities
+    in the log of a plain A/B test. Raises `BadInput`.
     """
     context = [context_columns] if isinstance(context_columns, str) else context_columns
-    columns = LogColumns(arm_column, value_column, propensity_column, slot_column, context)
-    read = read_plays(Path(log), columns)
+    layout = Layout(
+        arm_column, value_column, ignored_columns=ignored_columns, context_columns=context
+    )
+    read = read_logged_plays(Path(log), layout, propensity_column, slot_column, split)
     known = ["logged", "uniform", "contextual", *(_ARM + arm for arm in read.arms)]
     wanted = list(dict.fromkeys([targets] if isinstance(targets, str) else targets or known))
     for target in set(wanted).difference(known):
@@ -62,8 +68,10 @@ def evaluate(
     if wanted != ["logged"] and (unknown := np.isnan(plays.propensities)).any():
         if unknown.all():
             raise BadInput(
-                f"{log} has no propensities: {NO_PROPENSITIES}. If a column has them, name it "
-                "with --propensity-column"
+                f"{log} has no propensities, and without each arm's chance of being played it "
+                "cannot say what another policy would have earned. Name their column with "
+                "--propensity-column; or give a plain A/B test's shares with --split, as in "
+                '--split even; or run the experiment with "propensities": true'
             )
         warnings.append(f"{log}: left out {unknown.sum():,} rows that have no propensity")
         plays = plays.take(np.flatnonzero(~unknown))

@@ -97,9 +97,10 @@ def transition_counts(log: Log) -> Floats:
 
 def _check_size(log: Log) -> None:
     arms, states = len(log.arms), len(log.states)
-    if log.rewards[0] == log.rewards[-1]:
+    seen = np.array(log.rewards)[log.visits() > 0]
+    if not np.ptp(seen):
         raise BadInput(
-            f"{log.path}: every play has the reward {log.rewards[0]:g}, so no arm can be better; "
+            f"{log.path}: every play has the reward {seen[0]:g}, so no arm can be better; "
             "a model needs two different rewards"
         )
     if states > MAX_STATES:

@@ -12,6 +12,12 @@ from service.lab.fitting.level_choices import LevelChoices
 from service.lab.fitting.quality import Quality
 
 _ARMS_SHOWN = 20
+_ARMS_DIFFER = (
+    "The arms differ in more than their means, so one shared model fits them only roughly. Under "
+    "Algorithm 1 the report will say that they contradict it, and no refit can mend that. To have "
+    "`thompson` learn each arm's own transitions, add --learn-dynamics to `import --create`, or "
+    "for a live experiment run `markov-bandit fit --refit KEY --learn-dynamics --url URL`."
+)
 
 
 def fit_report(fitted: Fit, minimize: bool = False) -> Group:
@@ -29,6 +35,12 @@ def fit_report(fitted: Fit, minimize: bool = False) -> Group:
     return Group(Text(f"{size}{gaps}."), *tables, *(Text(f"\n{remark}") for remark in remarks))
 
 
+def warnings_for_algorithm_1(quality: Quality) -> list[str]:
+    """The findings, if they are a reason not to rely on the fitted model."""
+    is_rough = quality.too_short or quality.short_arms or quality.arms_differ
+    return [each.removeprefix("Warning: ") for each in findings(quality)] if is_rough else []
+
+
 def findings(quality: Quality) -> Iterator[str]:
     if quality.too_short:
         yield (
@@ -41,10 +53,7 @@ def findings(quality: Quality) -> Iterator[str]:
             "and Algorithm 1 may explore too little. Longer arms would help; more arms would not."
         )
     if quality.arms_differ:
-        yield (
-            "The arms differ in more than their means, so one shared model fits them only roughly. "
-            "Leaving `transitions` out lets the service learn each arm's own."
-        )
+        yield _ARMS_DIFFER
     if quality.longer_memory:
         excess = quality.excess_variance or 1.0
         size = f": long-run means vary {excess:.1f} times as much as one predicts" * (excess > 1.2)

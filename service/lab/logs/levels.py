@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from service.core.families.base import Floats
-from service.lab.logs.numbers import spell
+from service.lab.logs.cells import spell
 
 _CANDIDATES = 400
 _LEAST_OF_AN_EVEN_SHARE = 0.25

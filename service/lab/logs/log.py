@@ -1,48 +1,16 @@
-"""A log of the states that arms were seen in, and how its file is laid out."""
+"""A log of the states that arms were seen in."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from service.core.families.base import Floats
-from service.experiments.schemas.fields import MAX_STATES
 from service.lab.errors import BadInput
 from service.lab.logs.levels import choose_levels
+from service.lab.logs.plays import DEFAULT_LAYOUT, Indices, Layout
 
-Indices = NDArray[np.intp]
-
-
-@dataclass(frozen=True, slots=True)
-class Layout:
-    """Which columns to read, and what their values mean.
-
-    `rewards` are for states that are not their own reward. `wide` reads each column as an arm
-    and each row as a step. `levels` groups numbers into that many states, and `minimize` says
-    that lower is better.
-    """
-
-    arm_column: str = "arm"
-    state_column: str = "state"
-    time_column: str | None = None
-    rewards: Mapping[str, float] = field(default_factory=dict)
-    wide: bool = False
-    levels: int | None = None
-    minimize: bool = False
-
-    def __post_init__(self) -> None:
-        levels = self.levels
-        if levels is not None and not (isinstance(levels, int) and 2 <= levels <= MAX_STATES):
-            raise BadInput(f"--levels must be a whole number from 2 to {MAX_STATES}")
-        if self.wide and (self.arm_column, self.state_column) != ("arm", "state"):
-            raise BadInput(
-                "with --wide every column is an arm, so leave out --arm-column and --state-column"
-            )
-
-
-DEFAULT_LAYOUT = Layout()
+__all__ = ["DEFAULT_LAYOUT", "Indices", "Layout", "Log"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +20,7 @@ class Log:
     `sequences` holds, for each arm, its runs of adjacent plays as indices into `states`.
     `gaps` counts the cells that had no value. `served` says that a policy chose the plays.
     A log grouped into levels has their bounds in `up_to`, and the log as read in `measured`.
+    `rows` has, for each arm, the row of `Plays` that each step of its chain came from.
     """
 
     path: Path
@@ -64,6 +33,7 @@ class Log:
     served: bool = False
     up_to: list[float] = field(default_factory=list)
     measured: "Log | None" = None
+    rows: list[Indices] = field(default_factory=list)
 
     def chain(self, arm: int) -> Indices:
         """All of an arm's states in time order."""

@@ -4,27 +4,28 @@ import json
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from service.core.bandit import Policy
+from service.core.allocation import Shares
+from service.core.bandit import Bandit
 from service.core.errors import InvalidModel
 from service.core.model import Model
-from service.core.state import ShareBounds
+from service.core.policies.base import Chooser
 from service.experiments.refusals import Refusal
-from service.experiments.schemas.conflicts import check_definition
+from service.experiments.schemas.conflicts import check_new
 from service.experiments.schemas.definition import Definition
 from service.experiments.schemas.fields import Name, Schema
-from service.experiments.schemas.policies import PolicySpec
+from service.experiments.schemas.policies import SPECS, PolicySpec
 from service.lab.errors import BadInput, blaming
 from service.lab.explain import explain
 from service.lab.simulation.baselines import UCB1, BetaThompson, KeepUntilDisappointed, Uniform
-from service.lab.simulation.own_policy import OwnPolicy, build_checked, copied_for_each_run
 
-BASELINES: dict[str, Callable[[int], Policy]] = {
+BASELINES: dict[str, Callable[[int], Chooser]] = {
     "beta_thompson": BetaThompson,
     "keep_until_disappointed": lambda seed: KeepUntilDisappointed(),
     "ucb1": lambda seed: UCB1(),
@@ -33,10 +34,18 @@ BASELINES: dict[str, Callable[[int], Policy]] = {
 SlotWeights = Annotated[list[Annotated[float, Field(gt=0, le=1000)]], Field(min_length=1)]
 _NEED_BOUNDED_REWARDS = ("beta_thompson", "ucb1")
 _SERVED: TypeAdapter[PolicySpec] = TypeAdapter(PolicySpec)
-_NAMES = [*_SERVED.json_schema()["discriminator"]["mapping"], *BASELINES]
+_NAMES = [*SPECS, *BASELINES]
 
 
-Entry = str | Mapping[str, Any] | OwnPolicy | Policy
+@dataclass(frozen=True)
+class OwnPolicy:
+    """A policy of your own. `build` makes a new one for each run, from that run's seed."""
+
+    name: str
+    build: Callable[[int], Chooser]
+
+
+Entry = str | Mapping[str, Any] | OwnPolicy | Chooser
 """A policy's name, its `policy` object (also as JSON text), or a policy of your own."""
 
 
@@ -50,10 +59,18 @@ class Contender:
     policy: str
     label: str
     model: Model
-    build: Callable[[int], Policy]
+    build: Callable[[int], Chooser]
     half_life: float | None = None
-    shares: ShareBounds | None = None
+    shares: Shares | None = None
     spec: PolicySpec | None = None
+
+    def bandit(self, arms: int, plays: int, seed: int) -> Bandit:
+        """Checks an own policy, which would show a false regret if it played too few arms."""
+        is_own = self.spec is None and self.policy not in BASELINES
+        policy = self.build(seed)
+        bandit = Bandit(self.model, policy, arms, plays, self.half_life, seed=seed, checked=is_own)
+        bandit.set_shares(self.shares)
+        return bandit
 
 
 class _LabOptions(Schema):
@@ -73,17 +90,21 @@ def as_seen(model: Model, learn_dynamics: bool) -> Model:
 
 
 def contenders(
-    entries: Sequence[Entry], model: Model, arms: int, half_life: float | None = None
+    entries: Sequence[Entry],
+    model: Model,
+    arms: int | Sequence[str],
+    half_life: float | None = None,
 ) -> list[Contender]:
-    """One contender for each entry, with labels that differ."""
+    """One contender for each entry, with labels that differ. `arms` are names, or a count."""
     if not entries:
         raise BadInput("name at least one policy")
     if half_life is not None and not 1 <= half_life < math.inf:
         raise BadInput("the half-life must be a number of rounds, at least 1")
+    names = list(map(str, range(arms))) if isinstance(arms, int) else arms
     found: dict[str, Contender] = {}
     repeats = Counter[str]()
     for entry in entries:
-        contender = _contender(entry, model, arms, half_life)
+        contender = _contender(entry, model, names, half_life)
         label = contender.label
         while label in found:
             repeats[contender.label] += 1
@@ -92,7 +113,9 @@ def contenders(
     return list(found.values())
 
 
-def _contender(entry: Entry, model: Model, arms: int, half_life: float | None) -> Contender:
+def _contender(
+    entry: Entry, model: Model, arms: Sequence[str], half_life: float | None
+) -> Contender:
     if isinstance(entry, str):
         entry = _parsed(entry)
     if isinstance(entry, Mapping):
@@ -102,8 +125,15 @@ def _contender(entry: Entry, model: Model, arms: int, half_life: float | None) -
             raise BadInput(f"policy {entry['name']}: {explain(error, entry)}") from None
         except InvalidModel as error:
             raise BadInput(f"policy {entry['name']}: {error}") from None
-    own = entry if isinstance(entry, OwnPolicy) else copied_for_each_run(entry)
-    return Contender(own.name, own.name, model, partial(build_checked, own), half_life)
+    if isinstance(entry, OwnPolicy):
+        return Contender(entry.name, entry.name, model, entry.build, half_life)
+    if isinstance(entry, type) or not hasattr(entry, "choose"):
+        raise BadInput(
+            f"{entry!r} is no policy: give a name, an object with a `choose` method, or "
+            "OwnPolicy(name, build) with a function that makes one from a seed"
+        )
+    name = type(entry).__name__
+    return Contender(name, name, model, lambda seed: deepcopy(entry), half_life)
 
 
 def _parsed(text: str) -> dict[str, Any]:
@@ -115,7 +145,9 @@ def _parsed(text: str) -> dict[str, Any]:
         raise BadInput(f"the policy {text!r} is not valid JSON: {error}") from None
 
 
-def _named(fields: dict[str, Any], model: Model, arms: int, half_life: float | None) -> Contender:
+def _named(
+    fields: dict[str, Any], model: Model, arms: Sequence[str], half_life: float | None
+) -> Contender:
     name = fields.get("name")
     if name not in _NAMES:
         raise BadInput(f"no policy has the name {name!r}; choose from {', '.join(_NAMES)}")
@@ -135,11 +167,11 @@ def _named(fields: dict[str, Any], model: Model, arms: int, half_life: float | N
         build = BASELINES[name]
     else:
         spec = _SERVED.validate_python(fields)
-        if spec.needs_transitions and model.family is None:
+        if spec.abilities.needs_transitions and model.family is None:
             raise InvalidModel(
                 "needs transitions or a known spread; thompson and restless learn them"
             )
-        build = partial(spec.build, arms)
+        build = partial(spec.create, arms)
         build(0)  # Refuses bad settings before any run starts.
     label = options.label or _label(name, settings)
     return Contender(name, label, model, build, options.half_life_rounds or half_life, spec=spec)
@@ -159,8 +191,7 @@ def checked_definition(fields: Mapping[str, Any]) -> Definition:
     document = {field: value for field, value in fields.items() if value is not None}
     try:
         definition = Definition.model_validate(document)
-        policy = definition.policy_with_defaults(definition.policy, len(definition.arms))
-        check_definition(definition, policy)
+        check_new(definition)
     except ValidationError as error:
         raise BadInput(explain(error, document)) from None
     except Refusal as refusal:

@@ -8,6 +8,7 @@ from joblib import Parallel, cpu_count, delayed
 from rich.console import Console
 from rich.progress import Progress
 
+from service.core.errors import InvalidModel
 from service.core.observation import Observation
 from service.lab.errors import BadInput
 from service.lab.simulation.contenders import Contender
@@ -45,7 +46,11 @@ def run_once(
     for stop in sorted(checkpoints | looked_at):
         for round_ in range(done + 1, stop + 1):
             rewards = []
-            for slot, arm in enumerate(player.decide(round_, episode.visit(round_))):
+            try:
+                arms = player.decide(round_, episode.visit(round_))
+            except InvalidModel as error:
+                raise BadInput(f"policy {contender.label}: {error}") from None
+            for slot, arm in enumerate(arms):
                 state, value = episode.play(arm, round_, slot)
                 rewards.append((arm, Observation(round_, plays[arm], state, value, slot)))
             if due := held.exchange(round_, rewards) if held else rewards:

@@ -8,7 +8,6 @@ from typing import Any, Protocol
 import orjson
 
 from service.core.analysis.verdict import Assessment, watch
-from service.core.bandit import Bandit
 from service.core.observation import Arrival, Observation, ObservedRuns
 from service.experiments.commands.deciding import Decide
 from service.experiments.commands.events import TakeEvents
@@ -59,10 +58,8 @@ class BanditPlayer:
     """The fast path: the core's `Bandit`, with no experiment around it."""
 
     def __init__(self, run: Run) -> None:
-        contender, seed, arms = run.contender, run.episode.policy_seed(), len(run.world.arms)
-        policy, model = contender.build(seed), contender.model
-        self._bandit = Bandit(model, policy, arms, run.world.plays, contender.half_life, seed=seed)
-        self._bandit.set_shares(contender.shares)
+        arms = len(run.world.arms)
+        self._bandit = run.contender.bandit(arms, run.world.plays, run.episode.policy_seed())
         if run.looks:
             watch(self._bandit)
         self._observed = [ObservedRuns() for _ in range(arms)] if run.feedback.jitter else None

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from rich.console import Group, RenderableType
 
+from service.core.allocation import Shares
 from service.core.families.lower_bound import lower_bound_constant
 from service.core.model import Model
 from service.lab.errors import BadInput, blaming
@@ -129,7 +130,7 @@ def simulate(
         field = contenders(entries, seen, len(sources), _either(half_life, shared.half_life_rounds))
         check_contenders(field, shared)
     if shared.min_share is not None or shared.max_share is not None:
-        shares = shared.min_share or 0.0, shared.max_share or 1.0
+        shares = Shares.given(shared.min_share, shared.max_share)
         field = [replace(each, shares=shares) for each in field]
     stage: Stage = BanditPlayer
     if given.is_whole_experiment:
