@@ -25,9 +25,9 @@ from service.core.families.lower_bound import lower_bound_constant
 from service.core.model import Model
 from service.lab.logs.log import DEFAULT_LAYOUT
 from service.lab.replaying.world import recorded_arms
+from service.lab.simulation.charts import plot_regret
 from service.lab.simulation.contenders import Entry, contenders
 from service.lab.simulation.engine import compare
-from service.lab.simulation.plot import plot_regret
 from service.lab.simulation.results import Outcome, Result, summarise
 from service.lab.simulation.scenario import load_scenario
 from service.lab.simulation.world import World

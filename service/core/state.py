@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from service.core.policies.base import Abilities, Policy
 
 Kept = TypeVar("Kept")
+Stale = tuple[float, float, int]
+"""An arm's weighted count and total from before a leader changed, and the round they stand at."""
 ShareBounds = tuple[float, float]
 
 _SPARE_ENTRIES = 256  # That the journal keeps, beyond one for each arm.
@@ -43,6 +45,10 @@ class BanditState(ABC):
         self.seed = seed
         self.shares: Shares | None = None
         self.quote: Quote | None = None
+        # `Breaks` sets these three: a leader whose rivals should be tried, and what to leave out.
+        self.probed: int | None = None
+        self.stale_before = 0
+        self.stale: list[Stale] = []
         self.secret = b""  # A key for hashing what must not be stored as it is.
         self.arm_features: dict[int, Context] = {}
         self.warm_up_rounds = arms

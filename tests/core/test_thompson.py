@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy.stats import kstest
 
+from service.core.effects import scatter_and_movement
 from service.core.errors import InvalidModel
 from service.core.families.iid import Bernoulli
 from service.core.families.markov import MarkovFamily
 from service.core.model import Model
 from service.core.policies.draws import Draws
-from service.core.policies.thompson.pace import scatter_and_movement
 from service.core.policies.thompson.policy import Thompson
 from tests.support.chains import law, two_states, walk
 from tests.support.evidence import having_seen

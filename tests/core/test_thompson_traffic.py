@@ -8,17 +8,21 @@ import numpy as np
 import pytest
 
 from service.core.bandit import Bandit
+from service.core.effects import TwoWay
 from service.core.families.iid import Bernoulli, Exponential, Gaussian, Poisson
 from service.core.model import Model
+from service.core.policies.thompson.adjustment import Refits
 from service.core.policies.thompson.policy import Thompson
-from service.core.policies.thompson.refits import Refits
-from service.core.policies.thompson.two_way import TwoWay
-from service.core.policies.thompson.weights import thompson_weights
 from tests.support.evidence import having_seen, restarted
 
 COINS = Model(Bernoulli(), (0.0, 1.0))
 AMOUNTS = Model(None, amounts=True)
 LEARNED_SPREAD = Model(None)
+
+
+def thompson_weights(bandit):
+    found = Thompson().weights(bandit)
+    return found.weights, [arm for arm in found.order if bandit.arms[arm].usage.active]
 
 
 def play(bandit, rounds, value):
@@ -62,7 +66,7 @@ def test_the_two_way_fit_is_ordinary_least_squares(shape):
     weighted = design.T * counts.ravel()
     covariance = np.linalg.inv(weighted @ design + np.diag([0] * arms + [0.5] * strata))
     effects = covariance @ weighted @ means.ravel()
-    assert [*fit.arms, *fit.strata] == pytest.approx(effects, abs=1e-5)
+    assert [*fit.arms, *fit.columns] == pytest.approx(effects, abs=1e-5)
     gap = covariance[1, 1] + covariance[2, 2] - 2 * covariance[1, 2]
     first, second = counts.sum(axis=1)[1:3]
     added = fit.added_variance(np.full(arms, 2))[1]

@@ -21,12 +21,13 @@ class ArmTable:
     retired or has no observation is `closed`: it holds a placeholder of no weight, and `best`
     never picks it. `awaited` counts the pending plays of each arm in `waiting`. Those before the
     arm's newest reward are left out, since they may be lost. With `coarse`, the counts are rounded
-    down by up to an eighth, so that most decisions leave `revision` as it is.
+    down by up to an eighth, so that most decisions leave `revision` as it is. With `fresh`, all
+    that an arm showed before a leader changed counts as one observation.
     """
 
-    def __init__(self, *, coarse: bool = False) -> None:
+    def __init__(self, *, coarse: bool = False, fresh: bool = False) -> None:
         self.revision = 0  # Rises when `awaited` or `closed` changes.
-        self._coarse = coarse
+        self._coarse, self._fresh = coarse, fresh
         self._changes = Changes()
         self._resize(0)
 
@@ -65,6 +66,8 @@ class ArmTable:
             if arm.usage.active and tally.count:
                 self.means[position] = tally.mean
                 self._counts[position] = tally.count
+                if self._fresh and position < len(state.stale):
+                    self._leave_out_stale(state, position)
                 if position in self.closed:
                     self.closed.remove(position)
                     self.open[position] = 1.0
@@ -81,6 +84,14 @@ class ArmTable:
             weights = np.exp2((self._as_of - state.round) / half_life)
             self.weights = np.maximum(weights, _LEAST_WEIGHT)
             self.observations = self._counts * self.weights
+
+    def _leave_out_stale(self, state: BanditState, position: int) -> None:
+        tally, (count, total, as_of) = state.arms[position].evidence.weighted, state.stale[position]
+        weight = state.decay.weight(as_of, tally.as_of)
+        if count * weight > 1:
+            dropped = weight - 1 / count
+            self._counts[position] = left = tally.count - dropped * count
+            self.means[position] = (tally.total - dropped * total) / left
 
     def total(self, values: Floats | None = None) -> float:
         """The sum of one value an arm over all effective observations, or else their number."""

@@ -4,8 +4,8 @@ import numpy as np
 
 from service.core.allocation import Weights
 from service.core.policies.base import Abilities
+from service.core.policies.thompson.adjustment import statistics_for
 from service.core.policies.thompson.posterior import present_beliefs
-from service.core.policies.thompson.refits import statistics_for
 from service.core.policies.weighted import StoredWeights, Weighted, exploration_floor
 from service.core.state import BanditState
 

@@ -70,7 +70,8 @@ class StoredWeights(Statistic):
     def _present_terms(self) -> list[Any]:
         state, quote = self.state, self.state.quote
         prices = quote and [quote.penalties.tolist(), quote.floors.tolist()]
-        return [type(state.policy).__name__, len(state.arms), state.active_arms, prices]
+        arms = len(state.arms), state.active_arms
+        return [type(state.policy).__name__, *arms, state.probed, state.stale_before, prices]
 
 
 class Weighted(Policy):

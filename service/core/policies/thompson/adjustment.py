@@ -1,139 +1,151 @@
 """Turns each arm's plain sums into what they would be if all arms were played now, in one slot."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from service.core.decision import Decision
+from service.core.effects import TINY, Effects, Priors
 from service.core.families.base import Floats
-from service.core.families.iid import Bernoulli, Exponential, Gaussian
-from service.core.model import Model
 from service.core.policies.arm_table import ArmTable
-from service.core.policies.thompson import spread
-from service.core.policies.thompson.strata import (
-    TINY,
-    PeriodEffects,
-    Rewards,
-    expected_slot_weights,
-    learn_slot_weights,
-    rivals,
-)
-from service.core.policies.thompson.sums import Sizes, SlotCounts
+from service.core.policies.thompson.amounts import Sizes, estimate_amounts
 from service.core.state import BanditState
+from service.core.statistics.base import Statistic
+from service.core.statistics.breaks import Breaks
 from service.core.statistics.periods import Periods
 
-_LEAST_FAILURES = 0.1  # Of the overall rate of failures.
+_PRIORS = Priors(spread=3.0)
+# A new fit is due when the observations have grown by a share, held between these gaps.
+_GROWTH = 1 / 16
+_LEAST_GAP, _MOST_GAP, _MOST_GAP_AN_ARM = 32, 1000, 8
 
 
 @dataclass(frozen=True)
 class Adjustment:
     """What to add to each arm's exposure and total score, as of `round`.
 
-    An exposure is a count of observations, each times its slot's weight. One unit of it is `worth`
-    that many observations of the family that `thompson` draws from. Later rewards are simply
-    added, as if the base rate stood still. `slot_weights` are at most 1.
+    An arm's plain exposure is its observations times `seen`, the mean weight of its slots. One unit
+    of exposure is `worth` that many observations of the family that `thompson` draws from. Later
+    rewards are simply added, as if the base rate stood still.
     """
 
     round: int
     exposures: Floats
     totals: Floats
     worth: Floats
+    seen: Floats
     slot_weights: Floats
 
     @cached_property
     def changes_nothing(self) -> bool:
-        unchanged = not self.exposures.any() and not self.totals.any()
-        return bool(unchanged and (self.worth == 1).all() and (self.slot_weights == 1).all())
+        is_plain = (self.worth == 1).all() and (self.seen == 1).all()
+        return bool(is_plain and not self.exposures.any() and not self.totals.any())
 
 
-def adjust(state: BanditState, table: ArmTable, earlier: Adjustment | None) -> Adjustment:
-    """Fits the periods, slots and spreads. Learned slot weights go on from the `earlier` ones."""
+def adjust(state: BanditState, table: ArmTable) -> Adjustment:
     model, arms, counts = state.model, len(state.arms), table.observations
-    weights = _slot_weights(model, state.plays, earlier)
-    rewards = _rewards(state, weights)
-    observed = np.flatnonzero(counts > TINY)
-    nothing = Adjustment(state.round, np.zeros(arms), np.zeros(arms), np.ones(arms), weights)
-    if not len(observed) or not rewards.count.sum() > TINY:
-        return nothing
-    periods = PeriodEffects(rewards, came_and_went=any(arm.usage.missed for arm in state.arms))
-    if model.rewards and not model.slots and not periods.moves:
-        return nothing
+    cells = state.statistic(Periods).cells().since(state.stale_before)
+    staggered = any(arm.usage.missed for arm in state.arms)
+    effects = Effects(model, cells, arms, state.plays, _PRIORS, staggered)
+    seen, weights = effects.seen, effects.slot_weights
+    if not table.open.any() or not effects.counts.sum() > TINY:
+        return Adjustment(state.round, *np.zeros((2, arms)), np.ones(arms), seen, weights)
 
-    rival = rivals(model.sign * periods.fit.arms, observed, state.plays)
-    inflation = 1 + periods.fit.added_variance(rival)
-    if model.slots == "learn":
-        weights, slots = learn_slot_weights(rewards, periods, weights)
-        inflation += slots.added_variance(rival)
-
-    seen = state.statistic(SlotCounts).mean_weights(weights) if model.slots else np.ones(arms)
     plain_exposures, plain_totals = counts * seen, model.sign * counts * table.means
-    exposures, totals = _moved_to_now(model, plain_exposures, plain_totals, periods)
-    means, family = totals / exposures, model.plain_family
+    exposures, totals = effects.moved(plain_exposures, plain_totals, recent=True)
+    means = totals / exposures
+    worth = effects.worth_of_exposure(means)
     if model.amounts:
-        sizes = state.statistic(Sizes).faded() * (counts > TINY)[:, None]
-        means, exposures, relative = spread.amounts(sizes, exposures, means)
-        if model.sign > 0:
-            relative += spread.unseen_orders(means, exposures, counts)
-        totals, observations = means * exposures, 1 / relative
-    elif family is None:
-        variances = spread.variances(periods.scatter, counts, model.sign * means)
-        observations = exposures * seen / variances
-    elif isinstance(family, Bernoulli):
-        # A failure in a light slot says less than a coin's.
-        rates = np.minimum(means, 0.9)
-        observations = exposures * (1 - rates) / (1 - rates * seen)
-    else:
-        allowed = family.variances(plain_totals / counts) * (counts > TINY)
-        observations = exposures * seen if isinstance(family, Gaussian) else exposures
-        if isinstance(family, Exponential):
+        means, exposures, relative = estimate_amounts(state, counts, exposures, means)
+        totals, worth = means * exposures, worth / relative / exposures
+    elif model.learns_spread:
+        # An arm's distance below the best counts as one more observation of its spread, since a
+        # single low reward may come from a wide one.
+        scores = model.sign * means
+        behind = (scores[table.open > 0].max() - scores) * table.open
+        worth /= effects.dispersion + behind**2 / (effects.freedom + _PRIORS.spread) + TINY
+    elif not model.has_states:
+        if not model.is_additive:
             # One made-up observation at the common mean, since a first one is often near 0.
-            common = totals.sum() / exposures.sum()
-            exposures, totals, observations = exposures + 1, totals + common, counts + 1
-        observations = observations / spread.dispersions(periods.scatter, counts, allowed)
-    return Adjustment(
-        state.round,
-        exposures - plain_exposures,
-        model.sign * (totals - plain_totals),
-        observations / exposures / inflation,
-        weights,
-    )
+            exposures, totals = exposures + 1, totals + totals.sum() / exposures.sum()
+        worth /= effects.dispersion
+    more_exposures, more_totals = exposures - plain_exposures, model.sign * (totals - plain_totals)
+    return Adjustment(state.round, more_exposures, more_totals, worth, seen, weights)
 
 
-def _slot_weights(model: Model, plays: int, earlier: Adjustment | None) -> Floats:
-    if model.slots == "learn":
-        return earlier.slot_weights if earlier else expected_slot_weights(plays)
-    given = model.slots or (1.0,)
-    return np.array([weight / max(given) for weight in given])
+class Refits(Statistic):
+    """Keeps the latest `Adjustment`, since fitting one costs as much as dozens of decisions.
+
+    A fit is made after the decision that finds one due, and stored for every replica.
+    """
+
+    name = "thompson-fit"
+    version = 2
+    stage = 2
+
+    def __init__(self, state: BanditState) -> None:
+        super().__init__(state)
+        self._table = ArmTable(fresh=True)
+        self._latest: Adjustment | None = None
+        self._terms: list[int] = []
+        self._due_at = 0.0  # In observations.
+
+    def current(self) -> Adjustment:
+        """The stored fit, unless it is of other arms."""
+        latest = self._latest
+        if latest is None or len(latest.worth) != len(self.state.arms):
+            return self._fit()
+        return latest
+
+    def fresh(self) -> Adjustment:
+        """The stored fit, unless a new one is due. It stores nothing."""
+        return self._fit() if self._is_due() else self.current()
+
+    def served(self, decision: Decision) -> None:
+        if self._is_due():
+            state = self.state
+            self._latest, self._terms = self._fit(), self._present_terms()
+            held = self._table.total()
+            most = max(_MOST_GAP, _MOST_GAP_AN_ARM * len(state.arms))
+            least = min(held / 2, max(_LEAST_GAP, len(state.arms) / 2))
+            self._due_at = state.observations + max(1.0, least, min(held * _GROWTH, most))
+            self.changed.add(0)
+
+    def dump(self, part: int) -> Any:
+        if self._latest is None:
+            return None
+        round_, *columns = astuple(self._latest)
+        return [self._due_at, self._terms, round_, *(each.tolist() for each in columns)]
+
+    def load(self, part: int, data: Any) -> None:
+        if data is not None:
+            self._due_at, self._terms, round_, *columns = data
+            self._latest = Adjustment(round_, *map(np.array, columns))
+
+    def convert(self, earlier: Any) -> bool:
+        return True  # The next decision makes a new one.
+
+    def _is_due(self) -> bool:
+        state, latest = self.state, self._latest
+        if latest is None or state.observations >= self._due_at:
+            return True
+        if self._terms != self._present_terms():
+            return True
+        half_life = state.half_life
+        return half_life is not None and state.round - latest.round >= max(half_life, _LEAST_GAP)
+
+    def _present_terms(self) -> list[int]:
+        return [len(self.state.arms), self.state.active_arms, self.state.stale_before]
+
+    def _fit(self) -> Adjustment:
+        self._table.refresh(self.state)
+        return adjust(self.state, self._table)
 
 
-def _rewards(state: BanditState, slot_weights: Floats) -> Rewards:
-    model, cells = state.model, state.statistic(Periods).cells()
-    fading = cells.weights(state)[cells.period]
-    count = cells.count * fading
-    return Rewards(
-        len(state.arms),
-        cells,
-        count,
-        count * slot_weights[cells.slot],
-        model.sign * cells.total * fading,
-        cells.scatter * fading,
-        _is_signed(model),
-    )
-
-
-def _is_signed(model: Model) -> bool:
-    return not model.amounts and isinstance(model.plain_family, Gaussian | None)
-
-
-def _moved_to_now(
-    model: Model, exposures: Floats, totals: Floats, periods: PeriodEffects
-) -> tuple[Floats, Floats]:
-    """Keeps each arm's difference, ratio or odds ratio to the base rate that it met."""
-    met, now = periods.levels()
-    if _is_signed(model):
-        return exposures, totals + exposures * (now - met)
-    if not model.rewards or model.slots:
-        return exposures * met / now, totals
-    least = _LEAST_FAILURES * max(1 - periods.level, 0.0) + TINY
-    successes = totals * np.maximum(1 - met, least) / max(1 - now, least)
-    return successes + np.maximum(exposures - totals, 0.0) * met / now, successes
+def statistics_for(state: BanditState) -> tuple[type[Statistic], ...]:
+    """What `thompson`'s beliefs rest on under that bandit's model."""
+    if state.model.is_markov:
+        return (Periods, Breaks)
+    return (Periods, Breaks, *(Sizes,) * state.model.amounts, Refits)

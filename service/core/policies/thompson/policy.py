@@ -10,18 +10,17 @@ from service.core.families.base import Floats
 from service.core.policies.arm_table import ArmTable
 from service.core.policies.base import Abilities, Request, Slate
 from service.core.policies.draws import Draws, uniform
-from service.core.policies.thompson.adjustment import Adjustment
+from service.core.policies.thompson.adjustment import Adjustment, Refits, statistics_for
 from service.core.policies.thompson.posterior import (
     Beliefs,
     Posterior,
     present_beliefs,
     signed_divergences,
 )
-from service.core.policies.thompson.refits import Refits, statistics_for
 from service.core.policies.weighted import StoredWeights, Weighted, exploration_floor
 from service.core.state import BanditState
 
-_SWAP_STREAM, _SAMPLE_STREAM = 1, 2
+_SWAP_STREAM, _SAMPLE_STREAM, _PROBE_STREAM = 1, 2, 13
 _SWAPS = 0.5  # Learned slots swap two arms with a chance of this over √t.
 _MOST_DRAWS, _LEAST_SAMPLES, _MOST_SAMPLES = 2**16, 16, 1024
 # Each place below the best M counts for this much of the place above it. That hardly moves a
@@ -57,7 +56,7 @@ class Thompson(Weighted):
         self.needs_warm_up = not propensities
         self._draws = Draws(seed, signed_divergences)
         self._swaps = Draws(seed, uniform, _SWAP_STREAM)
-        self._table = ArmTable(coarse=True)
+        self._table = ArmTable(coarse=True, fresh=True)
         self._posterior = Posterior()
         self._beliefs: Beliefs | None = None
         self._believed_for: object = None
@@ -76,6 +75,9 @@ class Thompson(Weighted):
         scores = self._scores(state)
         if state.quote is not None:
             scores = scores - state.quote.penalties
+        if state.probed is not None:
+            scores = scores.copy()
+            scores[state.probed] = math.copysign(math.inf, request.uniform(_PROBE_STREAM) - 0.5)
         best = table.best(scores, state.plays, request.excluded)
         return Slate(self._placed(state, best) if state.model.slots else best)
 
@@ -92,6 +94,8 @@ class Thompson(Weighted):
         observed, order = np.flatnonzero(scores[0] > -np.inf), []
         if len(observed) >= plays:
             scores = scores if quote is None else scores - quote.penalties
+            if state.probed is not None:
+                scores[::2, state.probed], scores[1::2, state.probed] = np.inf, -np.inf
             ranked = np.argsort(-scores[:, observed], axis=1)
             places = np.clip(np.arange(len(observed)) - plays + 1, 0, _MOST_PLACES)
             counted = np.bincount(ranked.ravel(), np.tile(_NEXT_PLACE**places, len(ranked)))

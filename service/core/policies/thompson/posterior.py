@@ -10,15 +10,13 @@ The constants were tuned for mean regret on random instances of many kinds, and 
 
 import numpy as np
 
+from service.core.effects import paces, scatter_and_movement
 from service.core.families.base import Family, Floats
 from service.core.families.iid import Bernoulli, Gaussian
 from service.core.policies.arm_table import ArmTable
 from service.core.policies.pending import Bounds, allow_for_pending
-from service.core.policies.thompson.adjustment import Adjustment
-from service.core.policies.thompson.pace import Streaks
-from service.core.policies.thompson.refits import Refits
-from service.core.policies.thompson.sums import SlotCounts
-from service.core.state import BanditState
+from service.core.policies.thompson.adjustment import Adjustment, Refits
+from service.core.state import BanditState, Changes
 
 # Made-up observations of every bounded arm: some at the mean of all rewards so far, which is
 # close to the leaders', so that a bad start is forgiven, and some at the middle of the range.
@@ -32,6 +30,10 @@ _TAIL = 5.0
 _LEAST_EXPOSURE = np.array(1e-100)
 _MOST_RADIUS = np.array(1000.0)
 _ROUNDING = 1e-9
+# Streaks also leave fewer independent rewards to gain from, so less exploring pays: only this
+# share of the variance that they add is counted.
+_CAUTION = 0.7
+_FASTEST_PACE = 1.5
 _COIN, _NORMAL = Bernoulli(), Gaussian(1.0)
 
 Beliefs = tuple[Bounds, Floats, Floats]
@@ -58,11 +60,59 @@ def _amount_bounds(means: Floats, radii: Floats) -> Floats:
     return found
 
 
+class _Streaks:
+    """What each arm's rewards are worth when its dynamics are learned. See `effects.paces`."""
+
+    def __init__(self, rewards: tuple[float, ...], arms: int) -> None:
+        self._lowest, self._width = min(rewards), max(rewards) - min(rewards)
+        self._rewards = self.scaled(np.array(rewards))
+        self._scatter: Floats = np.zeros(arms)
+        self._movement: Floats = np.zeros(arms)
+        self._variances: Floats = np.zeros(arms)
+        self._measured_at = [0.0] * arms
+        self._changes = Changes()
+        self.arms = arms
+
+    def scaled(self, rewards: Floats) -> Floats:
+        if self._lowest == 0 and self._width == 1:
+            return rewards
+        return (rewards - self._lowest) / self._width
+
+    def independent_observations(
+        self, state: BanditState, table: ArmTable, means: Floats
+    ) -> Floats:
+        """For each arm, the number of coin tosses that would tell as much about its scaled mean."""
+        self._refresh(state)
+        scatter, movement = self._scatter, self._movement
+        if table.weights is not None:
+            scatter, movement = scatter * table.weights, movement * table.weights
+        pace = np.minimum(paces(scatter, movement), _FASTEST_PACE)
+        worth = pace / (2 * _CAUTION - (2 * _CAUTION - 1) * pace)  # 1 / (1 + caution·(2/pace − 2))
+        observations: Floats = table.observations * worth
+        if len(self._rewards) > 2:
+            # Middling states scatter less than a coin. The 1 allows for an extreme not yet seen.
+            coin_scatter = observations * means * (1.0 - means)
+            observations *= (coin_scatter + 1.0) / (self._variances * observations + 1.0)
+        return observations
+
+    def _refresh(self, state: BanditState) -> None:
+        for position in self._changes.take(state):
+            arm = state.arms[position]
+            count = arm.evidence.lifetime.count * arm.usage.active
+            if count != self._measured_at[position]:
+                self._measured_at[position] = count
+                tally = arm.evidence.weighted
+                self._scatter[position], self._movement[position] = (
+                    scatter_and_movement(tally, self._rewards) if count else (0.0, 0.0)
+                )
+                self._variances[position] = count and self._scatter[position] / tally.count
+
+
 class Posterior:
     """Beliefs follow from the arms' present statistics alone."""
 
     def __init__(self) -> None:
-        self._streaks: Streaks | None = None
+        self._streaks: _Streaks | None = None
 
     def beliefs(self, state: BanditState, table: ArmTable, fit: Adjustment | None) -> Beliefs:
         """With learned dynamics, rewards are scaled to run from 0 to 1. Refresh `table` first."""
@@ -74,7 +124,7 @@ class Posterior:
             observations = counts * fit.worth
         elif family is None and model.rewards:
             if self._streaks is None or self._streaks.arms != len(means):
-                self._streaks = Streaks(model.rewards, len(means))
+                self._streaks = _Streaks(model.rewards, len(means))
             family, means = _COIN, self._streaks.scaled(means)
             observations = self._streaks.independent_observations(state, table, means)
             plain_means = means
@@ -101,7 +151,7 @@ class Posterior:
 
 def present_beliefs(state: BanditState) -> tuple[ArmTable, Beliefs]:
     """Worked out afresh, with a new fit if one is due. It changes nothing."""
-    table = ArmTable()
+    table = ArmTable(fresh=True)
     table.refresh(state)
     fit = None if state.model.is_markov else state.statistic(Refits).fresh()
     return table, Posterior().beliefs(state, table, fit)
@@ -109,9 +159,11 @@ def present_beliefs(state: BanditState) -> tuple[ArmTable, Beliefs]:
 
 def _adjusted(state: BanditState, table: ArmTable, fit: Adjustment) -> tuple[Floats, Floats]:
     """Each arm's mean and exposure."""
-    exposures, more_exposures, more_totals = table.observations, fit.exposures, fit.totals
-    if state.model.slots:
-        exposures = exposures * state.statistic(SlotCounts).mean_weights(fit.slot_weights)
+    exposures, more_exposures, more_totals = (
+        table.observations * fit.seen,
+        fit.exposures,
+        fit.totals,
+    )
     if state.half_life is not None or table.closed:
         weights = table.open * state.weight(fit.round)
         more_exposures, more_totals = more_exposures * weights, more_totals * weights
