@@ -42,8 +42,7 @@ class Recount:
         self._positions = {name: arm for arm, name in enumerate(settings.arm_names)}
         # Schema 0001 kept no changes, so the arms added under it count as there from the start.
         added = sum(len(each.detail["arms"]) for each in changes if each.kind == "arms_added")
-        names = settings.arm_names[: len(settings.arm_names) - added]
-        self.experiment = Experiment(replace(settings.at_creation(), arm_names=names))
+        self.experiment = Experiment(settings.with_first_arms(len(settings.arm_names) - added))
         self.gaps: list[str] = []
         self.magnitude = totals.magnitude
         self.touched: set[int] = set()  # Arms whose usage has changed.
