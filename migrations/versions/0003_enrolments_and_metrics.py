@@ -15,6 +15,7 @@ down_revision = "0002"
 
 _PAGE_ROWS = 5_000
 _SECOND = 1_000_000
+_DROPPED = -2  # The state of a play that is set aside.
 
 _OPTIONAL: dict[str, dict[str, Any]] = {
     "summaries": {"alarming": sa.Boolean, "guarded": sa.Boolean},
@@ -257,6 +258,6 @@ def _skip_plays(id_: int, decisions: list[Any]) -> None:
     _run(f"DELETE FROM rewards WHERE {own}", plays)
     _run(
         f"""INSERT INTO rewards (experiment_id, arm, round, play, state, reported_at)
-        VALUES ({id_:d}, :arm, :round, :play, -1, :at)""",
+        VALUES ({id_:d}, :arm, :round, :play, {_DROPPED}, :at)""",
         plays,
     )

@@ -19,6 +19,8 @@ Outcome = tuple[int, float | None]
 """A state's position, and the value as the user gave it or else the state's reward."""
 
 SKIPPED: Outcome = (NO_STATE, None)
+DROPPED: Outcome = (-2, None)
+"""A play that the service itself set aside. Unlike a skipped one, it is no part of the lift."""
 
 
 class BadOutcome(Exception):

@@ -113,8 +113,9 @@ class RewardRecord(NamedTuple):
         return self.state, self.value
 
     @property
-    def events(self) -> Tally:
-        return self.tally or Tally(1, self.value or 0.0)
+    def values(self) -> Tally | None:
+        """What was reported as the reward, also if the window was then dropped."""
+        return self.tally or (None if self.value is None else Tally(1, self.value))
 
 
 @dataclass(slots=True)
@@ -225,7 +226,7 @@ class Snapshot(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Enrolment:
+class PastDecision:
     round: int
     decided_at: int
     arms: list[int]
@@ -254,7 +255,7 @@ class Subject:
     reward: float = 0.0
     propensities: list[float] | None = None  # Of the promised arms.
     by_arm: dict[int, Earnings] = field(default_factory=dict)  # What has been learned from it.
-    previous: Enrolment | None = None
+    previous: PastDecision | None = None
     visits: int = 0
     traits: list[float | None] | None = None  # Of its first decision.
 
@@ -263,7 +264,9 @@ class Subject:
     def enrol(self, decision: DecisionRecord) -> None:
         """Under `unit: subject`, makes this the decision that its events count for."""
         if self.round:
-            self.previous = Enrolment(self.round, self.decided_at, self.arms[: len(decision.arms)])
+            self.previous = PastDecision(
+                self.round, self.decided_at, self.arms[: len(decision.arms)]
+            )
         self.round, self.decided_at = decision.round, decision.created_at
         self.arms = list(decision.arms)
         self.enrolments += 1

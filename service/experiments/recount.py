@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from service.core.decision import OUTSIDE_TURNS, Slate
 from service.core.statistics.base import Statistic
-from service.experiments.commands.learning import arrive, learn
+from service.experiments.commands.learning import arrive, learn, revise_open_reward
 from service.experiments.commands.unit_of_work import UnitOfWork
 from service.experiments.experiment import Experiment, Settings
 from service.experiments.log_page import LogPage
@@ -105,6 +105,8 @@ class Recount:
             play = (arm, decision.round)
             if (record := page.rewards.get(play)) is not None:
                 arrive(experiment, decision, slot, "reported", record.outcome, record.reported_at)
+                if page.is_open(decision) and not experiment.definition.learns_early:
+                    revise_open_reward(experiment, None, record)
             elif (outcome := page.result(experiment, play)[1]) is not None:
                 arrive(experiment, decision, slot, "defaulted", outcome, decision.deadline or 0)
                 experiment.progress.defaulted += 1

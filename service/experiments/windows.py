@@ -18,8 +18,16 @@ class Stretch:
     due_at: int  # When to look at `first` again.
     last_deadline: int
     clock_set_at: int | None = None
+    dropped_at: int | None = None  # The windows that were open then teach nothing.
 
-    def deadline(self, decision: DecisionRecord) -> int:
+    def due(self, decision: DecisionRecord) -> int:
+        """The time after which to close one of its decisions."""
+        return self._deadline(decision) if self.dropped_at is None else 0
+
+    def is_dropped(self, decision: DecisionRecord) -> bool:
+        return self.dropped_at is not None and self._deadline(decision) >= self.dropped_at
+
+    def _deadline(self, decision: DecisionRecord) -> int:
         """Once the clock is set back, no window has more than its own length left to run."""
         assert decision.deadline is not None
         if self.clock_set_at is None:
@@ -38,6 +46,7 @@ class Windows:
             and newest.last == round_ - 1
             and newest.last_deadline <= deadline
             and newest.clock_set_at is None
+            and newest.dropped_at is None
         ):
             newest.last, newest.last_deadline = round_, deadline
         else:
@@ -47,6 +56,10 @@ class Windows:
         for stretch in self.stretches:
             stretch.due_at = now
             stretch.clock_set_at = min(now, stretch.clock_set_at or now)
+
+    def drop(self, now: int) -> None:
+        for stretch in self.stretches:
+            stretch.due_at, stretch.dropped_at = 0, stretch.dropped_at or now
 
     def any_open(self, first: int, last: int) -> bool:
         """Whether any round from `first` to `last` is open."""
@@ -62,7 +75,10 @@ class Windows:
         """Whether it has a window that has closed, or is due to."""
         if decision.deadline is None:
             return False
-        return now > decision.deadline or not self.is_open(decision.round)
+        return now > decision.deadline or not any(
+            stretch.first <= decision.round <= stretch.last and stretch.dropped_at is None
+            for stretch in self.stretches
+        )
 
     def next_due(self) -> Stretch | None:
         return min(self.stretches, key=attrgetter("due_at"), default=None)

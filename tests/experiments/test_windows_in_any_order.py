@@ -10,11 +10,11 @@ import pytest
 from service.experiments.commands.deciding import Decide
 from service.experiments.commands.managing import ChangeExperiment
 from service.experiments.commands.rewarding import TakeRewards
-from service.experiments.edges import Edges
 from service.experiments.in_memory import InMemory
 from service.experiments.records import SECOND
 from service.experiments.schemas.definition import Definition
 from service.experiments.schemas.requests import DecisionRequest, ExperimentChanges, RewardsRequest
+from service.experiments.window_statistics import WindowNeighbours
 from tests.support.experiments import definition, reward
 
 STATES = ["bad", "good"]
@@ -71,4 +71,4 @@ def test_each_play_is_learned_once_and_in_its_place(seed, learn_early):
 
     service.close_windows((now + 100) * SECOND)
     assert sum(arm.pending for arm in bandit.arms) == 0
-    assert all(len(kept) < 10 for kept in bandit.statistic(Edges).arms.values())
+    assert all(len(kept) < 10 for kept in bandit.statistic(WindowNeighbours).arms.values())

@@ -7,11 +7,19 @@ closes exactly once, whichever replica does it.
 from itertools import takewhile
 
 from service.experiments.commands.events import expire_waiting_events
-from service.experiments.commands.learning import arrive, learn, want_to_learn
+from service.experiments.commands.learning import arrive, learn, revise_open_reward, want_to_learn
 from service.experiments.commands.unit_of_work import Command, UnitOfWork
-from service.experiments.edges import Edges
 from service.experiments.experiment import Experiment
+from service.experiments.outcomes import DROPPED, SKIPPED
+from service.experiments.records import DecisionRecord, RewardRecord
+from service.experiments.window_statistics import WindowNeighbours
 from service.experiments.windows import Stretch
+
+
+def drop_open_windows(experiment: Experiment, unit: UnitOfWork) -> None:
+    """Ends every open window now. Its plays are then closed as skipped, in the background."""
+    experiment.progress.windows.drop(unit.now)
+    unit.changed = True
 
 
 class CloseWindows(Command[bool]):
@@ -33,7 +41,7 @@ class CloseWindows(Command[bool]):
         if (stretch := self._stretch) is None:
             return
         decisions = (unit.decisions[round_] for round_ in self._rounds)
-        due = list(takewhile(lambda decision: unit.now > stretch.deadline(decision), decisions))
+        due = list(takewhile(lambda decision: unit.now > stretch.due(decision), decisions))
         self._rounds = self._rounds[: len(due)]
         for decision in due:
             for arm in decision.arms:
@@ -49,37 +57,55 @@ class CloseWindows(Command[bool]):
         return following is not None and unit.now > following
 
     def _close(self, experiment: Experiment, unit: UnitOfWork, stretch: Stretch) -> None:
-        windows, edges = experiment.progress.windows, experiment.bandit.statistic(Edges)
-        learns_early = experiment.definition.learns_early
+        windows, learns_early = experiment.progress.windows, experiment.definition.learns_early
         is_all_that_is_open = (
             len(windows.stretches) == 1 and stretch.last == experiment.bandit.round
         )
         in_order = is_all_that_is_open and not learns_early
-        for round_ in self._rounds:
-            _close_window(experiment, unit, round_)
+        for decision in map(unit.decisions.__getitem__, self._rounds):
+            (_drop if stretch.is_dropped(decision) else _close)(experiment, unit, decision)
         before = stretch.first, stretch.due_at
         stretch.first += len(self._rounds)
         if stretch.first > stretch.last:
             windows.stretches.remove(stretch)
         else:
-            stretch.due_at = stretch.deadline(unit.decisions[stretch.first])
+            stretch.due_at = stretch.due(unit.decisions[stretch.first])
         unit.changed |= before != (stretch.first, stretch.due_at)
+        neighbours = experiment.bandit.statistic(WindowNeighbours)
         for arm, order in unit.orders.items():
             if not in_order:
-                edges.keep(arm, order.observations, windows, newest=learns_early)
-            elif arm in edges.arms:
-                edges.keep(arm, [], windows, newest=False)
+                neighbours.keep(arm, order.observations, windows, newest=learns_early)
+            elif arm in neighbours.arms:
+                neighbours.keep(arm, [], windows, newest=False)
 
 
-def _close_window(experiment: Experiment, unit: UnitOfWork, round_: int) -> None:
-    decision, default = unit.decisions[round_], experiment.default_outcome
+def _close(experiment: Experiment, unit: UnitOfWork, decision: DecisionRecord) -> None:
+    default = experiment.default_outcome
     assert default is not None
     for slot, arm in enumerate(decision.arms):
-        record = unit.rewards.get((arm, round_))
+        record = unit.rewards.get((arm, decision.round))
         if record is None:
             experiment.progress.defaulted += 1
             unit.counts["defaulted"] += 1
             arrive(experiment, decision, slot, "defaulted", default, unit.now)
             learn(experiment, unit, decision, slot, default)
         elif not experiment.definition.learns_early:
+            revise_open_reward(experiment, record, None)
             learn(experiment, unit, decision, slot, record.outcome)
+
+
+def _drop(experiment: Experiment, unit: UnitOfWork, decision: DecisionRecord) -> None:
+    """A reward that was not learned is logged as a late one. Metrics keep its tally."""
+    for slot, arm in enumerate(decision.arms):
+        record = unit.rewards.get((arm, decision.round))
+        if record is not None and experiment.definition.learns_early:
+            continue
+        if record is not None and record.value is None:
+            learn(experiment, unit, decision, slot, SKIPPED)
+            continue
+        if record is not None:
+            revise_open_reward(experiment, record, None)
+            unit.late_rewards.put(record)
+        arrive(experiment, decision, slot, "reported", DROPPED, unit.now)
+        play, tally = decision.play_numbers[slot], record and record.values
+        unit.rewards.put(RewardRecord(arm, decision.round, play, *DROPPED, unit.now, tally))

@@ -6,15 +6,15 @@ An event that comes before its subject's decision waits one window for it, as a 
 from collections.abc import Iterable
 
 from service.core.observation import Arrival
-from service.experiments.commands.learning import arrive
+from service.experiments.commands.learning import arrive, revise_open_reward
 from service.experiments.commands.unit_of_work import Command, UnitOfWork
 from service.experiments.experiment import Experiment
 from service.experiments.outcomes import BadOutcome
 from service.experiments.records import (
     SECOND,
     DecisionRecord,
-    Enrolment,
     EventRecord,
+    PastDecision,
     RewardRecord,
     Subject,
     Tally,
@@ -147,13 +147,13 @@ def _take(experiment: Experiment, unit: UnitOfWork, hash_: str, event: EventReco
         progress.unmatched_events += 1
     else:
         arms = subject.arms[: experiment.bandit.plays] if decision is None else decision.arms
-        _count_late(experiment, unit, Enrolment(subject.round, subject.decided_at, arms), event)
+        _count_late(experiment, unit, PastDecision(subject.round, subject.decided_at, arms), event)
         if experiment.definition.sticky_seconds is not None:  # It may be enrolled afresh soon.
             return _wait(experiment, unit, hash_, event._replace(round=subject.round, is_late=True))
     return EventRecord(event.id, event.created_at, subject.round)
 
 
-def _previous_enrolment(subject: Subject, at: int) -> Enrolment | None:
+def _previous_enrolment(subject: Subject, at: int) -> PastDecision | None:
     """For an event from before the subject's latest decision, unless it precedes them all."""
     previous = subject.previous
     if previous and (subject.enrolments > 2 or at >= previous.decided_at - EARLIEST_EVENT):
@@ -176,17 +176,19 @@ def _count(
     if experiment.outcomes.counts_event(event.value):
         for slot, arm in enumerate(decision.arms):
             so_far = unit.rewards.get((arm, decision.round))
-            tally = (so_far.events if so_far else Tally()).with_event(event.value)
+            tally = ((so_far and so_far.values) or Tally()).with_event(event.value)
             state, value = outcome = experiment.outcomes.of_events(tally.total)
             if so_far is None:
                 arrive(experiment, decision, slot, "reported", outcome, unit.now)
             play, kept = decision.play_numbers[slot], None if tally == Tally(1, value) else tally
-            unit.rewards.put(RewardRecord(arm, decision.round, play, state, value, unit.now, kept))
+            record = RewardRecord(arm, decision.round, play, state, value, unit.now, kept)
+            revise_open_reward(experiment, so_far, record)
+            unit.rewards.put(record)
     return EventRecord(event.id, event.created_at, decision.round)
 
 
 def _count_late(
-    experiment: Experiment, unit: UnitOfWork, enrolment: Enrolment, event: EventRecord
+    experiment: Experiment, unit: UnitOfWork, enrolment: PastDecision, event: EventRecord
 ) -> None:
     experiment.progress.late += 1
     if experiment.outcomes.counts_event(event.value):

@@ -4,10 +4,10 @@ from typing import Literal
 
 from service.core.observation import Arrival, Neighbours, Observation, ObservationOrder
 from service.experiments.commands.unit_of_work import UnitOfWork
-from service.experiments.edges import Edges
 from service.experiments.experiment import Experiment
-from service.experiments.outcomes import Outcome
-from service.experiments.records import DecisionRecord, Earnings, unpack_arms
+from service.experiments.outcomes import DROPPED, Outcome
+from service.experiments.records import DecisionRecord, Earnings, RewardRecord, unpack_arms
+from service.experiments.window_statistics import OpenRewards, WindowNeighbours
 
 
 def arrive(
@@ -31,6 +31,19 @@ def arrive(
     experiment.bandit.arrived(decision.arms[slot], arrival)
 
 
+def revise_open_reward(
+    experiment: Experiment, before: RewardRecord | None, after: RewardRecord | None
+) -> None:
+    """Keeps the sum of rewards that wait for their windows. `after` is None once one closes."""
+    record, score = before or after, experiment.outcomes.score
+    assert record is not None
+    scores = (
+        None if each is None or each.value is None else score(each.state, each.value)
+        for each in (before, after)
+    )
+    experiment.bandit.statistic(OpenRewards).change(record.arm, *scores)
+
+
 def want_to_learn(
     experiment: Experiment, unit: UnitOfWork, decision: DecisionRecord, arm: int
 ) -> None:
@@ -49,9 +62,7 @@ def learn(
     state, value = outcome
     arm = decision.arms[slot]
     score = 0.0 if value is None else experiment.outcomes.score(state, value)
-    # A skipped play of a subject is one that does not count: its window was dropped, say.
-    counts = value is not None or experiment.definition.unit != "subject"
-    if counts and experiment.definition.holdout is not None:
+    if experiment.definition.holdout is not None and outcome != DROPPED:
         _credit(experiment, unit, decision, experiment.bandit.model.sign * score)
     if value is None:
         return
@@ -77,9 +88,11 @@ def _place(
             assert near.value is not None
             value = score(near.state, near.value)
             order.insert(Observation(near.round, near.play, near.state, value))
-        for known in (*bandit.statistic(Edges).arms.get(arm, ()), bandit.arms[arm].evidence.latest):
-            if known is not None:
+        if experiment.window is not None:
+            for known in bandit.statistic(WindowNeighbours).arms.get(arm, ()):
                 order.insert(known)
+        if (latest := bandit.arms[arm].evidence.latest) is not None:
+            order.insert(latest)
     return order.insert(observation)
 
 

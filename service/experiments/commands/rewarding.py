@@ -1,6 +1,6 @@
 """Taking rewards: any plays of any decisions, in any order, all or nothing."""
 
-from service.experiments.commands.learning import arrive, learn, want_to_learn
+from service.experiments.commands.learning import arrive, learn, revise_open_reward, want_to_learn
 from service.experiments.commands.unit_of_work import Command, UnitOfWork
 from service.experiments.experiment import Experiment
 from service.experiments.outcomes import SKIPPED, BadOutcome, Outcome
@@ -171,6 +171,8 @@ def _accept(
         arrive(experiment, decision, slot, "reported", outcome, unit.now)
         if learns_early:
             learn(experiment, unit, unit.decisions[decision.round], slot, outcome)
+        else:
+            revise_open_reward(experiment, None, record)
         unit.rewards.add(record)
     for decision, slot, record in late.values():
         arrive(experiment, decision, slot, "late", record.outcome, unit.now)
