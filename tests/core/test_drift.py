@@ -5,7 +5,7 @@ from scipy.signal import lfilter
 from service.core.bandit import Bandit
 from service.core.model import Model
 from service.core.observation import NO_STATE, Observation
-from service.core.policies.restless.drifting import Drifting
+from service.core.policies.restless.forecasts import Drifting
 from service.core.policies.restless.policy import Restless
 from service.core.statistics.drift import Drift
 
@@ -26,7 +26,7 @@ def test_the_recent_mean_is_borne_out_only_where_the_mean_drifts(correlation, dr
         observation = Observation(round_, round_, NO_STATE, 50 + value)
         sums.add(observation, before, 1.0)
         before = observation
-    assert low < sums.borne_out / sums.foretold < high
+    assert low < sums.products / sums.squares < high
 
 
 @pytest.mark.slow

@@ -70,7 +70,7 @@ class Upstreams:
             self.bandit.reward(decision, arm, cost * self.unit)
 
     def current_costs(self):
-        means = self.bandit.slate_policy.current_means(self.bandit, 0)
+        means = self.bandit.current_means(0)
         return [None if mean is None else -mean for mean in means]
 
 
@@ -102,7 +102,7 @@ def test_it_leaves_an_arm_that_is_down_and_comes_back(fault, most):
     world.broken[0] = fault
     assert world.run(1200)[0] <= most
     assert world.current_costs()[0] > 9
-    assert world.bandit.slate_policy.down_arms(world.bandit) == [0]
+    assert world.bandit.down_arms() == [0]
     world.broken.clear()
     world.run(1200)
     assert world.run(500)[0] > 250
@@ -183,7 +183,7 @@ def test_a_batch_is_spread_over_the_arms():
     world = Upstreams([0.02, 0.02, 0.02])
     world.run(300)
     assert min(Counter(world.bandit.decide().arms[0] for _ in range(900)).values()) > 150
-    assert world.bandit.slate_policy.down_arms(world.bandit) == []
+    assert world.bandit.down_arms() == []
 
 
 def test_several_plays_exclusions_and_added_and_retired_arms():
@@ -277,4 +277,11 @@ def test_it_can_take_over_while_plays_are_pending():
     earlier = bandit.decide()
     bandit.set_policy(LoadAware(FAILURE))
     bandit.reward(earlier, value=0.5)
-    assert bandit.slate_policy.current_means(bandit, 0) == [pytest.approx(-0.5, abs=0.01), None]
+    assert bandit.current_means(0) == [pytest.approx(-0.5, abs=0.01), None]
+
+
+def test_no_current_cost_is_below_every_cost_that_was_seen():
+    bandit = Bandit(AMOUNTS, LoadAware(FAILURE), 2)
+    for decision in [bandit.serve([0]) for _ in range(40)][20:]:
+        bandit.reward(decision, value=0.5)
+    assert -bandit.current_means(now=10**9)[0] >= 0.5

@@ -9,7 +9,7 @@ from service.core.families.iid import Bernoulli, Exponential, Gaussian, Poisson
 from service.core.families.markov import MarkovFamily
 from service.core.model import Model
 from service.core.observation import NO_STATE, Observation, ObservationOrder
-from service.core.policies.restless.outlook import Outlook
+from service.core.policies.restless.forecasts import Forecasts
 from service.core.policies.restless.policy import Restless, _whittle_premium
 from tests.support.chains import two_states
 from tests.support.evidence import restarted
@@ -113,11 +113,11 @@ def test_it_settles_on_the_best_of_uncorrelated_arms(name, delay):
 def test_the_stationary_mean_is_not_misled_by_playing_arms_while_they_are_good():
     bandit, _ = played(LEARNED, walks([two_states(0.1, 0.1)] * 4, 4000))
     bandit.reindex()
-    outlook = Outlook(bandit)
-    outlook.refresh(bandit)
+    forecasts = Forecasts(bandit)
+    forecasts.refresh(bandit)
     assert min(arm.evidence.lifetime.mean for arm in bandit.arms) > 0.7
-    assert outlook.means.mean() == pytest.approx(0.5, abs=0.07)
-    assert outlook.persistence == pytest.approx([0.8] * 4, abs=0.1)
+    assert forecasts.means.mean() == pytest.approx(0.5, abs=0.07)
+    assert forecasts.persistence == pytest.approx([0.8] * 4, abs=0.1)
 
 
 @pytest.mark.parametrize("rewards", [COIN, THREE])
@@ -152,8 +152,8 @@ def test_an_arm_known_only_from_history_is_looked_at_for_its_streaks():
 def test_the_index_is_the_reward_at_which_playing_and_waiting_tie(mean, persistence, state, age):
     beliefs = mean + persistence ** np.arange(1, 120) * (np.array([[0], [1]]) - mean)
     chance = beliefs[state, age - 1]
-    outlook = SimpleNamespace(swing=1.0, mixing=1 - persistence)
-    index = chance + _whittle_premium(outlook, mean, chance - mean, age)
+    forecasts = SimpleNamespace(swing=1.0, mixing=1 - persistence)
+    index = chance + _whittle_premium(forecasts, mean, chance - mean, age)
 
     def advantage_of_playing(subsidy):
         values = np.zeros_like(beliefs)

@@ -40,25 +40,25 @@ def play(bandit, rounds, reward):
 )
 def test_a_leader_that_dies_is_down_until_it_recovers(model, usual, dead):
     bandit, rng, qualities = Bandit(model, Restless(0), 3), random.Random(0), (0.95, 0.7, 0.5)
-    assert bandit.slate_policy.current_means(bandit, 0) == [None] * 3
+    assert bandit.current_means(0) == [None] * 3
     play(bandit, 500, lambda arm: usual(rng, qualities[arm]))
-    assert bandit.slate_policy.down_arms(bandit) == []
+    assert bandit.down_arms() == []
     play(bandit, 500, lambda arm: usual(rng, qualities[arm]) if arm else dead)
     twin = restarted(bandit, Restless(0))
-    means = twin.slate_policy.current_means(twin, 0)
-    assert means == pytest.approx(bandit.slate_policy.current_means(bandit, 0))
-    assert twin.slate_policy.down_arms(twin) == [0]
+    means = twin.current_means(0)
+    assert means == pytest.approx(bandit.current_means(0))
+    assert twin.down_arms() == [0]
     assert means[0] < means[1]
     play(bandit, 300, lambda arm: usual(rng, qualities[arm]))
     bandit.reward(bandit.serve([0]), value=usual(rng, 1.0))
-    assert bandit.slate_policy.down_arms(bandit) == []
+    assert bandit.down_arms() == []
 
 
 def test_rare_successes_are_not_taken_for_an_outage():
     bandit, rng = Bandit(COINS, Restless(0), 3), random.Random(0)
     for _ in range(30):
         play(bandit, 50, lambda arm: float(rng.random() < 0.02))
-        assert bandit.slate_policy.down_arms(bandit) == []
+        assert bandit.down_arms() == []
 
 
 def test_current_means_are_the_chances_that_the_true_chain_gives():
@@ -72,8 +72,8 @@ def test_current_means_are_the_chances_that_the_true_chain_gives():
     play(bandit, 3000, reward)
     latest = [arm.evidence.latest for arm in bandit.arms]
     truth = [4 + (seen.value - 4) * 0.8 ** (bandit.round + 1 - seen.round) for seen in latest]
-    assert bandit.slate_policy.current_means(bandit, 0) == pytest.approx(truth, abs=0.45)
-    assert np.mean(bandit.slate_policy.long_run_means(bandit)) == pytest.approx(4, abs=0.25)
+    assert bandit.current_means(0) == pytest.approx(truth, abs=0.45)
+    assert np.mean(bandit.long_run_means()) == pytest.approx(4, abs=0.25)
     assert np.mean([arm.evidence.lifetime.mean for arm in bandit.arms]) > 4.7
 
 
@@ -115,3 +115,44 @@ def test_a_new_arm_takes_a_bounded_share_while_no_rewards_come():
     for _ in range(3):
         bandit.reward(bandit.serve([3]), value=0)
     assert 100 <= sum(bandit.decide().arms == [3] for _ in range(5000)) <= 2500
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_leader_that_keeps_failing_stays_down_through_its_rivals_bad_spell(seed):
+    bandit, rng = Bandit(COINS, Restless(seed), 2), random.Random(seed)
+
+    def spells(arm):
+        is_good = arm == 0 or bandit.round // 40 % 4
+        return float(rng.random() < ((0.9, 0.8)[arm] if is_good else 0.05))
+
+    play(bandit, 1_000, spells)
+    for _ in range(100):
+        bandit.reward(bandit.serve([0]), value=0.0)
+    for _ in range(1_000):
+        bandit.reward(bandit.serve([1]), value=spells(1))
+        assert 0 in bandit.down_arms()
+
+
+def test_a_leader_that_falls_silent_is_down_and_only_probed_until_it_answers():
+    bandit, rng = Bandit(COINS, Restless(0), 3), random.Random(0)
+    play(bandit, 1_000, lambda arm: float(rng.random() < (0.9, 0.5, 0.3)[arm]))
+    unanswered = []
+    for _ in range(400):
+        decision = bandit.decide()
+        if decision.arms == [0]:
+            unanswered.append(decision)
+        else:
+            bandit.reward(decision, value=float(rng.random() < 0.4))
+    assert bandit.down_arms() == [0]
+    assert 30 < len(unanswered) < 80
+    bandit.reward(unanswered[-1], value=1.0)
+    assert bandit.down_arms() == []
+
+
+def test_no_arm_is_down_when_all_reporting_stops_or_most_rewards_are_lost():
+    bandit, rng = Bandit(COINS, Restless(0), 3), random.Random(0)
+    for round_ in range(3_000):
+        decision = bandit.decide()
+        if round_ < 2_500 and rng.random() < 0.1:
+            bandit.reward(decision, value=float(rng.random() < (0.7, 0.5, 0.3)[decision.arms[0]]))
+        assert bandit.down_arms() == []

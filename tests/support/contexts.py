@@ -11,17 +11,17 @@ CLICKS = Model(Bernoulli(), (0.0, 1.0))
 NUMBERS = Model(None)
 
 
-def trained_on(contexts, value_of, arms=2, model=NUMBERS, arm_features=None, **options):
+def trained_on(contexts, value_of, arms=2, model=NUMBERS, arm_features=None, secret=b"", **options):
     """`value_of` takes a context and an arm."""
     bandit = Bandit(model, Contextual(), arms, **options)
-    bandit.arm_features = arm_features or {}
+    bandit.arm_features, bandit.secret = arm_features or {}, secret
     served = np.random.default_rng(1).integers(arms, size=len(contexts)).tolist()
     plays = []
     for context, arm in zip(contexts, served, strict=True):
         decision, value = bandit.serve([arm]), float(value_of(context, arm))
         bandit.reward(decision, value=value)
         plays.append(Play(decision.round, context, arm, model.score(value), 1 / arms))
-    bandit.statistic(Models).publish(train(bandit, [Sample.of(plays)]))
+    bandit.statistic(Models).publish(train(bandit, [Sample.of(plays, bandit.secret)]))
     return bandit
 
 

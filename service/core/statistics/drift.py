@@ -10,9 +10,9 @@ from service.core.state import BanditState
 from service.core.statistics.base import Statistic
 
 DRIFT_ROUNDS = 60.0
-"""A reward's say in the recent mean falls by a factor of e in this many rounds."""
+"""A reward's weight in the recent mean falls by a factor of e in this many rounds."""
 PRIOR_WEIGHT = 4.0
-"""The long-run mean has the say of this many independent rewards in the recent one."""
+"""The long-run mean counts as this many independent rewards in the recent one."""
 
 _MOST_CORRELATION = 0.99
 _LEAST_WEIGHT_TO_TEST = 2 * PRIOR_WEIGHT
@@ -20,10 +20,10 @@ _LEAST_WEIGHT_TO_TEST = 2 * PRIOR_WEIGHT
 
 @dataclass(slots=True)
 class Drift:
-    """Sums over an arm's rewards, each less the part that the one before it foretold.
+    """Sums over an arm's rewards, after removing what the previous reward predicts of each.
 
-    What is left of a reward is worth `weight` of an independent one. In a chain it cannot be
-    foretold any further, so `borne_out` stays near 0. Under a slow drift it nears `foretold`.
+    Each residual is worth `weight` of an independent reward. `products` / `squares` regresses it
+    on the recent mean's distance from the long-run one: near 0 in a chain, and 1 under a drift.
     """
 
     as_of: int = 0
@@ -31,8 +31,8 @@ class Drift:
     recent_weight: float = 0.0
     total: float = 0.0
     weight: float = 0.0
-    foretold: float = 0.0  # The summed squares of the recent mean's distance from the long-run one.
-    borne_out: float = 0.0  # That distance, times the next reward's.
+    squares: float = 0.0
+    products: float = 0.0
     steps: int = 0  # Pairs of rewards one round apart.
     movement: float = 0.0  # Half their summed squared differences.
     scatter: float = 0.0  # Over those pairs, the summed squared distances from the long-run mean.
@@ -55,8 +55,8 @@ class Drift:
         total, recent = faded * self.recent_total, faded * self.recent_weight
         if self.weight > _LEAST_WEIGHT_TO_TEST:
             shift = (total - mean * recent) / (recent + PRIOR_WEIGHT)
-            self.foretold = kept * self.foretold + weight * shift * shift
-            self.borne_out = kept * self.borne_out + shift * (rest - weight * mean)
+            self.squares = kept * self.squares + weight * shift * shift
+            self.products = kept * self.products + shift * (rest - weight * mean)
         self.as_of = observation.round
         self.recent_total, self.recent_weight = total + rest, recent + weight
         self.total, self.weight = kept * self.total + rest, kept * self.weight + weight

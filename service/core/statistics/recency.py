@@ -20,10 +20,10 @@ from typing import Any
 
 import numpy as np
 
+from service.core.arm import zeros
 from service.core.observation import NO_STATE, Neighbours, Observation
 from service.core.state import BanditState
 from service.core.statistics.base import Figures, Statistic
-from service.core.statistics.reward_stats import zeros
 
 LONGEST_GAPS = (1, 2, 4, 8, 16, 32, 64, 256, 1024)
 """The longest gap of each class but the last, which has no end."""

@@ -1,11 +1,11 @@
-"""How widely each arm's rewards vary, and whether its latest ones have all been poor."""
+"""How widely each arm's rewards vary, and whether its latest plays were all poor or unanswered."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
-from service.core.model import Model
 from service.core.observation import Neighbours, Observation
 from service.core.state import BanditState
 from service.core.statistics.base import Figures, Statistic
@@ -17,6 +17,8 @@ _LEAST_RUN = 3
 _CHANCE_OF_RUN = 1e-4
 _PRIOR_RUNS = 2
 _SPANS_TO_HALVE = 4
+_LONG_RUN = 20  # Of poor rewards or of silent plays.
+_KEPT_OF_LONGEST_WAIT = 0.999
 
 
 @dataclass(slots=True)
@@ -33,6 +35,7 @@ class Slump:
     run_total: float = 0.0
     first_round: int = 0
     last_round: int = 0
+    longest_wait: float = 0.0  # In rounds, for one of its recent rewards.
 
     def trust(self, round_: int) -> float:
         """From 0 to 1, how far the run says what the arm gives in that round.
@@ -49,6 +52,11 @@ class Slump:
             return 0.0
         span = _SPANS_TO_HALVE * (self.last_round - self.first_round + 1)
         return span / (span + round_ - self.last_round)
+
+    def is_down(self, round_: int) -> bool:
+        """A short run is forgiven in time. A long one counts until a good reward ends it."""
+        trust = self.trust(round_)
+        return trust >= 0.5 or (trust > 0 and self.run >= _LONG_RUN)
 
     def add(self, value: float) -> None:
         self.count += 1
@@ -67,7 +75,7 @@ class Slumps(Statistic):
 
     def __init__(self, state: BanditState) -> None:
         super().__init__(state)
-        self._worst = score_range(state.model)[0]
+        self._worst = state.model.score_range[0]
         self.arms = [Slump() for _ in state.arms]
 
     def arms_added(self) -> None:
@@ -80,6 +88,9 @@ class Slumps(Statistic):
         poor = slump.count >= _LEAST_TO_JUDGE and value < slump.poor_below
         slump.poor += poor or value == self._worst
         slump.add(value)
+        slump.longest_wait = max(
+            _KEPT_OF_LONGEST_WAIT * slump.longest_wait, self.state.round - round_
+        )
         self.changed.add(arm)
         if round_ < (slump.first_round if slump.run else slump.last_round):
             return
@@ -99,6 +110,25 @@ class Slumps(Statistic):
         slump.add(value)
         self.changed.add(arm)
 
+    def silent(self, pending: Mapping[int, int]) -> dict[int, bool]:
+        """Of arms with those pending plays, the ones with too many overdue for loss to explain.
+
+        Each is mapped to whether other arms have answered plays made since.
+        """
+        state, found = self.state, {}
+        for position, count in pending.items():
+            overdue = -2 * self.arms[position].longest_wait
+            arm = state.arms[position]
+            if count + overdue < _LONG_RUN or not (latest := arm.evidence.latest):
+                continue
+            unanswered = min(arm.usage.plays - latest.play, count)
+            lost_share = (arm.pending - unanswered + 1) / (latest.play + 2)
+            enough = max(_LONG_RUN, math.log(_CHANCE_OF_RUN) / math.log(min(lost_share, 0.999)))
+            if unanswered + overdue >= enough:
+                unheard_rounds = state.round - max(slump.last_round for slump in self.arms)
+                found[position] = unanswered - unheard_rounds + overdue >= enough
+        return found
+
     def dump(self, part: int) -> Any:
         return list(_FIELDS(self.arms[part]))
 
@@ -112,12 +142,3 @@ class Slumps(Statistic):
         if self._worst > -math.inf:
             return self._worst + _POOR_SHARE_OF_MEAN * (slump.mean - self._worst)
         return slump.mean - _POOR_DEVIATIONS * math.sqrt(abs(slump.scatter) / (slump.count or 1))
-
-
-def score_range(model: Model) -> tuple[float, float]:
-    """The worst and the best score that the model allows, apart from any cap."""
-    if model.rewards:
-        return min(model.rewards), max(model.rewards)
-    if model.amounts:
-        return (0.0, math.inf) if model.sign > 0 else (-math.inf, 0.0)
-    return (model.family.lowest, model.family.highest) if model.family else (-math.inf, math.inf)

@@ -20,6 +20,8 @@ def context_section(experiment: Experiment) -> dict[str, Any] | None:
         text = "There are too few rewards so far to say what context earns."
     else:
         text = "No model has been trained yet. The first comes after 20 rewards."
+    if trained and trained.why_no_trees:
+        text += " The model has no trees: XGBoost did not load. Install an OpenMP library."
     if failures := models.schedule.failures:
         text += f" Failed trainings in a row: {failures}. The server's log has the cause."
     segments = [

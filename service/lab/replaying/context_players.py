@@ -6,9 +6,9 @@ from uuid import uuid4
 from service.core.bandit import Bandit, Decision
 from service.core.decision import Context
 from service.core.policies.contextual.policy import Contextual
-from service.core.policies.contextual.trainer import Trainer
+from service.core.policies.contextual.training import Trainer
 from service.lab.remote import Remote, experiment_path
-from service.lab.simulation.players import Contender
+from service.lab.simulation.contenders import Contender
 
 
 class ContextPlayer(Protocol):

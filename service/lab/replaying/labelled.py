@@ -23,10 +23,9 @@ from service.lab.logs.table import read_table
 from service.lab.remote import Remote
 from service.lab.replaying.context_players import ContextPlayer, LocalPlayer, ServedPlayer
 from service.lab.replaying.replay import Replay
-from service.lab.simulation.contenders import Entry, contenders
+from service.lab.simulation.contenders import Contender, Entry, contenders
 from service.lab.simulation.engine import Advance, progress_bar
 from service.lab.simulation.feedback import IMMEDIATE, DelayedRewards, Feedback
-from service.lab.simulation.players import Contender
 from service.lab.simulation.results import Outcome, summarise
 
 CLICKS = Model(Bernoulli(), (0.0, 1.0))

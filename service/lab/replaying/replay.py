@@ -10,8 +10,13 @@ from service.lab.logs.log import DEFAULT_LAYOUT, Layout
 from service.lab.remote import Remote
 from service.lab.replaying.server_stage import ServerStage
 from service.lab.replaying.world import GivenModel, recorded_arms
-from service.lab.simulation.contenders import Entry, as_seen, contenders
-from service.lab.simulation.definitions import check_contenders, checked_definition
+from service.lab.simulation.contenders import (
+    Entry,
+    as_seen,
+    check_contenders,
+    checked_definition,
+    contenders,
+)
 from service.lab.simulation.engine import compare
 from service.lab.simulation.feedback import Feedback
 from service.lab.simulation.results import Result

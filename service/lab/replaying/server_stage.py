@@ -6,9 +6,8 @@ from uuid import uuid4
 
 from service.experiments.schemas.definition import Definition
 from service.lab.remote import Remote, experiment_path
-from service.lab.simulation.definitions import definition_for
-from service.lab.simulation.experiment_player import ExperimentPlayer, Json
-from service.lab.simulation.players import BanditPlayer, Player, Run
+from service.lab.simulation.contenders import definition_for
+from service.lab.simulation.players import BanditPlayer, ExperimentPlayer, Json, Player, Run
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from service.core.bandit import Bandit
 from service.core.decision import Decision
 from service.core.model import Model
 from service.lab.routing.scenario import RoutingScenario
-from service.lab.simulation.players import Contender
+from service.lab.simulation.contenders import Contender
 
 COSTS = Model(None, amounts=True).minimizing()
 _MICROSECONDS = 1_000_000

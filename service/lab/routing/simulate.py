@@ -14,7 +14,7 @@ from service.lab.routing.scenario import MAX_REQUESTS, RoutingScenario, read_sce
 from service.lab.routing.world import Requests, Router, generator, play
 from service.lab.simulation.contenders import Entry, contenders
 from service.lab.simulation.engine import progress_bar
-from service.lab.simulation.scenario_files import GivenScenario, name_of, read_document
+from service.lab.simulation.scenario import GivenScenario, name_of, read_document
 
 # Fewer requests than this are over before worker processes would have started.
 _REQUESTS_WORTH_WORKERS = 400_000

@@ -10,6 +10,7 @@ from typing import Any
 
 import orjson
 
+from service.core.policies.budget import spending_of
 from service.core.policies.contextual.training import train
 from service.store import connecting, loading
 from service.store.training.plays import newest_pages
@@ -22,7 +23,14 @@ def answer(url: str, key: str) -> dict[str, Any]:
         with connecting.open_database(url) as database:
             with database.reading() as bulk:
                 experiment = loading.load(bulk, key).experiment
-            return {"trained": train(experiment.bandit, newest_pages(database, experiment))}
+            spending = spending_of(experiment.bandit)
+            cost = (
+                (spending.terms.source or spending.terms.metric)
+                if spending and spending.terms
+                else None
+            )
+            pages = newest_pages(database, experiment), newest_pages(database, experiment, cost)
+            return {"trained": train(experiment.bandit, *pages)}
     except Exception as error:
         # Without the error's own text, which could quote a context.
         place = traceback.extract_tb(error.__traceback__)[-1]

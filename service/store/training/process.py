@@ -12,6 +12,7 @@ from asyncio.subprocess import DEVNULL, PIPE, Process
 from contextlib import suppress
 
 import orjson
+import structlog
 
 from service.core.policies.contextual.models import Trained
 
@@ -32,6 +33,7 @@ class TrainingProcess:
         self._url = database_url
         self._process: Process | None = None
         self._last_needed = 0.0
+        self._has_warned = False
 
     @property
     def is_running(self) -> bool:
@@ -59,23 +61,28 @@ class TrainingProcess:
                 process.stdin.write(orjson.dumps({"url": self._url, "key": key}) + b"\n")
                 answer = orjson.loads(await process.stdout.readuntil())
         except BaseException as error:  # Also when cancelled, or the answer would go to the next.
-            await self.stop()
+            status = await self.stop()
             if isinstance(error, Exception):
-                raise TrainingFailed(
-                    f"the process gave no answer: {type(error).__name__}"
-                ) from None
+                cause = f"{type(error).__name__}, exit status {status}"
+                raise TrainingFailed(f"the process gave no answer: {cause}") from None
             raise
         if "failure" in answer:
             raise TrainingFailed(answer["failure"])
-        return Trained(**answer["trained"])
+        trained = Trained(**answer["trained"])
+        if trained.why_no_trees and not self._has_warned:
+            self._has_warned = True
+            structlog.get_logger().warning("training without trees", cause=trained.why_no_trees)
+        return trained
 
     async def stop_if_idle(self) -> None:
         if time.monotonic() > self._last_needed + _IDLE_SECONDS:
             await self.stop()
 
-    async def stop(self) -> None:
+    async def stop(self) -> int | None:
+        """Returns its exit status, if it was started."""
         process, self._process = self._process, None
-        if process is not None:
-            with suppress(ProcessLookupError):
-                process.kill()
-            await process.wait()
+        if process is None:
+            return None
+        with suppress(ProcessLookupError):
+            process.kill()
+        return await process.wait()

@@ -19,8 +19,8 @@ from service.experiments.commands.training import (
     PublishModel,
     RenewTraining,
 )
-from service.experiments.refusals import Refusal
 from service.store.backends.database import Database
+from service.store.background import surviving_failure
 from service.store.tables import experiments
 from service.store.training.process import TrainingFailed, TrainingProcess
 from service.store.writes.writer import Writer
@@ -48,14 +48,11 @@ class Scheduler:
     async def run(self) -> None:
         try:
             while True:
-                try:
+                async with surviving_failure("training"):
                     await self._wait()
                     for key in await self._find():
-                        await self._train(key)
-                except Exception as error:  # The lease runs out, and the work is found again.
-                    if not isinstance(error, Refusal):
-                        structlog.get_logger().exception("background work failed")
-                    await asyncio.sleep(1)
+                        async with surviving_failure("training"):
+                            await self._train(key)
         finally:
             await self._process.stop()
 

@@ -3,18 +3,16 @@
 from collections.abc import Iterator
 
 from service.core.analysis.review import Finding, Review
-from service.core.policies.moving import MovingArms
 
 
 def arm_down(review: Review) -> Iterator[Finding]:
-    policy = review.bandit.slate_policy
-    if not isinstance(policy, MovingArms) or not (arms := policy.down_arms(review.bandit)):
+    if not (arms := review.bandit.down_arms()):
         return
-    seems, its = ("seem", "their") if len(arms) > 1 else ("seems", "its")
+    seems, its, it = ("seem", "their", "them") if len(arms) > 1 else ("seems", "its", "it")
     yield Finding(
         "arm-down",
         f"{review.named(arms)} {seems} to be down: {its} latest plays went badly, or got no "
-        "answer, more often than chance explains. `mean` describes the past, and `current_mean` "
-        "the present.",
+        f"answer, more often than chance explains. Repair or retire {it}, and check that {its} "
+        f"results are being reported. Meanwhile the policy only probes {it} now and then.",
         undermines=True,
     )

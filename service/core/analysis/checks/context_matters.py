@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from service.core.analysis.review import Finding, Review
 from service.core.policies.contextual.models import Models
-from service.core.policies.contextual.policy import Contextual
 
 
 def context_matters(review: Review) -> Iterator[Finding]:
-    if not isinstance(review.bandit.slate_policy, Contextual):
+    if not review.bandit.abilities.reads_context:
         return
     summary = review.bandit.statistic(Models).summary
     if summary and summary["varies"]:
@@ -16,6 +15,6 @@ def context_matters(review: Review) -> Iterator[Finding]:
             "context-matters",
             "No single winner is named, because the best arm seems to depend on the context. Each "
             "arm's mean comes from the contexts that it was chosen for, so the means do not rank "
-            "the arms. The report's `context` says which arm suits whom.",
+            "the arms. See which arm suits whom in the report's section on context.",
             undermines=True,
         )

@@ -1,25 +1,30 @@
-"""From a context to a vector of numbers near 1 in size, with no schema.
+"""Turns contexts and arm features into vectors of numbers near 1 in size, with no schema.
 
 A number becomes a score of its rank, so neither its unit nor its outliers matter. A common
 category, and the presence of what is sometimes missing, each become a flag. A list is
 centred and scaled as a whole, which keeps an embedding's geometry. Anything new is ignored.
+
+An encoder is stored and outlives the contexts, so it holds only rounded values and keyed hashes.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from service.core.policies.contextual.arrays import Floats, some_of
-from service.core.policies.contextual.columns import (
+from service.core.policies.contextual.sample import (
     CATEGORIES,
     LARGEST_IN_LIST,
     LISTS,
     NO_CATEGORY,
     Columns,
     Features,
+    Floats,
+    Ints,
     category_code,
+    random_rows,
 )
 
 PRESENT = NO_CATEGORY
@@ -37,7 +42,7 @@ _LIST_LIMIT = 6.0
 class Encoder:
     """The vector holds the numbers, then the flags, then the lists.
 
-    Row i of `knots` and `scores` is the broken line that takes number i to its score.
+    Row i of `knots` and `scores` is the piecewise linear map from number i to its score.
     """
 
     numbers: list[str]
@@ -76,7 +81,7 @@ class Encoder:
         for name, column in columns.numbers.items():
             present = column[~np.isnan(column)]
             if len(present) >= least_rows and present.min() < present.max():
-                lines[name] = _broken_line(present)
+                lines[name] = _rank_scores(present)
         for name in columns.numbers | columns.lists:
             if least_rows <= (sent := int(columns.has_numbers(name).sum())) < columns.rows:
                 flags.append((sent, name, PRESENT))
@@ -99,13 +104,13 @@ class Encoder:
             [scale for _, scale in spreads.values()],
         )
 
-    def one(self, context: Features) -> Floats:
+    def one(self, context: Features, key: bytes) -> Floats:
         vector = np.zeros(len(self.names), np.float32)
         numbers, number_at = self._typical.copy(), self._number_at
         for name, value in context.items():
             kind = type(value)
             if kind in CATEGORIES:
-                if (at := self._flag_at.get((name, category_code(value)))) is not None:
+                if (at := self._flag_at.get((name, category_code(value, key)))) is not None:
                     vector[at] = 1
             elif kind in LISTS:
                 if len(value) and name in self._presence_at:
@@ -147,9 +152,9 @@ class Encoder:
         return vectors
 
 
-def _broken_line(values: Floats) -> tuple[Floats, Floats]:
+def _rank_scores(values: Floats) -> tuple[Floats, Floats]:
     """Knots are the means of groups of neighbouring values, and scores their normal scores."""
-    some = values[some_of(len(values), _ROWS_FOR_KNOTS)]
+    some = values[random_rows(len(values), _ROWS_FOR_KNOTS)]
     distinct, counts = np.unique(np.append(some, [values.min(), values.max()]), return_counts=True)
     ranks = (np.cumsum(counts) - counts / 2) / counts.sum()
     few = len(distinct) <= 2
@@ -160,16 +165,68 @@ def _broken_line(values: Floats) -> tuple[Floats, Floats]:
     scores = np.bincount(groups, counts * ndtri(ranks)) / sizes
     scores -= np.average(scores, weights=sizes)
     padded = np.minimum(np.arange(_KNOTS), len(knots) - 1)
-    return knots[padded], scores[padded]
+    return coarse_knots(knots[padded]), scores[padded]
+
+
+def coarse_knots(knots: Floats) -> Floats:
+    """Rounds each knot by up to a sixteenth of the gap to its nearest neighbour.
+
+    A knot may be the mean of one visitor's values, which must not be stored.
+    """
+    distinct, places = np.unique(knots, return_inverse=True)
+    gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
+    return coarse(distinct, np.minimum(gaps[:-1], gaps[1:]))[places]
+
+
+def coarse(values: Floats, spreads: Floats | float) -> Floats:
+    """Rounds to a power of two that is an eighth to a sixteenth of the spread."""
+    steps = np.ldexp(1.0, np.maximum(np.frexp(spreads)[1] - 4, -1074))
+    return np.asarray(np.round(values / steps) * steps, values.dtype)
 
 
 def _centre_and_scale(column: Floats) -> tuple[Floats, float]:
     present = np.maximum(np.count_nonzero(~np.isnan(column), axis=0), 1)
     centre = (np.nansum(column, axis=0, dtype=float) / present).astype(np.float32)
     squares = np.nansum(np.square(column - centre), axis=0, dtype=float)
-    return centre, float(np.sqrt(np.mean(squares / present)))
+    scale = np.sqrt(np.mean(squares / present))
+    # Where a place never varies, its mean is a value that was sent, and it tells nothing anyway.
+    varies = np.fmax.reduce(column) > np.fmin.reduce(column)
+    return coarse(centre, scale) * varies, float(coarse(scale, scale))
 
 
 def _scaled(values: Floats, centre: Floats, scale: float) -> Floats:
     limit = _LIST_LIMIT * scale
     return np.clip(values - centre, -limit, limit) / scale
+
+
+_MOST_TRAITS, _MOST_LANDMARKS = 24, 200
+
+
+def arm_traits(arm_features: Mapping[int, Features], arms: int) -> Floats:
+    """A row an arm: the principal components of a linear and a Gaussian kernel on the features."""
+    columns = Columns.of([arm_features.get(arm, {}) for arm in range(arms)] if arm_features else [])
+    encoder = Encoder.fit(columns, least_rows=2)
+    if not encoder.names:
+        return np.zeros((arms, 0))
+    vectors = encoder.many(columns).astype(float)
+    vectors -= vectors.mean(axis=0)
+    # Each feature counts alike, be it one number or an embedding.
+    feature = np.unique(encoder.names, return_inverse=True)[1]
+    variances = np.bincount(feature, vectors.var(axis=0))
+    vectors /= np.sqrt(np.maximum(variances, 1e-9) * len(variances))[feature]
+
+    landmarks = random_rows(arms, _MOST_LANDMARKS)
+    products, halves = vectors @ vectors[landmarks].T, np.square(vectors).sum(axis=1) / 2
+    kernel = products + np.exp(products - halves[:, None] - halves[landmarks])
+    values, axes = np.linalg.eigh(kernel[landmarks])
+    kept = np.flatnonzero(values > 1e-6 * values[-1])[::-1][:_MOST_TRAITS]
+    traits = kernel @ (axes[:, kept] / np.sqrt(values[kept]))
+    traits -= traits.mean(axis=0)
+    return np.asarray(traits / (np.sqrt(np.square(traits).sum(axis=1).mean()) or 1))
+
+
+def resemblance(traits: Floats, known: Ints) -> tuple[Floats, Floats]:
+    """Traits centred on the known arms', and a matrix from their leads to each trait's effect."""
+    centred = traits - traits[known].mean(axis=0)
+    gram = centred[known].T @ centred[known] + 0.1 * np.eye(traits.shape[1])
+    return centred, np.linalg.solve(gram, centred[known].T)

@@ -1,14 +1,15 @@
 """The published model, when the next is due, and which trainer has the right to make it."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
+from service.core.bandit import Bandit
 from service.core.observation import Neighbours, Observation
+from service.core.policies.budget import spending_of
+from service.core.policies.contextual.predictor import CostModel, Predictor
 from service.core.state import BanditState
 from service.core.statistics.base import Statistic
-
-if TYPE_CHECKING:
-    from service.core.policies.contextual.predictor import Predictor
 
 SCHEDULE, MODEL, SUMMARY = range(3)
 LONGEST_HOLD = 600_000_000
@@ -33,6 +34,7 @@ class Schedule:
     holder: str | None = None
     held_until: int = 0
     failures: int = 0
+    priced_metric: str | None = None
 
 
 @dataclass(slots=True)
@@ -50,26 +52,34 @@ class Trained:
     described_rows: int = 0
     predictor: dict[str, Any] | None = None
     summary: dict[str, Any] | None = None
+    priced_metric: str | None = None
+    cost_model: dict[str, Any] | None = None
+    why_no_trees: str | None = None
 
 
 class Models(Statistic):
     """Nothing here is counted from the log: a trainer publishes it."""
 
     name = "contextual-model"
+    version = 2
 
     def __init__(self, state: BanditState) -> None:
         super().__init__(state)
         self.schedule = Schedule()
         self.trained: Trained | None = None
         self.summary: dict[str, Any] | None = None
-        self._predictor: Predictor | None = None
 
-    def predictor(self) -> "Predictor | None":
-        if self._predictor is None and self.trained and self.trained.predictor:
-            from service.core.policies.contextual.predictor import Predictor
+    def predictor(self) -> Predictor | None:
+        document = self.trained and self.trained.predictor
+        return Predictor.load(document) if document else None
 
-            self._predictor = Predictor.load(self.trained.predictor)
-        return self._predictor
+    def cost_model(self) -> CostModel | None:
+        document = self.trained and self.trained.cost_model
+        return CostModel.load(document) if document else None
+
+    def priced_metric(self) -> str | None:
+        spending = spending_of(self.state)
+        return spending.terms.metric if spending and spending.terms else None
 
     def is_due(self) -> bool:
         """After the log has grown by a twenty-fifth, or a twelfth once it is long."""
@@ -77,7 +87,11 @@ class Models(Statistic):
         rows = min(schedule.rows, 2 * state.plays * (state.half_life or schedule.rows))
         step = (rows + max(0, rows - 10_000)) / (250 if schedule.hurried else 25)
         fresh = state.observations - schedule.observations
-        return schedule.erasures > schedule.erasures_trained or fresh >= max(_FEWEST_FRESH, step)
+        return (
+            fresh >= max(_FEWEST_FRESH, step)
+            or schedule.erasures > schedule.erasures_trained
+            or (self.trained is not None and self.priced_metric() != schedule.priced_metric)
+        )
 
     def next_claim(self) -> int | None:
         """From when a trainer may take the lease, or None while no training is due."""
@@ -112,18 +126,26 @@ class Models(Statistic):
         self.schedule = Schedule(
             version, observations, trained.rows, False, erasures, trained.erasures
         )
+        self.schedule.priced_metric = trained.priced_metric
         self.changed.add(SCHEDULE)
         if trained.predictor is not None:
-            self.summary, self._predictor = trained.summary, None
+            self.summary = trained.summary
             self.trained = replace(trained, summary=None)
             self.changed |= {MODEL, SUMMARY}
+            if spending := spending_of(self.state):
+                spending.requote()
         if erasures > trained.erasures:
             self._drop_segments()
 
     def erased(self) -> None:
         """Contexts have left the log. What quotes them goes now, and the rest is trained anew."""
         self._drop_segments()
-        if self.trained or self.schedule.holder:
+        if self.trained and not cast(Bandit, self.state).abilities.reads_context:
+            # No training will replace the model under another policy.
+            self.trained = self.summary = None
+            self.schedule = Schedule(self.schedule.version)
+            self.changed |= {SCHEDULE, MODEL, SUMMARY}
+        elif self.trained or self.schedule.holder:
             self.schedule.erasures += 1
             self.changed.add(SCHEDULE)
 
@@ -144,9 +166,22 @@ class Models(Statistic):
         if part == SCHEDULE:
             self.schedule = Schedule(**data)
         elif part == MODEL:
-            self.trained, self._predictor = data and Trained(**data), None
+            self.trained = data and Trained(**data)
         else:
             self.summary = data
+
+    def convert(self, earlier: Mapping[str, tuple[int, Mapping[int, Any]]]) -> bool:
+        """Version 1 held exact values and unkeyed hashes, and only the best arms' mean."""
+        for part, data in earlier.get(self.name, (0, {}))[1].items():
+            self.load(part, data)
+        if self.trained and (predictor := self.predictor()):
+            predictor.conceal(self.state.secret)
+            self.trained.predictor = predictor.dump()
+        if self.summary:
+            gain = self.summary["gain"] or {"arms": []}
+            self.summary["arm_means"] = [[arm, gain["fixed"]] for arm in gain["arms"]]
+        self.changed |= {SCHEDULE, MODEL, SUMMARY}
+        return True
 
     def _drop_segments(self) -> None:
         if self.summary and self.summary["segments"]:

@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 from scipy.linalg import lapack
 
-from service.core.policies.contextual.arrays import Floats
+from service.core.policies.contextual.sample import Floats
 
 _RIDGES = 3.0 ** np.arange(-3, 12)
 _FIRST_RIDGE = 4
@@ -20,7 +20,7 @@ _YOUNG_RIDGE, _MOST_YOUNG_ROWS, _ARMS_WITH_TRAITS = 0.34, 4_000, 6
 _STRONG_CONTEXT, _EVEN_LEVELS = 10.0, 300.0
 _SHARED_VARIANCES = 3.0 ** np.arange(-11, 3)
 _MOST_TRAIT_COEFFICIENTS = 480
-# Log likelihood that a part must add to be believed, since relevance has seen the same rows.
+# The log likelihood that the context must add, since its scaling was fitted on the same rows.
 _MARGIN = 3.0
 
 
@@ -38,7 +38,7 @@ class Moments:
 
 
 @dataclass(slots=True)
-class Apart:
+class Separate:
     """Each arm fitted alone. `factors` are the Cholesky factors of the precisions."""
 
     prior: Floats
@@ -49,7 +49,7 @@ class Apart:
 
 
 @dataclass(slots=True)
-class Posterior:
+class Regression:
     """An arm's own part has the covariance `noise * root @ root.T`."""
 
     coefficients: Floats
@@ -59,10 +59,10 @@ class Posterior:
     shares_much: bool
 
 
-Fitted = TypeVar("Fitted", Apart, Posterior)
+Fitted = TypeVar("Fitted", Separate, Regression)
 
 
-def regress(moments: Moments, traits: Floats) -> Posterior:
+def regress(moments: Moments, traits: Floats) -> Regression:
     """The likeliest posterior. It has only the constant if the context does not seem to matter."""
     arms, size = moments.crosses.shape
     constants = moments.constant_only()
@@ -70,20 +70,20 @@ def regress(moments: Moments, traits: Floats) -> Posterior:
     level, flat = _climb(lambda ridge: _posterior(constants, traits, ridge, 1.0), level_ridges)
     if size == 1:
         return flat
-    # The first rewards cannot show that the context matters, and a policy that acted as if it did
-    # not would keep to the first arm that paid. So at first the ridge is held low.
-    # Arms with traits get there together, as soon as a few arms would.
-    apart_arms = min(arms, _ARMS_WITH_TRAITS) if traits.size else arms
-    maturity = moments.rows / min(4 * apart_arms**2, _MOST_YOUNG_ROWS)
+    # Early on the ridge is capped. A few rewards cannot show that the context matters, and a policy
+    # that ignored it would keep to the first arm that paid. Arms with traits share their rows, so
+    # for them the cap lifts as soon as it would for a few arms.
+    separate_arms = min(arms, _ARMS_WITH_TRAITS) if traits.size else arms
+    maturity = moments.rows / min(4 * separate_arms**2, _MOST_YOUNG_ROWS)
     ridges = _RIDGES[_YOUNG_RIDGE * 3 ** min(maturity**2, 20) >= _RIDGES]
-    # Arms apart are quick to fit. What they share can only leave their own parts smaller.
+    # Fitting the arms separately is quick, and gives a lower bound on the ridge of the full model.
     first = min(_FIRST_RIDGE, len(ridges) - 1)
-    least, apart = _climb(lambda ridge: _apart(moments, level, ridge), ridges, first)
+    least, separate = _climb(lambda ridge: _separately(moments, level, ridge), ridges, first)
     if least <= _STRONG_CONTEXT:
-        # An arm that failed wherever it was tried may yet be the best elsewhere. With a level of
-        # its own, it would be written off everywhere.
-        even = _apart(moments, max(level, _EVEN_LEVELS), least)
-        if even.log_likelihood > apart.log_likelihood - _MARGIN * arms or maturity < 1:
+        # Prefer equal intercepts where the context is strong. An arm that failed wherever it was
+        # tried may be the best elsewhere, and a low intercept would rule it out everywhere.
+        even = _separately(moments, max(level, _EVEN_LEVELS), least)
+        if even.log_likelihood > separate.log_likelihood - _MARGIN * arms or maturity < 1:
             level = max(level, _EVEN_LEVELS)
     best = _posterior(moments, traits, level, least)
     if best.shares_much:
@@ -106,7 +106,7 @@ def _climb(fit: Callable[[float], Fitted], ridges: Floats, at: int = 0) -> tuple
     return float(ridges[at]), best
 
 
-def _apart(moments: Moments, level_ridge: float, ridge: float) -> Apart:
+def _separately(moments: Moments, level_ridge: float, ridge: float) -> Separate:
     prior = np.full(moments.crosses.shape[1], ridge)
     prior[0] = level_ridge
     factors, solved, diagonal = moments.grams.copy(), moments.crosses.copy(), np.arange(len(prior))
@@ -120,29 +120,30 @@ def _apart(moments: Moments, level_ridge: float, ridge: float) -> Apart:
     noise = (max(misfit, 0.0) + 1) / (moments.rows + 1)
     log_ratios = 2 * np.log(factors[:, diagonal, diagonal]) - np.log(prior)
     log_likelihood = -(moments.rows * np.log(noise) + log_ratios.sum()) / 2
-    return Apart(prior, factors, solved, noise, float(log_likelihood))
+    return Separate(prior, factors, solved, noise, float(log_likelihood))
 
 
-def _posterior(moments: Moments, traits: Floats, level_ridge: float, ridge: float) -> Posterior:
+def _posterior(moments: Moments, traits: Floats, level_ridge: float, ridge: float) -> Regression:
     arms, size = moments.crosses.shape
-    apart = _apart(moments, level_ridge, ridge)
-    prior, roots, noise = apart.prior, apart.factors, apart.noise
+    separate = _separately(moments, level_ridge, ridge)
+    prior, roots, noise = separate.prior, separate.factors, separate.noise
     for factor in roots:
         lapack.dtrtri(factor.T, lower=True, overwrite_c=True)
 
     def pulled_to(shared: Floats) -> Floats:
         halfway = (prior * shared)[:, None, :] @ roots
-        return apart.coefficients + (roots @ halfway.mT)[:, :, 0]
+        return separate.coefficients + (roots @ halfway.mT)[:, :, 0]
 
     shared, trait_gain, common_gain, variance = np.zeros((arms, size)), 0.0, 0.0, 0.0
-    # With its own part integrated out, an arm pulls on the shared parts like a spring.
-    pulls = apart.coefficients * prior
+    # With its own part integrated out, each arm gives a Gaussian likelihood for the shared parts.
+    # `pulls` is the gradient of its logarithm at 0, and `stiffness` its precision.
+    pulls = separate.coefficients * prior
     if traits.size:
         width = min(size, _MOST_TRAIT_COEFFICIENTS // traits.shape[1])
         stiffness = _stiffness(roots[:, :width] @ roots[:, :width].mT, prior[:width])
         joint = np.einsum("ar,as,aij->risj", traits, traits, stiffness, optimize=True)
         force = (traits.T @ pulls[:, :width]).ravel()
-        # Traits were given because they matter, which a few arms could never prove.
+        # A few arms cannot prove that traits matter, so their variance has a lower bound.
         variances = _SHARED_VARIANCES[min(1 / ridge, 1) <= _SHARED_VARIANCES]
         part, _, trait_gain = _shared_part(joint.reshape(len(force), -1), force, variances, noise)
         shared[:, :width] = traits @ part.reshape(-1, width)
@@ -155,9 +156,9 @@ def _posterior(moments: Moments, traits: Floats, level_ridge: float, ridge: floa
         variances = np.concatenate([[0], opposed, _SHARED_VARIANCES])
         part, variance, common_gain = _shared_part(stiffness, pulls.sum(0)[1:], variances, noise)
         shared[:, 1:] += part
-    log_likelihood = apart.log_likelihood + trait_gain + common_gain
+    log_likelihood = separate.log_likelihood + trait_gain + common_gain
     shares_much = bool(traits.size) or variance * ridge > 0.3
-    return Posterior(pulled_to(shared), roots, noise, log_likelihood, shares_much)
+    return Regression(pulled_to(shared), roots, noise, log_likelihood, shares_much)
 
 
 def _stiffness(covariances: Floats, prior: Floats) -> Floats:

@@ -6,9 +6,8 @@ from typing import Any
 
 from service.core.decision import Decision
 from service.core.observation import Arrival, Observation
-from service.core.policies.load_aware.ceiling import Ceiling
 from service.core.policies.load_aware.curve import Curve
-from service.core.policies.load_aware.health import Health
+from service.core.policies.load_aware.health import Ceiling, Health
 from service.core.state import BanditState
 from service.core.statistics.base import Statistic
 from service.core.statistics.in_flight import InFlight
@@ -24,11 +23,12 @@ class Costs(Statistic):
     """
 
     name = "costs"
+    stage = 1
 
     def __init__(self, state: BanditState) -> None:
         super().__init__(state)
         self.failure_cost = math.inf
-        self.in_flight = state.statistic(InFlight)  # Made first, it hears of each event first.
+        self.in_flight = state.statistic(InFlight)
         self.curves: list[Curve] = []
         self.healths: list[Health] = []
         self.ceilings: list[Ceiling] = []
@@ -71,6 +71,36 @@ class Costs(Statistic):
         if -observation.value < self.failure_cost:
             self.curves[arm].learn(max(-observation.value, 0.0), 0, 0, observation.round, 1.0)
             self.changed.add(arm)
+
+    def doubts(self) -> list[float]:
+        """For the report: each arm's probability of being down.
+
+        Silence counts only up to the newest play that any arm answered. After that, it may as well
+        be the clients that have not reported.
+        """
+        heard_until, found = max(health.newest_answered for health in self.healths), []
+        for curve, health, load in zip(
+            self.curves, self.healths, self.in_flight.loads, strict=True
+        ):
+            overtaken = heard_until * health.silent > health.silent_rounds
+            silence = health.silence(curve.cost(load), heard_until) if overtaken else 0.0
+            found.append(1.0 if health.streak and not curve.answers else health.doubt(silence))
+        return found
+
+    def expected(self, now: int) -> list[float | None]:
+        """For the report: what a play of each arm costs at its present load, failures included."""
+        found = list[float | None]()
+        for arm, doubt in enumerate(self.doubts()):
+            curve, health, failure_cost = self.curves[arm], self.healths[arm], self.failure_cost
+            load = self.in_flight.count(arm, now)
+            # At a load lower than any so far, the curve can fall below every cost that was seen.
+            cost = min(max(curve.cost(load), health.least_cost or 0.0), failure_cost)
+            if failure_cost < math.inf:
+                doubt = 1.0 if self.ceilings[arm].is_reached(load) else doubt
+                risk = doubt + (1 - doubt) * health.failures / (health.trials + 1)
+                cost += risk * (failure_cost - cost)
+            found.append(cost if curve.answers or health.streak else None)
+        return found
 
     def dump(self, part: int) -> Any:
         curve, health, ceiling = self.curves[part], self.healths[part], self.ceilings[part]

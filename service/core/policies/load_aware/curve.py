@@ -20,7 +20,7 @@ _LOAD_THAT_HALVES_TRUST = 12.0
 # A slope near 0 could not be learned again, and would let the load pile up meanwhile.
 _LEAST_CROWDING, _LEAST_CROWDING_LOAD = 0.2, 20.0
 _MOST_SLOPE = 100.0
-# Below 1, since later plays are steered away from an arm as it fills.
+# The share of the delay to later plays that counts. They are steered away from an arm as it fills.
 _KNOCK_ON, _MOST_KNOCK_ON = 0.8, 4.2
 _OUTLIER_DEVIATIONS = 4.0
 _USUAL_NOISE, _LEAST_NOISE = 0.5, 0.01
@@ -63,8 +63,10 @@ class Curve:
 
     def variance(self, load: int, round_: int, weight: float) -> float:
         """Of the logarithm of the cost in that round, when what was learned has that `weight`."""
-        pull = 1 - 1 / (1 + self.slope * load)
-        variance = self.base_variance + pull * (2 * self.covariance + pull * self.slope_variance)
+        elasticity = 1 - 1 / (1 + self.slope * load)
+        variance = self.base_variance + elasticity * (
+            2 * self.covariance + elasticity * self.slope_variance
+        )
         variance += self._drift_over(round_ - self.as_of)
         if variance >= _MOST_VARIANCE * weight:
             return _MOST_VARIANCE
@@ -84,10 +86,10 @@ class Curve:
     def _start(self, cost: float, load: int) -> None:
         """All `answers` so far were 0."""
         crowding = 1 + self.slope * load
-        pull = 1 - 1 / crowding
+        elasticity = 1 - 1 / crowding
         self.base = cost / crowding / (self.answers + 1)
-        self.covariance = -pull * self.slope_variance
-        self.base_variance = self.noise - pull * self.covariance
+        self.covariance = -elasticity * self.slope_variance
+        self.base_variance = self.noise - elasticity * self.covariance
         self.noise += self.answers
 
     def _drift_over(self, rounds: int) -> float:
@@ -116,10 +118,10 @@ class Curve:
 
     def _correct(self, cost: float, load_met: int, load_now: int) -> None:
         crowding, noise = 1 + self.slope * load_met, self.noise
-        pull = 1 - 1 / crowding  # How much the cost's logarithm moves with the slope's.
-        on_base = self.base_variance + pull * self.covariance
-        on_slope = self.covariance + pull * self.slope_variance
-        variance = on_base + pull * on_slope
+        elasticity = 1 - 1 / crowding  # Of the cost with respect to the slope.
+        on_base = self.base_variance + elasticity * self.covariance
+        on_slope = self.covariance + elasticity * self.slope_variance
+        variance = on_base + elasticity * on_slope
         total = variance + noise * (1 + load_now / _LOAD_THAT_HALVES_TRUST)
         surprise = min(
             cost / (self.base * crowding) - 1, _OUTLIER_DEVIATIONS * sqrt(variance + noise)

@@ -1,4 +1,4 @@
-"""Whether an arm is down, judged by its failures and by its silence."""
+"""Whether an arm is down or refuses plays, judged by its failures and by its silence."""
 
 from dataclasses import dataclass
 from math import exp, log
@@ -41,6 +41,7 @@ class Health:
     successes: int = 0
     usual_wait: float = 0.0  # In rounds.
     usual_cost: float = 0.0
+    least_cost: float | None = None
 
     def failure_rate(self, kept: float = 1.0) -> float:
         """While the arm is up, if the counts have faded to `kept`."""
@@ -70,7 +71,7 @@ class Health:
 
     def doubt(self, silence: float = 0.0) -> float:
         """The probability that the arm is down."""
-        # Where long silences are usual, as with batches, they mean that much less.
+        # Silence is scaled by its usual length, which is long where answers come in batches.
         usual = self.usual_silence
         log_odds = _LOG_ODDS_OF_DOWN + (silence / usual if usual > 1 else silence)
         if self.streak:
@@ -109,6 +110,47 @@ class Health:
         if played_in > self.newest_success:
             self.newest_success = played_in
         self.successes += 1
+        self.least_cost = cost if self.least_cost is None else min(self.least_cost, cost)
         memory = min(self.successes, _WAIT_MEMORY_ANSWERS)
         self.usual_wait += (round_ - played_in - self.usual_wait) / memory
         self.usual_cost += (cost - self.usual_cost) / memory
+
+
+_FAILURES_OF_AN_OUTAGE = 2
+_ROUNDS_TO_RETRY = 500
+
+
+@dataclass(slots=True)
+class Ceiling:
+    """The load at which an arm refuses plays, though it is up.
+
+    A quick failure at a higher load than the arm has ever handled counts as a refusal. Counting it
+    as an outage would take the arm out just when its capacity is needed most.
+    """
+
+    proven: int = 0  # The highest load that a play has met and succeeded.
+    limit: int = 0  # The lowest that was refused, or 0.
+    refused_in: int = 0
+
+    def is_reached(self, load: int) -> bool:
+        return 0 < self.limit <= load
+
+    def retry_is_due(self, load: int, round_: int) -> bool:
+        return load == self.limit and round_ - self.refused_in > _ROUNDS_TO_RETRY
+
+    def succeeded(self, load: int) -> None:
+        if load > self.proven:
+            self.proven = load
+        if load >= self.limit:
+            self.limit = 0
+
+    def explains(self, load: int, quick: bool, streak: int, round_: int) -> bool:
+        """Learns from a failure that followed `streak` others. True if it was a refusal."""
+        if quick and load > self.proven:
+            self.limit, self.refused_in = min(self.limit or load, load), round_
+            return True
+        if streak >= _FAILURES_OF_AN_OUTAGE:
+            self.limit = 0
+        elif load and not streak:
+            self.proven = min(self.proven, load - 1)  # Its capacity may have shrunk.
+        return False

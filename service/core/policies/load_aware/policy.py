@@ -5,15 +5,13 @@ from bisect import bisect_left, insort
 from collections.abc import Set
 
 from service.core.errors import InvalidModel
-from service.core.policies.base import Request, Slate
+from service.core.policies.base import Abilities, Policy, Request, Slate
 from service.core.policies.load_aware.costs import Costs
 from service.core.policies.load_aware.health import MOST_DOUBT
-from service.core.policies.load_aware.present import current_costs, doubts
-from service.core.policies.moving import MovingArms
 from service.core.state import BanditState, Changes
 from service.core.statistics.in_flight import InFlight
 
-# Above 1, so that a crowded arm is preferred to a sure failure until the overload is plain.
+# An arm that is down is priced at this many failures, so a crowded arm is preferred to it.
 _DOWN_PENALTY = 2.2
 _HANG_IN_BASE_COSTS = 30.0
 _UNKNOWN_COST_PER_PLAY, _UNKNOWN_RISK_PER_PLAY = 0.3, 0.001
@@ -26,12 +24,12 @@ Ranked = tuple[float, int, int]
 """A price, the load that breaks a tie, and the arm."""
 
 
-class LoadAware(MovingArms):
+class LoadAware(Policy):
     """Plays the arms where one more play adds least to the cost of all plays.
 
-    An arm's *price* is its marginal cost at its present load, plus the risk that the play fails.
+    An arm's price is its marginal cost at its present load, plus the risk that the play fails.
     That risk jumps with failures, and grows while recent plays stay unanswered. The challenger is
-    tried if it may have become cheap, or come back up, and the news is worth the risk. A value at
+    tried if it may have become cheap, or come back up, and that is worth the risk. A value at
     or above `failure_cost` is a failure. Time is counted in rounds, and nothing is random.
 
     The first arm is the faster, and takes plays until its load outweighs that:
@@ -47,6 +45,9 @@ class LoadAware(MovingArms):
     [0, 1]
     """
 
+    abilities = Abilities(
+        goals=("minimize",), units=("decision",), follows_moving_arms=True, comparable_means=False
+    )
     statistics = (InFlight, Costs)
     needs_warm_up = False
 
@@ -78,10 +79,10 @@ class LoadAware(MovingArms):
         return Slate(arms, explored=challenger)
 
     def current_means(self, state: BanditState, now: int) -> list[float | None]:
-        return [None if cost is None else 0.0 - cost for cost in current_costs(self._costs, now)]
+        return [None if cost is None else 0.0 - cost for cost in self._costs.expected(now)]
 
     def down_arms(self, state: BanditState) -> list[int]:
-        doubted = (arm for arm, doubt in enumerate(doubts(self._costs)) if doubt > 0.5)
+        doubted = (arm for arm, doubt in enumerate(self._costs.doubts()) if doubt > 0.5)
         return [arm for arm in doubted if state.arms[arm].usage.active]
 
     def _rank(self, state: BanditState, arm: int) -> None:
