@@ -59,11 +59,10 @@ class Bandit(BanditState):
         self._hearing: defaultdict[str, list[Statistic]] = defaultdict(list)
         self._hear_served, self._hear_learn = self._hearing["served"], self._hearing["learn"]
         self._rewarded: defaultdict[int, ObservedRuns] = defaultdict(ObservedRuns)
-        self._checked = checked
         self.reindex()
         for kind in (Evidences, *statistics):
             self.statistic(kind)
-        self.set_policy(policy)
+        self.set_policy(policy, checked=checked)
 
     # Settings
 
@@ -78,21 +77,20 @@ class Bandit(BanditState):
 
     @property
     def slate_policy(self) -> Policy:
-        return self._policy if isinstance(self._policy, Policy) else Policy()
+        return self._answers
 
-    def set_policy(self, policy: Chooser, seed: int | None = None) -> None:
+    def set_policy(self, policy: Chooser, seed: int | None = None, checked: bool = False) -> None:
         self._policy = policy = cast(Policy, policy)
         self.seed = self.seed if seed is None else seed
         self.since_last_choice = Changes()
-        self.abilities = self._member("abilities")
-        self._needs_warm_up = self._member("needs_warm_up")
-        self._keeps_shares = self._member("keeps_shares")
+        self._answers = policy if isinstance(policy, Policy) else Policy()  # For its defaults.
+        self.abilities = self._answers.abilities
         # A subclass of a built-in policy may override `choose`, which must then be called.
         has_own_choose = getattr(policy.choose, "__func__", None) is not Policy.choose
         self._select = partial(Policy.select, policy) if has_own_choose else policy.select
-        if self._checked:
+        if checked:
             self._select = partial(_checked, self._select)
-        self._member("attach")(self)
+        self._answers.attach(self)
 
     def set_model(self, model: Model) -> None:
         """Takes other transitions for the same states. What was observed stays."""
@@ -145,31 +143,30 @@ class Bandit(BanditState):
         request = Request(self, arms[0], excluded, context, now, subject)
         if self._is_held_to_shares(request):
             return propensities_within_shares(request, arms)
-        if self._needs_warm_up:
+        if self._needs_warm_up():
             return None
-        return cast(list[float] | None, self._member("propensities")(request, arms))
+        return self._answers.propensities(request, arms)
+
+    def draws_from_weights(self) -> bool:
+        return self._answers.draws_from_weights(self)
 
     def weights(self) -> Weights:
         return self._policy.weights(self)
 
     def current_means(self, now: int = 0) -> list[float | None] | None:
-        return cast(list[float | None] | None, self._member("current_means")(self, now))
+        return self._answers.current_means(self, now)
 
     def standing(self, now: int = 0) -> list[float | None] | None:
-        return cast(list[float | None] | None, self._member("standing")(self, now))
+        return self._answers.standing(self, now)
 
     def long_run_means(self) -> list[float | None] | None:
-        return cast(list[float | None] | None, self._member("long_run_means")(self))
+        return self._answers.long_run_means(self)
 
     def down_arms(self) -> list[int]:
-        return cast(list[int], self._member("down_arms")(self))
+        return self._answers.down_arms(self)
 
     def delta(self) -> float:
-        return cast(float, self._member("delta")(self.active_arms))
-
-    def _member(self, name: str) -> Any:
-        """The policy's own, or else the default that `Policy` gives."""
-        return getattr(self._policy if isinstance(self._policy, Policy) else _DEFAULTS, name)
+        return self._answers.delta(self.active_arms)
 
     # Deciding
 
@@ -190,7 +187,7 @@ class Bandit(BanditState):
         challenger = self.queue.take_turn(excluded)
         request = Request(self, challenger, excluded, context, now, subject)
         is_warm = self.observed_arms == self.active_arms and self.round >= self.warm_up_rounds
-        select = self._select if is_warm or not self._needs_warm_up else self._warm_up
+        select = self._select if is_warm or not self._needs_warm_up() else self._warm_up
         if self.shares is not None and self._is_held_to_shares(request):
             slate = select_within_shares(select, request)
         else:
@@ -243,9 +240,13 @@ class Bandit(BanditState):
                 statistic.served(decision)
         return decision
 
+    def _needs_warm_up(self) -> bool:
+        return self._answers.needs_warm_up and not self.draws_from_weights()
+
     def _is_held_to_shares(self, request: Request) -> bool:
-        has_a_choice = self.active_arms - len(request.excluded) > self.plays
-        return self.shares is not None and not self._keeps_shares and has_a_choice
+        if self.shares is None or self._answers.keeps_shares or self.draws_from_weights():
+            return False
+        return self.active_arms - len(request.excluded) > self.plays
 
     def _warm_up(self, request: Request) -> Slate:
         """Gets arms their first observations, so that a policy need not.
@@ -390,9 +391,6 @@ class Bandit(BanditState):
         usage.faded_missed *= weight
         usage.faded_as_of = self.round
         return usage
-
-
-_DEFAULTS = Policy()
 
 
 def _hearing_order(statistic: Statistic) -> tuple[int, bool, str]:

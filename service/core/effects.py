@@ -209,9 +209,13 @@ class Effects:
     def compares_within_blocks(self) -> bool:
         """That costs precision, so it is done only where blocks may differ."""
         cells = self.cells
-        if self.model.is_markov or not self._exposure.sum() > TINY or not cells.block[-1]:
+        if not self._exposure.sum() > TINY or not cells.block[-1]:
             return False
-        if self._staggered or cells.allowed.any():
+        if cells.allowed.any():
+            return True
+        if self.model.is_markov:  # Its streaks would pass for a moving base rate.
+            return False
+        if self._staggered:
             return True
         return any(chance < self._priors.base_rate_chance for chance, _, _ in self._stretches(1.0))
 

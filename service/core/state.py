@@ -66,6 +66,9 @@ class BanditState(ABC):
         """The statistic of that class. One that was not kept so far starts now, empty."""
 
     @abstractmethod
+    def draws_from_weights(self) -> bool: ...
+
+    @abstractmethod
     def begin_period(self) -> None:
         """Starts a new period with the next round, because the visitors or the arms changed."""
 

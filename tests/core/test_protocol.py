@@ -7,16 +7,16 @@ import pytest
 from markov_bandit import (
     Bandit,
     Bernoulli,
-    Changes,
     Gaussian,
     MarkovFamily,
     Model,
     Observation,
+    Policy,
     RoundRobinKLUCB,
     Slate,
-    SlatePolicy,
     Statistic,
 )
+from service.core.state import Changes
 
 COINS = Model(Bernoulli(), (0.0, 1.0))
 CHAINS = Model(MarkovFamily([[0.9, 0.1], [0.1, 0.9]], [0, 1]), (0.0, 1.0))
@@ -37,7 +37,7 @@ class Served(Statistic):
         self.sources = data
 
 
-class ByContext(SlatePolicy):
+class ByContext(Policy):
     statistics = (Served,)
 
     def select(self, request):

@@ -159,12 +159,16 @@ class Policy:
         """The probability with which `select` would put each arm in that slot, if it is known."""
         return None
 
+    def draws_from_weights(self, state: BanditState) -> bool:
+        """Whether its own decisions come from `weights`. It then keeps shares without warm-up."""
+        return False
+
     def weights(self, state: BanditState) -> Weights:
         """What local clients draw from. The same evidence always gives the same weights."""
         raise NotImplementedError("this policy cannot decide locally")
 
     def sample_scores(self, state: BanditState) -> Floats:
-        """Samples by arms: plausible mean scores before any price, or -inf if there are none."""
+        """Samples by arms: plausible mean scores before any price, and -inf for the retired."""
         raise NotImplementedError("this policy takes no price")
 
     def current_means(self, state: BanditState, now: int) -> list[float | None] | None:

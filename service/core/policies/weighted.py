@@ -46,7 +46,7 @@ class StoredWeights(Statistic):
 
     def served(self, decision: Decision) -> None:
         state = self.state
-        if StoredWeights not in getattr(state.policy, "statistics", ()):
+        if not state.draws_from_weights() or StoredWeights not in state.policy.statistics:
             return
         progress, terms = state.round + state.observations / state.plays, self._present_terms()
         if progress >= self._due_at or terms != self._terms:
@@ -78,8 +78,6 @@ class Weighted(Policy):
     """Draws slates from its `weights`, after exclusions and shares. A subclass gives those."""
 
     statistics: tuple[type[Statistic], ...] = (StoredWeights,)
-    needs_warm_up = False
-    keeps_shares = True
 
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
@@ -87,6 +85,9 @@ class Weighted(Policy):
         self._changes = Changes()
         self._retired: set[int] = set()
         self._cached: tuple[Weights, object, Allocation] | None = None
+
+    def draws_from_weights(self, state: BanditState) -> bool:
+        return True
 
     def select(self, request: Request) -> Slate:
         allocation = self.allocation(request)

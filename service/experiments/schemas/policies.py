@@ -221,7 +221,7 @@ class FixedSpec(Spec):
 class RestlessSpec(Spec):
     """For arms that move whether they are played or not."""
 
-    abilities = Abilities(follows_moving_arms=True, comparable_means=False)
+    abilities = Restless.abilities
     name: Literal["restless"]
     seed: _Seed | None = None
 
@@ -232,9 +232,7 @@ class RestlessSpec(Spec):
 class LoadAwareSpec(Spec):
     """For arms that slow down with their pending plays."""
 
-    abilities = Abilities(
-        goals=("minimize",), units=("decision",), follows_moving_arms=True, comparable_means=False
-    )
+    abilities = LoadAware.abilities
     name: Literal["load_aware"]
     failure_cost: float | None = Field(
         default=None, gt=0, le=MAX_REWARD, description="A value this high or higher is a failure."
@@ -251,14 +249,7 @@ class LoadAwareSpec(Spec):
 class ContextualSpec(Spec):
     """Learns which arm suits which `context`."""
 
-    abilities = Abilities(
-        families=("bernoulli", "amount", "gaussian"),
-        propensities=True,
-        reads_context=True,
-        takes_price=True,
-        comparable_means=False,
-        protects_control=True,
-    )
+    abilities = Contextual.abilities
     name: Literal["contextual"]
     seed: _Seed | None = None
 

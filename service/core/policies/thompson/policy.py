@@ -52,8 +52,7 @@ class Thompson(Weighted):
 
     def __init__(self, seed: int = 0, propensities: bool = False) -> None:
         super().__init__(seed)
-        self._from_weights = self.keeps_shares = propensities
-        self.needs_warm_up = not propensities
+        self._propensities = propensities
         self._draws = Draws(seed, signed_divergences)
         self._swaps = Draws(seed, uniform, _SWAP_STREAM)
         self._table = ArmTable(coarse=True, fresh=True)
@@ -64,17 +63,19 @@ class Thompson(Weighted):
         self._drawn: tuple[int, Floats] | None = None  # A round, and its scores.
 
     def attach(self, state: BanditState) -> None:
-        self.statistics = statistics_for(state) + (StoredWeights,) * self._from_weights
+        self.statistics = (*statistics_for(state), StoredWeights)
         super().attach(state)
 
+    def draws_from_weights(self, state: BanditState) -> bool:
+        """Also under a price, where a warm-up or a new arm's turn could break the budget."""
+        return self._propensities or state.quote is not None
+
     def select(self, request: Request) -> Slate:
-        if self._from_weights:
-            return super().select(request)
         state, table = request.state, self._table
+        if self.draws_from_weights(state):
+            return super().select(request)
         table.refresh(state)
         scores = self._scores(state)
-        if state.quote is not None:
-            scores = scores - state.quote.penalties
         if state.probed is not None:
             scores = scores.copy()
             scores[state.probed] = math.copysign(math.inf, request.uniform(_PROBE_STREAM) - 0.5)
@@ -82,16 +83,18 @@ class Thompson(Weighted):
         return Slate(self._placed(state, best) if state.model.slots else best)
 
     def propensities(self, request: Request, arms: Sequence[int]) -> list[float] | None:
-        return super().propensities(request, arms) if self._from_weights else None
+        is_known = self.draws_from_weights(request.state)
+        return super().propensities(request, arms) if is_known else None
 
     def weights(self, state: BanditState) -> Weights:
         """Each arm's chance of being among the best M, counted in `sample_scores`.
 
-        An arm with no observation gets an even share, as it would by its turns.
+        Without a price, an arm with no observation gets an even share, as it would by its turns.
         """
         plays, quote, scores = state.plays, state.quote, self.sample_scores(state)
         weights = np.array([arm.usage.active * plays / state.active_arms for arm in state.arms])
-        observed, order = np.flatnonzero(scores[0] > -np.inf), []
+        is_known = [bool(quote or arm.evidence.lifetime.count) for arm in state.arms]
+        observed, order = np.flatnonzero((weights > 0) & is_known), []
         if len(observed) >= plays:
             scores = scores if quote is None else scores - quote.penalties
             if state.probed is not None:
@@ -125,8 +128,14 @@ class Thompson(Weighted):
         draws = bounds(np.tile(means, samples), radii.ravel()).reshape(radii.shape)
         # Arms that tie, as before any amount is above 0, are ranked by chance.
         scale = float(np.abs(means * table.open).max()) or 1.0
-        draws += 1e-14 * scale * generator.random(radii.shape)
-        return np.where(table.open > 0, draws, -np.inf)
+        uniforms = generator.random(radii.shape)
+        draws += 1e-14 * scale * uniforms
+        # An arm with no observation may be anywhere within twice the size of the others' means.
+        lowest, highest = state.model.score_range
+        if not state.model.has_states:
+            lowest, highest = max(lowest, -2 * scale), min(highest, 2 * scale)
+        draws = np.where(table.open > 0, draws, lowest + (highest - lowest) * uniforms)
+        return np.where([arm.usage.active for arm in state.arms], draws, -np.inf)
 
     def _scores(self, state: BanditState) -> Floats:
         """Beliefs mostly last from one reward to the next, and shares ask twice in a round."""
