@@ -1,9 +1,13 @@
-"""What every reward family offers to the policies."""
+"""What every reward family offers, and the regret that no policy can avoid in one."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
+
+from service.core.errors import InvalidModel
 
 Floats = NDArray[np.float64]
 
@@ -52,3 +56,39 @@ class Family(ABC):
     def within(self, x: float, y: float, radius: float) -> bool:
         """Whether D(x‖y) < radius, for x ≤ y: Algorithm 1's one check of a round."""
         return self.divergence(x, y) < radius
+
+
+class Mirrored(Family):
+    """The negated rewards of `family`, so that policies which maximise can serve costs."""
+
+    def __init__(self, family: Family) -> None:
+        self.family = family
+        self.lowest, self.highest = 0.0 - family.highest, 0.0 - family.lowest
+        self.start_up, self.warnings = family.start_up, family.warnings
+
+    def divergence(self, x: float, y: float) -> float:
+        return self.family.divergence(-x, -y)
+
+    def bounds(self, means: Floats, radii: Floats) -> Floats:
+        return 0.0 - self.family.bounds(0.0 - means, -radii)
+
+    def rough_bounds(self, means: Floats, radii: Floats) -> Floats:
+        return 0.0 - self.family.rough_bounds(0.0 - means, -radii)
+
+    def variances(self, means: Floats) -> Floats:
+        return self.family.variances(-means)
+
+    def correlation_times(self, means: Floats) -> Floats:
+        return self.family.correlation_times(-means)
+
+
+def lower_bound_constant(family: Family, means: Iterable[float], plays: int) -> float:
+    """The C of Theorem 3's C·ln T: gap ÷ divergence, summed over arms below the `plays` best."""
+    ranked = sorted(map(float, means), reverse=True)
+    if not 1 <= plays <= len(ranked):
+        raise InvalidModel(f"plays must be from 1 to the number of arms, {len(ranked)}")
+    weakest = ranked[plays - 1]
+    terms = [
+        (weakest - mean, family.divergence(mean, weakest)) for mean in ranked if mean < weakest
+    ]
+    return math.fsum(gap / divergence if divergence else math.inf for gap, divergence in terms)

@@ -1,12 +1,12 @@
 """The members of a Markov family and their cumulants, with means rescaled to run from 0 to 1."""
 
+from fractions import Fraction
+
 import numpy as np
 
 from service.core.errors import InvalidModel
 from service.core.families.base import Floats
-from service.core.families.chains import advantages, surprises
-from service.core.families.extremes import best_cycle
-from service.core.families.perron import perron_chains
+from service.core.families.chains import Flags, advantages, perron_chains, reachable, surprises
 
 POINT = np.dtype(
     [
@@ -21,6 +21,7 @@ POINT = np.dtype(
 Points = np.ndarray[tuple[int], np.dtype[np.void]]
 
 _NARROWEST_RANGE = 1e-9
+_ROUNDING = 1e-13
 _CELLS_IN_CACHE = 32_768
 
 
@@ -29,8 +30,9 @@ class Tilting:
 
     def __init__(self, transitions: Floats, rewards: Floats) -> None:
         edges = transitions > 0
-        bottom, top = best_cycle(edges, -rewards), best_cycle(edges, rewards)
-        self.lowest, self.highest = 0.0 - bottom.mean, top.mean
+        bottom, above_bottom = _best_cycle(edges, -rewards)
+        self.highest, below_top = _best_cycle(edges, rewards)
+        self.lowest = 0.0 - bottom
         self.width = self.highest - self.lowest
         if self.width <= _NARROWEST_RANGE * np.ptp(rewards):
             raise InvalidModel(
@@ -39,7 +41,7 @@ class Tilting:
             )
         self.states = len(rewards)
         self.rewards = (rewards - self.lowest) / self.width
-        self._shortfalls = np.stack([bottom.shortfalls, top.shortfalls]) / self.width
+        self._shortfalls = np.stack([above_bottom, below_top]) / self.width
         with np.errstate(divide="ignore"):
             self._log_transitions = np.log(transitions)
 
@@ -71,3 +73,33 @@ class Tilting:
         points["skew"] = np.where(thetas > 0, -1, 1) * (laws * skew_from).sum(axis=-1)
         points["spread"] = (laws * (self.rewards - points["mean"][:, None]) ** 2).sum(axis=-1)
         return points
+
+
+def _best_cycle(edges: Flags, rewards: Floats) -> tuple[float, Floats]:
+    """The highest mean reward of a cycle, and each transition's shortfall against it.
+
+    Shortfalls are never negative, and around any cycle they sum to what it earns less than a
+    best one would in as many steps. Tilting by them in place of the rewards cannot overflow.
+    """
+    gains = np.where(edges, rewards - rewards.max(), -np.inf)
+    # Karp's algorithm. Row k holds the most that k steps from each state can gain.
+    states = len(rewards)
+    walks = np.zeros((states + 1, states))
+    for steps in range(states):
+        walks[steps + 1] = (gains + walks[steps]).max(axis=1)
+    lengths = np.arange(states)[:, None]
+    best = ((walks[-1] - walks[:-1]) / (states - lengths)).min(axis=0).max()
+    head_start = (walks[:-1] - best * lengths).max(axis=0)
+    shortfalls = np.where(edges, best - gains + head_start[:, None] - head_start, 0.0)
+    shortfalls[shortfalls <= _ROUNDING * states * (head_start.max() - best)] = 0.0
+    cycle = _some_cycle(edges & (shortfalls == 0))
+    # Rounded once, so that a sample mean which sits on the end compares equal to it.
+    return float(sum(map(Fraction, rewards[cycle].tolist())) / len(cycle)), shortfalls
+
+
+def _some_cycle(edges: Flags) -> list[int]:
+    on_cycles = edges & reachable(edges).T
+    path = [int(on_cycles.any(axis=1).argmax())]
+    while (following := int(on_cycles[path[-1]].argmax())) not in path:
+        path.append(following)
+    return path[path.index(following) :]

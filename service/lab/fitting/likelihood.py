@@ -4,10 +4,8 @@ import numpy as np
 from scipy.optimize import minimize
 
 from service.core.families.base import Floats
-from service.core.families.chains import surprises
-from service.core.families.contradiction import log_likelihoods
+from service.core.families.chains import log_likelihoods, perron_chains, surprises
 from service.core.families.markov import MarkovFamily
-from service.core.families.perron import perron_chains
 
 # Pseudo-counts, too small to outweigh data. Those added to each row keep unseen transitions
 # possible. Those added to each arm keep θ finite for an arm that never left a state.

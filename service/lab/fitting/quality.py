@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from service.core.families.base import Floats
-from service.core.families.chains import streak_factors
-from service.core.families.contradiction import log_likelihoods, rival_log_likelihoods
+from service.core.families.chains import log_likelihoods, rival_log_likelihoods, streak_factors
 from service.lab.logs.log import Indices, Log
 
 _BEYOND_DOUBT = math.log(1000)

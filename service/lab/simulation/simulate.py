@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from rich.console import Group, RenderableType
 
 from service.core.allocation import Shares
-from service.core.families.lower_bound import lower_bound_constant
+from service.core.families.base import lower_bound_constant
 from service.core.model import Model
 from service.lab.errors import BadInput, blaming
 from service.lab.simulation.contenders import Entry, as_seen, check_contenders, contenders

@@ -15,8 +15,8 @@ from pydantic import Field
 from service.core.errors import InvalidModel
 from service.core.families.base import Family, Floats
 from service.core.families.chains import reachable, stationary_law
-from service.core.families.generator import stochastic_matrix
 from service.core.families.iid import Exponential, Gaussian, Poisson
+from service.core.families.markov import stochastic_matrix
 from service.core.observation import NO_STATE
 from service.experiments.schemas.fields import MAX_REWARD, Reward, Schema
 from service.experiments.schemas.models import SMALLEST_EXPONENTIAL_VALUE

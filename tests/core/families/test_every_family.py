@@ -60,11 +60,10 @@ def test_radii_of_zero_and_infinity(family):
 
 
 @every_family
-def test_within_changes_its_answer_at_the_bound(family):
+def test_the_divergence_passes_the_radius_at_the_bound(family):
     bound = family.upper_bound(0.4, 1000, 9)
-    assert family.within(0.4, bound - 1e-9, 0.009)
-    assert not family.within(0.4, bound + 1e-9, 0.009)
-    assert not family.within(0.4, 0.4, 0)
+    assert family.divergence(0.4, bound - 1e-9) < 0.009 <= family.divergence(0.4, bound + 1e-9)
+    assert family.divergence(0.4, 0.4) == 0
 
 
 @every_family

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from service.core.errors import InvalidModel
+from service.core.families.base import lower_bound_constant
 from service.core.families.iid import Bernoulli, Gaussian
-from service.core.families.lower_bound import lower_bound_constant
 from service.core.families.markov import MarkovFamily
 from tests.support.chains import two_states
 
