@@ -5,13 +5,13 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
+from service.core.statistics.segment_values import MOST_VALUES
 from service.experiments.schemas.fields import MAX_REWARD, Distinct, Name, Schema
 from service.experiments.schemas.models import Goal
 
 REWARD = "reward"
 MAX_METRICS = 20
 MAX_SEGMENT_FEATURES = 5
-MAX_SEGMENT_VALUES = 20
 MAX_BREAKDOWN = 20_000
 """Of arms × metrics × segments, counting the reward as a metric and everyone as a segment."""
 
@@ -102,7 +102,7 @@ def metric_faults(
     for name in others:
         detail = f"only one metric may have a price or budget, and {first!r} has one"
         yield _pointer(name), f"{detail}; report the two costs under one name"
-    size = arms * (1 + len(metrics)) * (1 + (1 + MAX_SEGMENT_VALUES) * len(segments))
+    size = arms * (1 + len(metrics)) * (1 + (1 + MOST_VALUES) * len(segments))
     if size > MAX_BREAKDOWN:
         yield (
             "#/segments" if segments else "#/metrics",
