@@ -14,8 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from markov_bandit import Estimate, evaluate
-from service.core.policies.contextual.columns import Columns
-from service.core.policies.contextual.sample import Sample
+from service.core.policies.contextual.sample import Columns, Sample
 from service.lab.evaluation.evaluate import Estimator
 
 _BATCH, _DRAWS = 50, 400

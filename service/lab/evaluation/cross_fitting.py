@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from service.core.policies.contextual.arrays import Floats, Ints
-from service.core.policies.contextual.fitting import fit
-from service.core.policies.contextual.predictor import Predictor
-from service.core.policies.contextual.sample import Sample, most_rows
+from service.core.policies.contextual.predictor import Predictor, fit
+from service.core.policies.contextual.sample import Floats, Ints, Sample
 
 _FOLDS, _FOLDS_OF_A_LONG_LOG, _LONG_LOG = 5, 2, 100_000
 _CELLS_AT_A_TIME = 40_000
@@ -34,7 +32,7 @@ def cross_fit(plays: Sample, arms: int, minimize: bool) -> Predictions:
     logged, uniform, best = np.zeros((3, rows))
     found = Predictions(logged, uniform, best, np.zeros(rows, int), np.zeros(arms), np.zeros(arms))
     folds = random.permutation(rows) % (_FOLDS if rows <= _LONG_LOG else _FOLDS_OF_A_LONG_LOG)
-    most, step = most_rows(sum(plays.contexts.widths().values())), -(-_CELLS_AT_A_TIME // arms)
+    most, step = plays.contexts.most_rows(), -(-_CELLS_AT_A_TIME // arms)
     for fold in range(folds.max() + 1 if rows > 1 else 0):
         others = plays.take(random.permutation(np.flatnonzero(folds != fold))[:most])
         predictor = fit(others, np.ones(len(others)), np.zeros((arms, 0)), seed=fold).predictor

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from service.core.policies.contextual.arrays import Floats
+from service.core.policies.contextual.sample import Floats
 
 _Z = 2.1  # Not 1.96: the variance is itself estimated, often from a few heavy rows.
 _FEWEST_EFFECTIVE_ROWS = 30

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from service.core.policies.contextual.arrays import Floats, Ints
-from service.core.policies.contextual.sample import Sample, rows_by_arm
+from service.core.policies.contextual.sample import Floats, Ints, Sample, rows_by_arm
 from service.lab.errors import BadInput
 from service.lab.evaluation.cross_fitting import Predictions, cross_fit
 from service.lab.evaluation.estimates import Estimate, Overlap, estimate

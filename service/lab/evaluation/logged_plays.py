@@ -9,9 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from service.core.policies.contextual.arrays import Floats
-from service.core.policies.contextual.columns import Columns
-from service.core.policies.contextual.sample import Sample
+from service.core.policies.contextual.sample import Columns, Floats, Sample
 from service.lab.errors import BadInput
 from service.lab.logs.cells import read_values
 from service.lab.logs.plays import Layout, Plays, read_plays
