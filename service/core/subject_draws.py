@@ -7,8 +7,8 @@ cryptographic, and has no part in how subjects are stored.
 
 from zlib import crc32
 
-ARMS, HOLDOUT, ROTATION = range(3)
-"""The independent streams."""
+ARMS, HOLDOUT, ROTATION, TRAFFIC = range(4)
+"""The independent streams. A subject's enrolment number n adds 4n to ARMS and ROTATION."""
 
 _MASK = 0xFFFFFFFF
 _STREAM_STEP = 0x9E3779B9
@@ -22,9 +22,6 @@ class SubjectDraws:
     def uniform(self, subject: str, stream: int) -> float:
         scrambled = _scramble(crc32(subject.encode()) ^ self._inner)
         return _scramble((scrambled + self._outer + stream * _STREAM_STEP) & _MASK) / 2**32
-
-    def in_holdout(self, subject: str, share: float) -> bool:
-        return self.uniform(subject, HOLDOUT) < share
 
 
 def _scramble(bits: int) -> int:

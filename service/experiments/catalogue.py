@@ -11,23 +11,22 @@ from service.experiments.settings import Settings
 
 class Catalogue:
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.definition = definition = settings.definition
+        definition = settings.definition
         self.outcomes = Outcomes(definition.model, definition.goal)
         self.default_outcome = definition.default_outcome()
         self._secret = bytes.fromhex(settings.secret)
         self._id_prefix = self.digest("decision ids")[:12]
-        self.index_names()
+        self.use(settings)
 
-    def index_names(self) -> None:
-        self.positions = {name: index for index, name in enumerate(self.settings.arm_names)}
+    def use(self, settings: Settings) -> None:
+        self.settings, self.definition = settings, settings.definition
+        self.positions = {name: index for index, name in enumerate(settings.arm_names)}
 
     @property
     def control(self) -> int:
         """The position of the arm that others are compared with. It may be retired."""
         definition = self.definition
-        holdout_arms = definition.holdout and definition.holdout.arms
-        return self.positions[definition.control or (holdout_arms or definition.arms)[0]]
+        return self.positions[definition.control or (definition.holdout_arms or definition.arms)[0]]
 
     def positions_of(self, names: Sequence[str], pointer: str) -> list[int]:
         faults = [

@@ -2,26 +2,33 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from service.core.allocation import Shares, with_control
 from service.core.analysis.lift import Group
-from service.core.bandit import Bandit, Policy
+from service.core.bandit import Bandit
 from service.core.families.base import Floats
+from service.core.policies.base import Policy
 from service.core.policies.contextual.models import Models
-from service.core.policies.contextual.policy import Contextual
 from service.core.statistics.base import KINDS, Statistic
 from service.core.statistics.in_flight import InFlight
 from service.core.statistics.recency import Recency
 from service.core.statistics.reported import report_statistics
 from service.core.statistics.reporting import Reporting
 from service.core.statistics.sample_counts import SampleCounts
-from service.core.subject_draws import SubjectDraws
 from service.experiments.catalogue import Catalogue
 from service.experiments.edges import Edges
-from service.experiments.records import SECOND, DecisionRecord, HistoryRecord
-from service.experiments.schemas.policies import ThompsonSpec
+from service.experiments.enrolment import Enrolment
+from service.experiments.measuring import Measures
+from service.experiments.records import (
+    SECOND,
+    AllocationRecord,
+    ChangeRecord,
+    DecisionRecord,
+    HistoryRecord,
+)
 from service.experiments.settings import Settings
 from service.experiments.windows import Windows
 
@@ -41,9 +48,10 @@ class Progress:
     late: int = 0
     defaulted: int = 0
     unmatched_events: int = 0
+    ignored: int = 0
+    most_visits: int = 0  # The most returns of any one subject, under `unit: subject`.
     changes: int = 0
     allocation_version: int = 0
-    largest_entry: int = 0  # The most bytes of context and exclusions that a decision has had.
     last_decision_at: int | None = None
     last_reward_at: int | None = None
     # The policy's and the holdout's, in the user's units.
@@ -65,29 +73,31 @@ class Experiment(Catalogue):
         definition = self.definition
         model = definition.build_model()
         self.progress = Progress()
-        self.allocation_check = 0, 0.0  # When this process last weighed the arms, and on how much.
-        self.subject_draws = SubjectDraws(self.digest("allocation salt"))
-        self.tracks_subjects = definition.unit == "subject" or bool(definition.sticky_seconds)
+        # What this process last did for local clients: when it weighed the arms and on how much
+        # evidence, and the allocation as it served it.
+        self.last_weighing = 0, 0.0
+        self.last_allocation: AllocationRecord | None = None
+        self.unstored_returns: Counter[str] = Counter()
         self._seed = int(self.digest("seed")[:16], 16)
         self.bandit = bandit = Bandit(
             model,
-            self.build_policy(),
-            len(settings.arm_names),
+            self._build_policy(),
+            len(definition.arms),
             definition.plays,
             definition.half_life_rounds,
-            seed=getattr(settings.policy, "seed", None) or self._seed,
+            seed=settings.policy.seed_or(self._seed),
             # Recency is kept under every policy, so that a change to restless has a past.
             statistics=(Recency, Edges, SampleCounts, *report_statistics(model)),
         )
-        bandit.warm_up_rounds = len(definition.arms)
-        bandit.arm_features = settings.arm_features
+        bandit.warm_up_rounds = len(settings.created_as["arms"])
+        bandit.secret = bytes.fromhex(self.digest("secret"))
         if settings.retired:
             bandit.set_active(settings.retired, False)
         self.reporting = bandit.statistic(Reporting).arms
-        for name, (_, since) in settings.options.statistics.items():
+        for name, (_, since) in settings.statistics.items():
             if name in KINDS:
                 bandit.statistic(KINDS[name]).since = since
-        self.apply_options()
+        self.apply_settings()
 
     @classmethod
     def new(cls, settings: Settings) -> Self:
@@ -96,28 +106,48 @@ class Experiment(Catalogue):
             experiment.store_statistic(statistic)
         return experiment
 
-    def build_policy(self) -> Policy:
-        spec, arms = self.settings.policy, self.settings.policy_arms
-        if isinstance(spec, ThompsonSpec):
-            return spec.build(arms, self._seed, self.definition.propensities)
-        return spec.build(arms, self._seed)
+    def adopt(self, new: Settings) -> None:
+        """Goes on under those settings, with all that it has learned."""
+        old, bandit = self.settings, self.bandit
+        self.use(new)
+        if added := len(new.arm_names) - len(old.arm_names):
+            bandit.add_arms(added)
+        for arms, active in ((old.retired - new.retired, True), (new.retired - old.retired, False)):
+            if arms:
+                bandit.set_active(sorted(arms), active)
+        if new.definition.model != old.definition.model:
+            bandit.set_model(new.definition.build_model())
+        if (new.policy, new.policy_arms) != (old.policy, old.policy_arms):
+            bandit.set_policy(self._build_policy(), new.policy.seed_or(self._seed))
+        self.apply_settings()
 
-    def apply_options(self) -> None:
-        """Call it after the options or the arms have changed."""
-        options = self.settings.options
-        self.bandit.set_shares(options.shares)
-        seconds, limits = options.window_seconds, options.max_pending
+    def apply_settings(self) -> None:
+        """Derives from the settings what each decision needs. Call it after changing them."""
+        definition, bandit = self.definition, self.bandit
+        self.enrolment = Enrolment(self)
+        self.tracks_subjects = definition.unit == "subject" or bool(definition.sticky_seconds)
+        seconds, limits = definition.window_seconds, definition.max_pending
         self.window = None if seconds is None else round(seconds * SECOND)
+        self.stickiness = round((definition.sticky_seconds or 0) * SECOND)
+        bandit.arm_features = self._by_position(definition.arm_features or {})
+        bandit.set_shares(self._shares())
         self.pending_limits: float | Floats | None = None if isinstance(limits, dict) else limits
         if isinstance(limits, dict):
-            names = self.settings.arm_names
-            self.pending_limits = np.array([limits.get(name, np.inf) for name in names])
+            self.pending_limits = np.array([limits.get(name, np.inf) for name in definition.arms])
         if limits is not None:
-            self.bandit.statistic(InFlight)
+            bandit.statistic(InFlight)
+        self.measures = Measures.of(self.settings, bandit)
+        if self.measures:
+            self.measures.apply_price()
+
+    def note_change(self, change: ChangeRecord) -> None:
+        """Other people are enrolled from now on, so no period of comparison may span the change."""
+        if change.kind in ("traffic", "audience", "holdout"):
+            self.bandit.begin_period()
 
     def unstored_statistics(self) -> list[Statistic]:
         """Those that it needs, and that the database does not hold in their present version."""
-        stored = self.settings.options.statistics
+        stored = self.settings.statistics
         return [
             statistic
             for statistic in self.bandit.statistics.values()
@@ -126,7 +156,7 @@ class Experiment(Catalogue):
 
     def store_statistic(self, statistic: Statistic, since: int = -1) -> None:
         statistic.since = since
-        self.settings.options.statistics[statistic.name] = statistic.version, since
+        self.settings.statistics[statistic.name] = statistic.version, since
 
     def training_time(self) -> int | None:
         """When a replica may next begin to train its policy's model."""
@@ -134,9 +164,8 @@ class Experiment(Catalogue):
         return models.next_claim() if models else None
 
     def models(self) -> Models | None:
-        """Those of a contextual policy."""
-        is_contextual = isinstance(self.bandit.slate_policy, Contextual)
-        return self.bandit.statistic(Models) if is_contextual else None
+        """Those of a policy that reads context."""
+        return self.bandit.statistic(Models) if self.bandit.abilities.reads_context else None
 
     def remember(self, record: HistoryRecord) -> None:
         score = self.outcomes.score(record.state, record.value)
@@ -150,3 +179,27 @@ class Experiment(Catalogue):
             progress.windows.clock_set_back(now)
             return now
         return max(now, progress.clock)
+
+    def _build_policy(self) -> Policy:
+        definition, settings = self.definition, self.settings
+        return settings.policy.create(
+            definition.arms,
+            self._seed,
+            active=settings.policy_arms,
+            propensities=definition.propensities,
+        )
+
+    def _shares(self) -> Shares | None:
+        """A guardrail is proved against the control, which therefore needs plays until it is."""
+        definition, settings = self.definition, self.settings
+        shares = Shares.given(*map(self._by_position, (definition.min_share, definition.max_share)))
+        is_guarded = any(each.guardrail is not None for each in (definition.metrics or {}).values())
+        if is_guarded and not settings.guardrails_hold and self.bandit.abilities.protects_control:
+            return with_control(shares, self.control, settings.active, definition.plays)
+        return shares
+
+    def _by_position(self, setting: Any) -> Any:
+        """A replay starts with fewer arms than the settings may name, so those are passed over."""
+        if not isinstance(setting, dict):
+            return setting
+        return {arm: setting[name] for name, arm in self.positions.items() if name in setting}

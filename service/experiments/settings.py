@@ -1,93 +1,83 @@
-"""What changes only when an operator acts."""
+"""What changes only when an operator or a guardrail acts."""
 
 import secrets
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
-from service.core.decision import Context
-from service.core.errors import InvalidModel
-from service.core.state import ShareBounds
-from service.experiments.refusals import invalid
-from service.experiments.schemas.conflicts import check_definition
-from service.experiments.schemas.definition import Definition
+from service.experiments.schemas import conflicts
+from service.experiments.schemas.definition import Definition, Status
 from service.experiments.schemas.policies import PolicySpec
-from service.experiments.schemas.requests import Status
 
 
 @dataclass(slots=True)
-class Options:
-    """The definition's fields that PATCH can set, as they stand now, and the service's own."""
+class Settings:
+    """`definition` is the live one. It lists every arm, retired or not, and names its policy.
 
-    min_share: float | None = None
-    max_share: float | None = None
-    max_pending: int | dict[str, int] | None = None
-    window_seconds: float | None = None
+    Arms are known by their position in it. A field that is added here with a default is stored.
+    """
+
+    definition: Definition
+    created_as: dict[str, Any]  # The first definition, as JSON.
+    secret: str
+    created_at: int
+    model_warnings: list[str]
+    policy_arms: int  # Active arms when the policy was set.
+    status: Status = "running"
+    retired: set[int] = field(default_factory=set)
+    frozen_order: list[int] = field(default_factory=list)
+
+    resumes_as: Status = "running"  # The status before a pause.
+    winners: list[int] = field(default_factory=list)
+    retired_for: dict[int, str] = field(default_factory=dict)  # The reasons that guardrails gave.
+    restored: set[int] = field(default_factory=set)  # By a person, so guardrails spare them.
+    metric_rounds: dict[str, int] = field(default_factory=dict)  # When each later one was added.
+    holdout_rounds: list[int] = field(default_factory=list)  # When its share was changed.
+    guardrails_hold: bool = False  # For every active arm, so the control needs no least share.
+    highest_traffic: float = 1.0  # No subject whose draw is above it was ever enrolled.
     # Whether a subject's side follows from the allocation's salt, so that clients can find it.
     public_holdout: bool = False
     # By name: the version of each statistic that is stored, and the round after which it began.
     statistics: dict[str, tuple[int, int]] = field(default_factory=dict)
 
-    @property
-    def shares(self) -> ShareBounds | None:
-        bounds = (self.min_share or 0.0, self.max_share or 1.0)
-        return None if bounds == (0.0, 1.0) else bounds
-
-
-@dataclass(slots=True)
-class Settings:
-    """`definition` stays as it was created."""
-
-    definition: Definition
-    secret: str
-    created_at: int
-    model_warnings: list[str]
-    policy: PolicySpec
-    policy_arms: int  # Active arms when the policy was set.
-    arm_names: list[str]
-    description: str | None
-    options: Options
-    status: Status = "running"
-    retired: set[int] = field(default_factory=set)
-    frozen_order: list[int] = field(default_factory=list)
-    arm_features: dict[int, Context] = field(default_factory=dict)
-
-    @property
-    def statistics(self) -> dict[str, tuple[int, int]]:
-        return self.options.statistics
-
-    def with_first_arms(self, count: int) -> Self:
-        return replace(self, arm_names=self.arm_names[:count], retired=set())
-
-    def at_creation(self) -> Self:
-        """With the arms that it was created with, all active, for playing its log again."""
-        return replace(self, arm_names=list(self.definition.arms), retired=set())
-
     @classmethod
     def new(cls, definition: Definition) -> Self:
         """Checks the definition, which can be slow. The store sets `created_at`."""
-        arms, window = definition.arms, definition.reward_window
-        policy = definition.policy_with_defaults(definition.policy, len(arms))
-        check_definition(definition, policy)
-        try:
-            family = definition.build_model().family
-        except InvalidModel as error:
-            raise invalid("#/model/transitions", str(error)) from None
-        features = definition.arm_features or {}
+        conflicts.check_new(definition)
+        definition = conflicts.with_policy(definition, len(definition.arms))
         return cls(
-            definition=definition.model_copy(update={"policy": policy}),
+            definition=definition,
+            created_as=definition.model_dump(mode="json"),
             secret=secrets.token_hex(16),
             created_at=0,
-            model_warnings=list(family.warnings) if family else [],
-            policy=policy,
-            policy_arms=len(arms),
-            arm_names=list(arms),
-            description=definition.description,
-            options=Options(
-                definition.min_share,
-                definition.max_share,
-                definition.max_pending,
-                window.seconds if window else None,
-                public_holdout=True,
-            ),
-            arm_features={arm: features[name] for arm, name in enumerate(arms) if name in features},
+            model_warnings=conflicts.model_warnings(definition),
+            policy_arms=len(definition.arms),
+            highest_traffic=definition.traffic,
+            public_holdout=True,
         )
+
+    @property
+    def arm_names(self) -> list[str]:
+        return self.definition.arms
+
+    @property
+    def active(self) -> list[int]:
+        return [arm for arm in range(len(self.definition.arms)) if arm not in self.retired]
+
+    @property
+    def active_names(self) -> list[str]:
+        return [self.definition.arms[arm] for arm in self.active]
+
+    @property
+    def policy(self) -> PolicySpec:
+        assert self.definition.policy is not None
+        return self.definition.policy
+
+    def with_first_arms(self, count: int) -> Self:
+        """With only that many arms, all active, for playing its log again."""
+        update = {"arms": self.arm_names[:count], "control": None}
+        return replace(self, definition=self.definition.model_copy(update=update), retired=set())
+
+    @property
+    def options(self) -> Definition:
+        """The former name, until its last user has moved."""
+        return self.definition

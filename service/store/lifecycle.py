@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Table, delete, insert, select, tuple_, upd
 from service.experiments.experiment import CLOCK_TOLERANCE, Experiment, Settings
 from service.experiments.refusals import Cause, Refusal, no_such_experiment
 from service.experiments.reporting.views import describe_experiment
+from service.experiments.revising import is_defined_by
 from service.store import tables
 from service.store.backends.bulk import Bulk
 from service.store.backends.database import Database
@@ -19,7 +20,7 @@ ROWS_AT_A_TIME = 5_000
 
 
 def existing(database: Database, settings: Settings) -> dict[str, Any] | None:
-    """The experiment under that key, provided that it was created the same way."""
+    """The experiment under that key, provided that this is its first or its live definition."""
     key = settings.definition.key
     query = select(experiments.c.id, experiments.c.round)
     with database.reading() as bulk:
@@ -27,11 +28,11 @@ def existing(database: Database, settings: Settings) -> dict[str, Any] | None:
         if row is None:
             return None
         stored = load_settings(bulk, [row.id])[row.id]
-    if stored.definition != settings.definition:
+    if not is_defined_by(stored, settings.definition):
         raise Refusal(
             Cause.EXPERIMENT_EXISTS,
-            f"An experiment with the key {key!r} and another definition exists. Choose another "
-            "key, or delete it first.",
+            f"An experiment with the key {key!r} and another definition exists. Use PUT to make "
+            "it match, choose another key, or delete it first.",
         )
     return describe_experiment(stored, row.round)
 

@@ -177,6 +177,7 @@ def test_changes_are_recorded_and_a_refused_one_changes_nothing(trial):
     changes = experiment.get("changes")["items"]
     assert [[each[field] for field in ("kind", "arms", "before", "after")] for each in changes] == [
         ["status", None, "running", "paused"],
+        ["description", None, None, "new"],
         ["shares", None, *shares],
         ["arms_added", ["d"], None, None],
         ["arms_retired", ["b"], None, None],

@@ -1,42 +1,35 @@
 """Answers about an experiment's settings."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
+
+from pydantic import ConfigDict, Field
 
 from service.api.responses.base import Answer, Cursor
 from service.api.responses.report import Check, Verdict
-from service.experiments.records import ChangeKind
-from service.experiments.schemas.definition import Holdout, RewardWindow
-from service.experiments.schemas.models import Goal, ModelSpec
+from service.experiments.commands.managing import CHANGE_KINDS
+from service.experiments.schemas.definition import Definition, Status
 from service.experiments.schemas.policies import PolicySpec
-from service.experiments.schemas.requests import Status
 
 
-class Experiment(Answer):
-    key: str
-    arms: list[str]
-    """Every arm, in the order of creation."""
-    retired_arms: list[str]
-    plays: int
-    model: ModelSpec
-    goal: Goal
+class Experiment(Definition):
+    """The live definition, in which `arms` includes the retired ones, and the present state."""
+
+    model_config = ConfigDict(
+        extra="ignore",
+        strict=False,
+        use_attribute_docstrings=True,
+        json_schema_extra=None,
+        json_schema_serialization_defaults_required=True,
+    )
+
     policy: PolicySpec
-    reward_window: RewardWindow | None
-    half_life_rounds: float | None
-    holdout: Holdout | None
-    sticky_seconds: float | None
-    unit: Literal["decision", "subject"]
-    slots: Literal["learn"] | list[float] | None
-    min_share: float | None
-    max_share: float | None
-    max_pending: int | dict[str, int] | None
-    propensities: bool
-    arm_features: dict[str, dict[str, Any]] | None
-    bulk_evaluation: bool
-    description: str | None
-    tolerance: float
-    control: str | None
+    retired_arms: list[str]
+    retired_for: dict[str, str]
+    """By arm, the reason of the guardrail that retired it."""
     status: Status
+    winners: list[str] | None
+    """The arms that are shipped."""
     round: int
     """Decisions so far."""
     created_at: datetime
@@ -71,9 +64,13 @@ class Change(Answer):
     round: int
     """The decisions that were made before it."""
     at: datetime
-    kind: ChangeKind
+    kind: str = Field(json_schema_extra={"enum": [*CHANGE_KINDS]})
+    by: str | None
+    """The name of the key that made it, or `markov-bandit` for a guardrail."""
     arms: list[str] | None
-    """Those that were added, retired or restored."""
+    """Those that were added, retired or restored, or that a freeze or a shipment serves."""
+    reason: str | None
+    """Why a guardrail retired them."""
     before: Any
     after: Any
     """For the other kinds, the setting as it was and as it became."""

@@ -28,7 +28,8 @@ class Idempotent(Command[bytes]):
         self.items = command.items
 
     def want_keys(self, experiment: Experiment, unit: UnitOfWork) -> None:
-        unit.wanted_answers.add(self._key)
+        unit.answers.wanted.add(self._key)
+        self._command.caller = self.caller
         self._command.want_keys(experiment, unit)
 
     def want_decisions(self, experiment: Experiment, unit: UnitOfWork) -> None:
@@ -45,25 +46,21 @@ class Idempotent(Command[bytes]):
             answer = self._command.apply(experiment, unit)
             if isinstance(answer, Repeated):
                 return answer
-            record = AnswerRecord(self._key, fingerprint, _packed(answer), unit.now)
-            unit.answers[self._key] = record
-            unit.new_answers.append(record)
+            unit.answers.add(_record(self._key, fingerprint, answer, unit.now))
             unit.changed = True
             return answer
-        # Under schema 0001 a fingerprint did not tell a null from a missing field.
-        if first.fingerprint not in (fingerprint, experiment.digest(Schema.meaning(self._request))):
+        if first.fingerprint != fingerprint:
             raise Refusal(
                 Cause.IDEMPOTENCY_KEY_REUSED,
                 "This Idempotency-Key was used with another route or body. Use a new key.",
             )
-        return _unpacked(first.answer)
+        return (
+            zlib.decompress(b64decode(first.answer)) if first.compressed else first.answer.encode()
+        )
 
 
-def _packed(answer: bytes) -> str:
-    """A batch of long names can take 80 MB, and storing it would make several copies."""
-    is_large = len(answer) > _LARGE_ANSWER_BYTES
-    return (b64encode(zlib.compress(answer, level=1)) if is_large else answer).decode()
-
-
-def _unpacked(stored: str) -> bytes:
-    return stored.encode() if stored.startswith("{") else zlib.decompress(b64decode(stored))
+def _record(key: str, fingerprint: str, answer: bytes, now: int) -> AnswerRecord:
+    """A batch of long names can take 80 MB, and storing it as it is would make several copies."""
+    compressed = len(answer) > _LARGE_ANSWER_BYTES
+    stored = b64encode(zlib.compress(answer, level=1)) if compressed else answer
+    return AnswerRecord(key, fingerprint, stored.decode(), now, compressed)

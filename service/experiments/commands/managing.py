@@ -1,114 +1,182 @@
-"""An operator's changes to a live experiment. What was learned stays, and each is recorded."""
+"""Changes to a live experiment. What was learned stays, and each change is recorded."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from service.core.analysis.ranking import ranking
 from service.core.decision import Decision
 from service.core.statistics.in_flight import InFlight
-from service.experiments.commands.unit_of_work import Command, UnitOfWork
+from service.experiments import revising
+from service.experiments.commands.closing import drop_open_windows
+from service.experiments.commands.unit_of_work import Answer, Command, UnitOfWork
 from service.experiments.experiment import Experiment
-from service.experiments.records import ChangeKind, ChangeRecord
-from service.experiments.refusals import Cause, Fault, Refusal
+from service.experiments.principal import SERVICE
+from service.experiments.records import ChangeRecord
 from service.experiments.reporting.views import describe_experiment
-from service.experiments.schemas import conflicts
-from service.experiments.schemas.requests import ArmChanges, ExperimentChanges, NewArms
+from service.experiments.schemas.definition import (
+    ADJUSTABLE_PARTS,
+    Adjustable,
+    Definition,
+    ExperimentChanges,
+)
+from service.experiments.schemas.requests import ArmChanges, NewArms
+from service.experiments.settings import Settings
+
+View = dict[str, Any]
+
+_SHARES = {"min_share", "max_share"}
+_FIELD_KINDS = [
+    name for name in (*Adjustable.model_fields, *ADJUSTABLE_PARTS) if name not in _SHARES
+]
+CHANGE_KINDS = ("arms_added", "arms_restored", "arms_retired", "status", "shares", *_FIELD_KINDS)
 
 _PLAYS_LOOKED_BACK = 1_000
+# Tabulating a Markov family can take a second. As this many items it gets its own transaction.
+_ITEMS_OF_A_MODEL = 6_000
 
 
-class _SettingsChange(Command[dict[str, Any]]):
-    def apply(self, experiment: Experiment, unit: UnitOfWork) -> dict[str, Any]:
-        self._change(experiment, unit)
-        unit.changed = unit.changed_settings = True
-        return describe_experiment(experiment.settings, experiment.bandit.round)
+class _Revision(Command[Answer]):
+    """If it starts the counting of plays in flight, those are found among the latest."""
 
-    @abstractmethod
-    def _change(self, experiment: Experiment, unit: UnitOfWork) -> None: ...
-
-
-def _record(experiment: Experiment, unit: UnitOfWork, kind: ChangeKind, **detail: Any) -> None:
-    experiment.progress.changes = number = experiment.progress.changes + 1
-    unit.new_changes.append(ChangeRecord(number, experiment.bandit.round, unit.now, kind, detail))
-
-
-def _record_arms(
-    experiment: Experiment, unit: UnitOfWork, kind: ChangeKind, positions: list[int]
-) -> None:
-    if positions:
-        unit.changed_arms.update(positions)
-        unit.changed_usage.update(positions)
-        _record(experiment, unit, kind, arms=[experiment.settings.arm_names[p] for p in positions])
-
-
-class ChangeExperiment(_SettingsChange):
-    def __init__(self, changes: ExperimentChanges) -> None:
-        self._changes = changes
-        self._recent = range(0)
+    _may_count_in_flight = False
+    _recent = range(0)
 
     def want_decisions(self, experiment: Experiment, unit: UnitOfWork) -> None:
-        """If the change starts to count plays in flight, those are found among the latest."""
-        bandit, changes = experiment.bandit, self._changes
-        if (changes.policy or changes.max_pending) and InFlight not in bandit.statistics:
+        bandit, self._recent = experiment.bandit, range(0)
+        if self._may_count_in_flight and InFlight not in bandit.statistics:
             first = bandit.round - _PLAYS_LOOKED_BACK // bandit.plays
             self._recent = range(max(first, experiment.progress.pruned_round) + 1, bandit.round + 1)
-            unit.wanted_decisions.update(self._recent)
+            unit.decisions.wanted.update(self._recent)
 
     def want_details(self, experiment: Experiment, unit: UnitOfWork) -> None:
         for round_ in self._recent:
-            unit.wanted_rewards.update((arm, round_) for arm in unit.decisions[round_].arms)
+            unit.rewards.wanted.update((arm, round_) for arm in unit.decisions[round_].arms)
 
-    def _change(self, experiment: Experiment, unit: UnitOfWork) -> None:
-        changes, settings, bandit = self._changes, experiment.settings, experiment.bandit
-        options, given = settings.options, changes.model_fields_set
-        conflicts.refuse(self._conflicts(experiment))
-        before = _recorded_fields(experiment)
-        if changes.policy is not None:
-            arms = settings.policy_arms = bandit.active_arms
-            settings.policy = settings.definition.policy_with_defaults(changes.policy, arms)
-            bandit.set_policy(experiment.build_policy())
-        if "description" in given:
-            settings.description = changes.description
-        for name in given & {"min_share", "max_share", "max_pending"}:
-            setattr(options, name, getattr(changes, name))
-        if changes.reward_window is not None:
-            options.window_seconds = changes.reward_window.seconds
-        if changes.status is not None and changes.status != settings.status:
-            settings.status = changes.status
-            settings.frozen_order = ranking(bandit, unit.now) if changes.status == "frozen" else []
-        experiment.apply_options()
-        self._start_statistics(experiment, unit)
-        for kind, after in _recorded_fields(experiment).items():
-            if after != before[kind]:
-                _record(experiment, unit, kind, before=before[kind], after=after)
+    def _enact(self, experiment: Experiment, unit: UnitOfWork, new: Settings) -> None:
+        _enact(experiment, unit, new, self.caller.name, self._recent)
 
-    def _conflicts(self, experiment: Experiment) -> Iterator[Fault]:
-        changes, options, bandit = self._changes, experiment.settings.options, experiment.bandit
-        given = changes.model_fields_set
-        if changes.policy is not None:
-            yield from conflicts.policy_conflicts(
-                experiment.definition, changes.policy, bandit.active_arms
-            )
-        if given & {"min_share", "max_share"}:
-            least = (changes if "min_share" in given else options).min_share
-            most = (changes if "max_share" in given else options).max_share
-            yield from conflicts.share_conflicts(least, most, bandit.active_arms, bandit.plays)
-        yield from conflicts.unknown_arms(
-            changes.max_pending, experiment.positions, "#/max_pending"
+
+class _Change(_Revision[View]):
+    def apply(self, experiment: Experiment, unit: UnitOfWork) -> View:
+        self._enact(experiment, unit, self._next_settings(experiment, unit))
+        return describe_experiment(experiment.settings, experiment.bandit.round)
+
+    @abstractmethod
+    def _next_settings(self, experiment: Experiment, unit: UnitOfWork) -> Settings: ...
+
+
+class ChangeExperiment(_Change):
+    def __init__(self, changes: ExperimentChanges) -> None:
+        self._changes = changes
+        self._may_count_in_flight = bool(changes.policy or changes.max_pending)
+        self.items = _ITEMS_OF_A_MODEL if changes.model else 1
+
+    def _next_settings(self, experiment: Experiment, unit: UnitOfWork) -> Settings:
+        changes, names = self._changes, self._changes.winners
+        return revising.with_status(
+            revising.patched(experiment.settings, changes),
+            changes.status,
+            None if names is None else experiment.positions_of(names, "#/winners"),
+            lambda: ranking(experiment.bandit, unit.now),
         )
-        if changes.reward_window is not None and options.window_seconds is None:
-            yield "#/reward_window", "this experiment was created without one; create another"
 
-    def _start_statistics(self, experiment: Experiment, unit: UnitOfWork) -> None:
-        bandit, progress = experiment.bandit, experiment.progress
-        for statistic in experiment.unstored_statistics():
-            since = bandit.round if bandit.round or progress.imported else -1
-            if isinstance(statistic, InFlight) and self._recent.stop:
-                since = self._recent.start - 1
-                for decision in _unanswered(experiment, unit, range(since + 1, bandit.round + 1)):
-                    statistic.served(decision)
-            experiment.store_statistic(statistic, since)
+
+class AddArms(_Change):
+    """Names that exist already are left as they are, so a retry is harmless."""
+
+    def __init__(self, request: NewArms) -> None:
+        self._request = request
+        self.items = len(request.names)
+
+    def _next_settings(self, experiment: Experiment, unit: UnitOfWork) -> Settings:
+        return revising.with_new_arms(experiment.settings, self._request)
+
+
+class ChangeArms(_Change):
+    def __init__(self, request: ArmChanges) -> None:
+        self._request = request
+        self.items = len(request.names)
+
+    def _next_settings(self, experiment: Experiment, unit: UnitOfWork) -> Settings:
+        old, named = experiment.settings, {*experiment.positions_of(self._request.names, "#/names")}
+        if self._request.status == "retired":
+            return revising.revised(old, old.definition, old.retired | named)
+        new = revising.revised(old, old.definition, old.retired - named)
+        new.restored = old.restored | (old.retired & named)
+        return new
+
+
+class PutDefinition(_Revision[View]):
+    """Makes the live definition match, and answers with the `experiment` and the `changes`."""
+
+    _may_count_in_flight = True
+
+    def __init__(self, definition: Definition, dry_run: bool = False) -> None:
+        self._definition = definition
+        self._dry_run = dry_run
+        has_transitions = getattr(definition.model, "transitions", None) is not None
+        self.items = _ITEMS_OF_A_MODEL if has_transitions else len(definition.arms)
+
+    def apply(self, experiment: Experiment, unit: UnitOfWork) -> View:
+        new = revising.matching(experiment.settings, self._definition)
+        found = revising.differences(experiment.settings, new)
+        if found and not self._dry_run:
+            self._enact(experiment, unit, new)
+        return {
+            "experiment": describe_experiment(experiment.settings, experiment.bandit.round),
+            "changes": [
+                {"field": field, "before": before, "after": after}
+                for field, (before, after) in found.items()
+            ],
+        }
+
+
+def retire_arms(
+    experiment: Experiment, unit: UnitOfWork, positions: Iterable[int], *, reason: str
+) -> None:
+    """Retires arms for a guardrail. PUT leaves them retired, and a person can restore them.
+
+    Raises a Refusal, having changed nothing, if too few would be left or one is shipped.
+    """
+    old = experiment.settings
+    new = revising.revised(old, old.definition, old.retired | set(positions))
+    new.retired_for |= dict.fromkeys(new.retired - old.retired, reason)
+    _enact(experiment, unit, new, SERVICE.name)
+
+
+def _enact(
+    experiment: Experiment,
+    unit: UnitOfWork,
+    new: Settings,
+    by: str | None,
+    recent: range = range(0),
+) -> None:
+    old, bandit, progress = experiment.settings, experiment.bandit, experiment.progress
+    if new.status == "shipped":
+        drop_open_windows(experiment, unit)
+    if new.definition.holdout != old.definition.holdout:
+        new.holdout_rounds = [*old.holdout_rounds, bandit.round]
+    added = (new.definition.metrics or {}).keys() - (old.definition.metrics or {}).keys()
+    new.metric_rounds = old.metric_rounds | dict.fromkeys(added, bandit.round)
+    experiment.adopt(new)
+    changed_arms = {*range(len(old.arm_names), len(new.arm_names)), *(old.retired ^ new.retired)}
+    unit.changed_arms |= changed_arms
+    unit.changed_usage |= changed_arms
+    for statistic in experiment.unstored_statistics():
+        since = bandit.round if bandit.round or progress.imported else -1
+        if isinstance(statistic, InFlight) and recent.stop:
+            since = recent.start - 1
+            for decision in _unanswered(experiment, unit, range(since + 1, bandit.round + 1)):
+                statistic.served(decision)
+        experiment.store_statistic(statistic, since)
+    for kind, detail in _changes(old, new):
+        progress.changes += 1
+        change = ChangeRecord(progress.changes, bandit.round, unit.now, kind, detail | {"by": by})
+        unit.changes.add(change)
+        experiment.note_change(change)
+    unit.changed = unit.changed_settings = True
 
 
 def _unanswered(experiment: Experiment, unit: UnitOfWork, rounds: range) -> Iterator[Decision]:
@@ -121,60 +189,31 @@ def _unanswered(experiment: Experiment, unit: UnitOfWork, rounds: range) -> Iter
                 yield Decision(record.round, [arm], [play], None, None, at=at, deadline=deadline)
 
 
-def _recorded_fields(experiment: Experiment) -> dict[ChangeKind, Any]:
-    settings, options = experiment.settings, experiment.settings.options
-    return {
-        "status": settings.status,
-        "policy": settings.policy.model_dump(),
-        "shares": {"min_share": options.min_share, "max_share": options.max_share},
-        "max_pending": options.max_pending,
-        "reward_window": {"seconds": options.window_seconds},
-    }
+def _changes(old: Settings, new: Settings) -> Iterator[tuple[str, View]]:
+    """The kind and the detail of each entry for the record. A replay takes arms in this order."""
+    names = new.arm_names
+    if added := names[len(old.arm_names) :]:
+        yield "arms_added", {"arms": added}
+    if restored := sorted(old.retired - new.retired):
+        yield "arms_restored", {"arms": [names[arm] for arm in restored]}
+    if retired := sorted(new.retired - old.retired):
+        reason = new.retired_for.get(retired[0])
+        yield "arms_retired", {"arms": [names[arm] for arm in retired], "reason": reason}
+    # Retiring a frozen leader changes what the freeze serves, so that is recorded too.
+    if (old.status, _served(old)) != (new.status, _served(new)):
+        yield "status", {"before": old.status, "after": new.status, "arms": _served(new)}
+    for field, (before, after) in (found := revising.differences(old, new)).items():
+        if field in _FIELD_KINDS:
+            yield field, {"before": before, "after": after}
+    if found.keys() & _SHARES:
+        before, after = (each.definition.model_dump(include=_SHARES) for each in (old, new))
+        yield "shares", {"before": before, "after": after}
 
 
-class AddArms(_SettingsChange):
-    """Names that exist already are left as they are, so a retry is harmless."""
-
-    def __init__(self, request: NewArms) -> None:
-        self._request = request
-        self.items = len(request.names)
-
-    def _change(self, experiment: Experiment, unit: UnitOfWork) -> None:
-        settings, features = experiment.settings, self._request.arm_features or {}
-        names = settings.arm_names
-        new = [name for name in self._request.names if name not in experiment.positions]
-        conflicts.refuse(
-            conflicts.too_many_arms(experiment.definition, len(names) + len(new), "#/names"),
-            conflicts.feature_conflicts(features, set(self._request.names), settings.policy),
-        )
-        if not new:
-            return
-        names += new
-        experiment.index_names()
-        positions = experiment.positions
-        settings.arm_features |= {positions[name]: features[name] for name in features.keys() & new}
-        experiment.bandit.add_arms(len(new))
-        experiment.apply_options()
-        _record_arms(experiment, unit, "arms_added", [positions[name] for name in new])
-
-
-class ChangeArms(_SettingsChange):
-    def __init__(self, request: ArmChanges) -> None:
-        self._request = request
-        self.items = len(request.names)
-
-    def _change(self, experiment: Experiment, unit: UnitOfWork) -> None:
-        settings, bandit = experiment.settings, experiment.bandit
-        named = experiment.positions_of(self._request.names, "#/names")
-        restoring = self._request.status == "active"
-        positions = [arm for arm in named if (arm in settings.retired) == restoring]
-        retired = settings.retired ^ set(positions)
-        if (left := len(bandit.arms) - len(retired)) < bandit.plays:
-            raise Refusal(
-                Cause.TOO_FEW_ARMS,
-                f"A decision needs {bandit.plays} of the arms and this would leave {left} active. "
-                "Add or restore an arm first.",
-            )
-        settings.retired = retired
-        bandit.set_active(positions, restoring)
-        _record_arms(experiment, unit, "arms_restored" if restoring else "arms_retired", positions)
+def _served(settings: Settings) -> list[str] | None:
+    """The arms that a frozen or shipped experiment serves."""
+    if settings.status not in ("frozen", "shipped"):
+        return None
+    active = (arm for arm in settings.frozen_order if arm not in settings.retired)
+    arms = settings.winners or islice(active, settings.definition.plays)
+    return [settings.arm_names[arm] for arm in arms]

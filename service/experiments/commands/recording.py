@@ -1,30 +1,64 @@
-"""Putting a decision in the log, whether the server or a client made it."""
+"""Putting a decision in the log and on its subject's record, whoever made it."""
+
+from collections.abc import Collection
 
 import orjson
 
 from service.core.decision import Context, Decision
+from service.experiments.commands.events import claim_waiting_events, want_waiting_events
 from service.experiments.commands.unit_of_work import UnitOfWork
-from service.experiments.commands.waiting import claim_waiting_events
 from service.experiments.experiment import Experiment
-from service.experiments.records import SECOND, DecisionRecord, pack_arms
+from service.experiments.records import ContextRecord, DecisionRecord, Subject, pack_arms
+
+_RETURNS_PER_WRITE = 8
+_MOST_SUBJECTS_COUNTED = 2_000
 
 
-def want_open_decision(experiment: Experiment, unit: UnitOfWork, hash_: str | None) -> None:
-    """Call it from `want_decisions`, having wanted the subject in `want_keys`."""
-    subject = unit.subjects.get(hash_ or "")
-    if subject is not None and experiment.definition.unit == "subject":
-        unit.wanted_decisions.add(subject.round)
+def want_subjects(experiment: Experiment, unit: UnitOfWork, hashes: Collection[str]) -> None:
+    """Call it from `want_keys`, for subjects that may get a decision."""
+    unit.subjects.wanted.update(hashes)
+    if experiment.definition.unit == "subject":
+        want_waiting_events(experiment, unit, hashes)
 
 
-def open_decision(
-    experiment: Experiment, unit: UnitOfWork, hash_: str | None
-) -> DecisionRecord | None:
-    """Where subjects are the unit, the subject's decision if its window is still open."""
-    if experiment.definition.unit != "subject" or hash_ not in unit.subjects:
+def want_enrolments(experiment: Experiment, unit: UnitOfWork, hashes: Collection[str]) -> None:
+    """Call it from `want_decisions`, for the decisions that those subjects are enrolled under."""
+    if hashes and experiment.definition.unit == "subject":
+        subjects = filter(None, map(unit.subjects.get, hashes))
+        pruned = experiment.progress.pruned_round
+        unit.decisions.wanted.update(each.round for each in subjects if each.round > pruned)
+
+
+def enrolment_ends(experiment: Experiment, unit: UnitOfWork, subject: Subject) -> int | None:
+    """When its stickiness and its window are both over. Without stickiness, it never ends."""
+    if not experiment.stickiness:
         return None
-    decision = unit.decisions.get(unit.subjects[hash_].round)
-    is_open = decision and not experiment.progress.windows.is_over(decision, unit.now)
-    return decision if is_open else None
+    ends, decision = subject.decided_at + experiment.stickiness, unit.decisions.get(subject.round)
+    if decision is None or experiment.progress.windows.is_over(decision, unit.now):
+        return ends
+    return max(ends, (decision.deadline or 0) + 1)
+
+
+def enrolment_stands(experiment: Experiment, unit: UnitOfWork, subject: Subject) -> bool:
+    """Under `unit: subject`, whether the subject has a decision that it must keep."""
+    ends = enrolment_ends(experiment, unit, subject)
+    return subject.round > 0 and (ends is None or unit.now < ends)
+
+
+def count_return(experiment: Experiment, unit: UnitOfWork, hash_: str) -> None:
+    """Counts a visit that adds no round, to find a name that many people share.
+
+    Visits are stored several at a time, so that most of them cost no write.
+    """
+    unstored, progress = experiment.unstored_returns, experiment.progress
+    unstored[hash_] += 1
+    if unstored[hash_] == _RETURNS_PER_WRITE:
+        subject = unit.subject_to_change(hash_)
+        subject.visits += unstored.pop(hash_)
+        progress.most_visits = max(progress.most_visits, subject.visits)
+        unit.changed = True
+    elif len(unstored) > _MOST_SUBJECTS_COUNTED:
+        unstored.clear()
 
 
 def deadline_of_next(experiment: Experiment, unit: UnitOfWork) -> int | None:
@@ -36,13 +70,15 @@ def log_decision(
     unit: UnitOfWork,
     decision: Decision,
     holdout: bool,
-    subject: str | None = None,
-    context: Context | None = None,
+    hash_: str | None,
+    context: Context | None,
+    *,
+    has_subject: bool,
     client_id: str | None = None,
 ) -> DecisionRecord:
     """Logs a decision that the bandit has just served, and opens its window.
 
-    `subject` is a hash, whose row must have been wanted if the experiment tracks subjects.
+    `has_subject` says that the subject's row was wanted, and is to be kept up to date.
     """
     progress, excluded = experiment.progress, decision.excluded
     record = DecisionRecord(
@@ -53,26 +89,25 @@ def log_decision(
         decision.play_numbers,
         decision.explored is not None,
         holdout,
-        subject,
+        hash_,
         decision.source,
         pack_arms(frozenset(excluded)) if excluded else None,
         decision.propensities,
         decision.version,
         client_id,
     )
-    unit.decisions[record.round] = record
-    unit.new_decisions.append(record)
+    subject = unit.subject_to_change(hash_) if hash_ is not None and has_subject else None
+    if experiment.measures:
+        experiment.measures.enrol(record, context, subject)
+    unit.decisions.add(record)
     unit.changed_usage.update(decision.arms)
     if decision.challenger is not None:
         unit.changed_usage.update((decision.challenger,), excluded)
-    if context or excluded:
-        if context:
-            unit.new_contexts[record.round] = orjson.dumps(context).decode()
-        size = len(unit.new_contexts.get(record.round, "")) + 20 * len(excluded)
-        progress.largest_entry = max(progress.largest_entry, size)
+    if context:
+        unit.contexts.add(ContextRecord(record.round, orjson.dumps(context).decode()))
     if decision.deadline is not None:
         progress.windows.open(record.round, decision.deadline)
-    if subject is not None and (experiment.tracks_subjects or subject in unit.subjects):
+    if subject is not None:
         _note_visit(experiment, unit, subject, record)
     progress.last_decision_at = unit.now
     unit.changed = True
@@ -80,13 +115,18 @@ def log_decision(
 
 
 def _note_visit(
-    experiment: Experiment, unit: UnitOfWork, hash_: str, decision: DecisionRecord
+    experiment: Experiment, unit: UnitOfWork, subject: Subject, decision: DecisionRecord
 ) -> None:
-    subject, sticky_seconds = unit.subject_to_change(hash_), experiment.definition.sticky_seconds
-    subject.round = decision.round
-    if sticky_seconds is not None and unit.now >= subject.sticky_until:
-        subject.arms, subject.propensities = list(decision.arms), decision.propensities
-        subject.sticky_until = unit.now + round(sticky_seconds * SECOND)
+    if experiment.definition.unit == "subject":
+        subject.enrol(decision)
+        claim_waiting_events(experiment, unit, decision)
+    elif unit.now < subject.sticky_until:
+        subject.visits += 1
+    else:
+        subject.round, subject.visits = decision.round, 0
+        if subject.holdout != decision.holdout:
+            subject.holdout, subject.closed_plays, subject.reward = decision.holdout, 0, 0.0
+        if experiment.stickiness:
+            subject.arms, subject.propensities = list(decision.arms), decision.propensities
+            subject.sticky_until = unit.now + experiment.stickiness
     subject.needed_until = max(subject.needed_until, subject.sticky_until, decision.deadline or 0)
-    if subject.waiting:
-        claim_waiting_events(experiment, unit, subject, decision)

@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from service.experiments.enrolment import UNENROLLED_ID, Reason
 from service.experiments.experiment import Catalogue, Settings
 from service.experiments.log_page import LogPage
 from service.experiments.records import (
@@ -14,47 +15,81 @@ from service.experiments.records import (
     timestamp,
     unpack_arms,
 )
+from service.experiments.revising import policy_in_force
+from service.experiments.schemas.definition import BY_ARM
 
 
 def describe_experiment(settings: Settings, round_: int) -> dict[str, Any]:
-    names, options = settings.arm_names, settings.options
-    view: dict[str, Any] = settings.definition.model_dump()
-    view |= {
-        "arms": list(names),
-        "retired_arms": [names[position] for position in sorted(settings.retired)],
-        "policy": settings.policy.model_dump(),
-        "min_share": options.min_share,
-        "max_share": options.max_share,
-        "max_pending": options.max_pending,
-        "arm_features": {names[arm]: known for arm, known in settings.arm_features.items()} or None,
-        "description": settings.description,
+    names = settings.arm_names
+    view: dict[str, Any] = settings.definition.model_dump() | {
+        "policy": policy_in_force(settings),
+        "retired_arms": [names[arm] for arm in sorted(settings.retired)],
+        "retired_for": {names[arm]: reason for arm, reason in settings.retired_for.items()},
         "status": settings.status,
+        "winners": [names[arm] for arm in settings.winners] or None,
         "round": round_,
         "created_at": timestamp(settings.created_at),
         "warnings": settings.model_warnings,
     }
-    if view["reward_window"] is not None:
-        view["reward_window"]["seconds"] = options.window_seconds
-    if "delta" in view["policy"]:
-        view["policy"]["delta"] *= settings.policy_arms / (len(names) - len(settings.retired))
     for row in view["model"].get("transitions") or ():
         total = math.fsum(row)
         row[:] = [probability / total for probability in row]
     return view
 
 
-def describe_decision(catalogue: Catalogue, decision: DecisionRecord) -> dict[str, Any]:
-    names = catalogue.settings.arm_names
-    arms = [names[position] for position in decision.arms]
+def live_definition(settings: Settings) -> dict[str, Any]:
+    """In the form that PUT takes, so without the arms that a person has retired."""
+    left_out = {settings.arm_names[arm] for arm in settings.retired - settings.retired_for.keys()}
+    view = settings.definition.model_dump(exclude_none=True)
+    view["arms"] = [name for name in settings.arm_names if name not in left_out]
+    view["policy"] = {k: v for k, v in policy_in_force(settings).items() if v is not None}
+    for field in BY_ARM:
+        if isinstance(by_arm := view.get(field), dict):
+            view[field] = {name: entry for name, entry in by_arm.items() if name not in left_out}
+    return view
+
+
+def describe_decision(
+    catalogue: Catalogue, decision: DecisionRecord, stand_ins: list[int] | None = None
+) -> dict[str, Any]:
+    """`stand_ins` are the arms to show, where some of the decision's own cannot be served."""
+    names = catalogue.definition.arms
+    arms = [names[arm] for arm in stand_ins or decision.arms]
     return {
         "id": catalogue.decision_id(decision),
         "round": decision.round,
         "arms": arms,
-        "explored": arms[-1] if decision.explored else None,
+        "explored": arms[-1] if decision.explored and not stand_ins else None,
         "holdout": decision.holdout,
-        "propensities": decision.propensities,
+        "propensities": None if stand_ins else decision.propensities,
         "created_at": timestamp(decision.created_at),
+        "enrolled": True,
+        "reason": None,
+        "payloads": _payloads(catalogue, arms),
     }
+
+
+def describe_unenrolled(
+    catalogue: Catalogue, positions: list[int], reason: Reason, now: int
+) -> dict[str, Any]:
+    arms = [catalogue.definition.arms[arm] for arm in positions]
+    return {
+        "id": UNENROLLED_ID,
+        "round": None,
+        "arms": arms,
+        "explored": None,
+        "holdout": False,
+        "propensities": None,
+        "created_at": timestamp(now),
+        "enrolled": False,
+        "reason": reason,
+        "payloads": _payloads(catalogue, arms),
+    }
+
+
+def _payloads(catalogue: Catalogue, arms: list[str]) -> list[Any] | None:
+    payloads = catalogue.definition.payloads
+    return [payloads.get(name) for name in arms] if payloads else None
 
 
 def describe_logged_decision(
@@ -63,6 +98,7 @@ def describe_logged_decision(
     plays = list(describe_plays(catalogue, page, decision))
     names, context = catalogue.settings.arm_names, page.contexts.get(decision.round)
     return describe_decision(catalogue, decision) | {
+        "payloads": None,  # Those that it carried are not logged.
         "source": decision.source,
         "version": decision.version,
         "exclude": [names[arm] for arm in sorted(unpack_arms(decision.excluded))],
@@ -78,7 +114,9 @@ def describe_change(change: ChangeRecord) -> dict[str, Any]:
         "round": change.round,
         "at": timestamp(change.created_at),
         "kind": change.kind,
-        **{field: change.detail.get(field) for field in ("arms", "before", "after")},
+        **{
+            field: change.detail.get(field) for field in ("by", "arms", "reason", "before", "after")
+        },
     }
 
 

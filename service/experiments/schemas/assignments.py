@@ -21,6 +21,17 @@ class Assignment(Schema):
         default=None, description="When it was made, with a time zone. By default, now."
     )
     context: Features | None = None
+    enrolment: int | None = Field(
+        default=None,
+        ge=0,
+        lt=2**31,
+        description="With the `unit` subject, the number that was hashed with it for the draw. "
+        "Each number counts once. Leave it out if you draw at random.",
+    )
+    promised: bool = Field(
+        default=False,
+        description="A return on the arms that `sticky_seconds` kept. Name the current `version`.",
+    )
 
 
 class AssignmentsRequest(Schema):

@@ -1,124 +1,181 @@
 """Fields that do not fit together. Each refusal names both, and says what to use."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
+from service.core.errors import InvalidModel
 from service.experiments.outcomes import BadOutcome
-from service.experiments.refusals import Fault, invalid, refuse_faults
-from service.experiments.schemas.definition import Definition
+from service.experiments.refusals import Fault, Refusal, invalid, refuse_faults
+from service.experiments.schemas.definition import BY_ARM, Definition
 from service.experiments.schemas.fields import MAX_ARMS, MAX_TRANSITION_CELLS
+from service.experiments.schemas.metrics import metric_faults, priced_metric
 from service.experiments.schemas.models import MarkovModel
-from service.experiments.schemas.policies import PolicySpec, RoundRobinSpec
+from service.experiments.schemas.policies import SPECS, Facts, default_policy
 
 _ROUNDING = 1e-9
 _MOST_SLOTS = 100
 
+_Rule = Callable[[Definition, Sequence[str]], Iterator[Fault]]
+"""Takes a definition that names its policy, and its active arms."""
 
-def refuse(*faults: Iterator[Fault]) -> None:
-    if found := [fault for some in faults for fault in some]:
+
+def refuse(faults: Iterable[Fault]) -> None:
+    if found := list(faults):
         raise refuse_faults(found)
 
 
 def check_new(definition: Definition) -> None:
-    policy = definition.policy_with_defaults(definition.policy, len(definition.arms))
-    check_definition(definition, policy)
-
-
-def check_definition(definition: Definition, policy: PolicySpec) -> None:
-    arms, plays = definition.arms, definition.plays
-    if plays > len(arms):
+    arms = definition.arms
+    if len(arms) < 2:
+        raise invalid("#/arms", "an experiment needs at least 2 arms")
+    if definition.plays > len(arms):
         raise invalid("#/plays", f"must be at most the number of arms, {len(arms)}")
-    refuse(
-        too_many_arms(definition, len(arms), "#/arms"),
-        policy_conflicts(definition, policy, len(arms)),
-        _holdout_conflicts(definition),
-        _window_conflicts(definition),
-        _slot_conflicts(definition),
-        _unit_conflicts(definition),
-        share_conflicts(definition.min_share, definition.max_share, len(arms), plays),
-        unknown_arms(definition.max_pending, set(arms), "#/max_pending"),
-        feature_conflicts(definition.arm_features, set(arms), policy),
-    )
+    check_changed(with_policy(definition, len(arms)), arms, Definition.model_fields)
 
 
-def too_many_arms(definition: Definition, arms: int, pointer: str) -> Iterator[Fault]:
+def check_changed(definition: Definition, active: Sequence[str], changed: Collection[str]) -> None:
+    """Applies the rules about those fields alone.
+
+    Arms come and go, and can leave shares that cannot be met. That must not block other changes.
+    """
+    rules = (rule for rule, fields in _RULES.items() if any(name in changed for name in fields))
+    refuse(dict.fromkeys(fault for rule in rules for fault in rule(definition, active)))
+
+
+def with_policy(definition: Definition, active_arms: int) -> Definition:
+    """The definition with its policy, or else the default one, as set for that many arms."""
+    policy = definition.policy or default_policy(_facts(definition))
+    return definition.model_copy(update={"policy": policy.with_defaults(active_arms)})
+
+
+def model_warnings(definition: Definition) -> list[str]:
+    """Builds the model, which can be slow, and refuses one that cannot be built."""
+    try:
+        family = definition.build_model().family
+    except InvalidModel as error:
+        raise invalid("#/model/transitions", str(error)) from None
+    return list(family.warnings) if family else []
+
+
+def review(definition: Definition) -> dict[str, Any]:
+    """For a form: what creating it would be refused for, and why each policy could not apply."""
+    facts = _facts(definition)
+    try:
+        check_new(definition)
+        warnings, faults = model_warnings(definition), []
+    except Refusal as refusal:
+        warnings, faults = [], list(refusal.faults)
+    obstacles = {}
+    for name, spec in SPECS.items():
+        found = spec.model_validate({"name": name}).conflicts(facts, None, len(definition.arms))
+        obstacles[name] = next((detail for _, detail in found), None)
+    return {
+        "errors": [{"pointer": pointer, "detail": detail} for pointer, detail in faults],
+        "warnings": warnings,
+        "policies": obstacles,
+        "default_policy": default_policy(facts).name,
+    }
+
+
+def too_many_arms(definition: Definition, pointer: str) -> Iterator[Fault]:
     states = len(definition.model.states) if isinstance(definition.model, MarkovModel) else 1
     most = min(MAX_ARMS, MAX_TRANSITION_CELLS // states**2)
-    if arms > most:
+    if len(definition.arms) > most:
         why = f" with {states} states (arms × states² is at most 1,000,000)"
         yield pointer, f"an experiment has at most {most:,} arms{why * (most < MAX_ARMS)}"
 
 
-def policy_conflicts(definition: Definition, policy: PolicySpec, arms: int) -> Iterator[Fault]:
-    name, model, at = policy.name, definition.model, "#/policy/name"
-    if policy.needs_transitions and model.unknown:
-        remedy = {
-            "markov": "model.transitions; give them, or use",
-            "gaussian": "model.sigma; give it, or use",
-            "amount": "a model of known spread, which model.family amount is not; use",
-        }[model.family]
-        yield at, f"the policy {name} needs {remedy} thompson or restless"
-    if isinstance(policy, RoundRobinSpec) and (policy.delta or 0) >= 1 / arms:
-        yield "#/policy/delta", f"must be below 1/K = {1 / arms:g}"
-    if definition.slots and name != "thompson":
-        yield at, f"the policy {name} does not allow for `slots`; use thompson"
-    if definition.propensities and name not in ("thompson", "contextual"):
-        yield at, f"the policy {name} has no `propensities` to log; use thompson or contextual"
-    if name == "contextual" and model.family not in ("bernoulli", "amount", "gaussian"):
-        yield at, "the policy contextual needs a model.family of bernoulli, amount or gaussian"
-    if name == "load_aware":
-        if definition.goal != "minimize":
-            yield at, "the policy load_aware lowers costs; set `goal` to minimize"
-        if definition.unit == "subject":
-            yield at, "the policy load_aware needs a reward for each play; use the `unit` decision"
-        cap, failure_cost = getattr(model, "cap", None), getattr(policy, "failure_cost", None)
-        if cap and failure_cost and cap < failure_cost:
-            yield "#/policy/failure_cost", "no value reaches it under model.cap; raise the cap"
-
-
-def share_conflicts(
-    least: float | None, most: float | None, arms: int, plays: int
-) -> Iterator[Fault]:
-    even = f"`plays` ÷ `arms` = {plays}/{arms}, an even split"
-    if least is not None and most is not None and least > most:
-        yield "#/min_share", "min_share is above max_share; swap them"
-    elif least is not None and least * arms > plays + _ROUNDING:
-        yield "#/min_share", f"not every arm can get that much; use at most {even}"
-    elif most is not None and most * arms < plays - _ROUNDING:
-        yield "#/max_share", f"the arms could not fill a decision; use at least {even}"
-
-
-def unknown_arms(by_arm: object, arms: Collection[str], pointer: str) -> Iterator[Fault]:
-    for name in by_arm if isinstance(by_arm, dict) else ():
+def unknown_arms(names: Iterable[str], arms: Collection[str], pointer: str) -> Iterator[Fault]:
+    for name in names:
         if name not in arms:
             yield pointer, f"{name[:200]!r} is not among `arms`"
 
 
-def feature_conflicts(by_arm: object, arms: Collection[str], policy: PolicySpec) -> Iterator[Fault]:
-    if by_arm and policy.name != "contextual":
+def _facts(definition: Definition) -> Facts:
+    return Facts(
+        family=definition.model.family,
+        unknown=definition.model.unknown,
+        goal=definition.goal,
+        unit=definition.unit,
+        slots=definition.slots is not None,
+        propensities=definition.propensities,
+        arm_features=False,  # `_arm_features` has that rule, as they outlast a change of policy.
+        priced=priced_metric(definition.metrics) is not None,
+        cap=getattr(definition.model, "cap", None),
+    )
+
+
+def _arm_count(definition: Definition, _: Sequence[str]) -> Iterator[Fault]:
+    return too_many_arms(definition, "#/arms")
+
+
+def _arm_names(definition: Definition, _: Sequence[str]) -> Iterator[Fault]:
+    arms = set(definition.arms)
+    for field in BY_ARM:
+        if isinstance(by_arm := getattr(definition, field), dict):
+            yield from unknown_arms(by_arm, arms, f"#/{field}")
+    yield from unknown_arms((definition.overrides or {}).values(), arms, "#/overrides")
+    yield from unknown_arms(filter(None, [definition.control]), arms, "#/control")
+    for index, name in enumerate(definition.holdout_arms):
+        yield from unknown_arms([name], arms, f"#/holdout/arms/{index}")
+
+
+def _metrics(definition: Definition, _: Sequence[str]) -> Iterator[Fault]:
+    yield from metric_faults(definition.metrics, definition.segments, len(definition.arms))
+    if definition.model.family == "markov":
+        if definition.covariate is not None:
+            yield "#/covariate", "`covariate` adjusts values, and a markov `model` has states"
+        if priced_metric(definition.metrics):
+            yield "#/metrics", "a `price` or `budget` needs a `model` other than markov"
+
+
+def _policy(definition: Definition, active: Sequence[str]) -> Iterator[Fault]:
+    assert definition.policy is not None
+    return definition.policy.conflicts(_facts(definition), definition.arms, len(active))
+
+
+def _arm_features(definition: Definition, _: Sequence[str]) -> Iterator[Fault]:
+    policy = definition.policy
+    if definition.arm_features and policy and not policy.abilities.reads_context:
         yield "#/arm_features", f"the `policy` {policy.name} reads no arm_features; use contextual"
-    yield from unknown_arms(by_arm, arms, "#/arm_features")
 
 
-def _holdout_conflicts(definition: Definition) -> Iterator[Fault]:
-    if definition.holdout is None or definition.holdout.arms is None:
-        return
-    if len(definition.holdout.arms) != definition.plays:
+def _shares(definition: Definition, active: Sequence[str]) -> Iterator[Fault]:
+    plays, least, most = definition.plays, definition.min_share, definition.max_share
+    lows, highs = _of_each(least, active, 0.0), _of_each(most, active, 1.0)
+    even = f"`plays` ÷ `arms` = {plays}/{len(active)}, an even split"
+    crossed = [name for name, low, high in zip(active, lows, highs, strict=True) if low > high]
+    if crossed:
+        yield "#/min_share", f"min_share is above max_share for {crossed[0]!r}; swap them"
+    elif sum(lows) > plays + _ROUNDING:
+        remedy = f"a sum of at most `plays`, {plays}" if type(least) is dict else f"at most {even}"
+        yield "#/min_share", f"not every arm can get that much; use {remedy}"
+    elif sum(highs) < plays - _ROUNDING:
+        remedy = f"a sum of at least `plays`, {plays}" if type(most) is dict else f"at least {even}"
+        yield "#/max_share", f"the arms could not fill a decision; use {remedy}"
+
+
+def _of_each(
+    share: float | Mapping[str, float] | None, arms: Sequence[str], default: float
+) -> list[float]:
+    if isinstance(share, Mapping):
+        return [share.get(name, default) for name in arms]
+    return [default if share is None else share] * len(arms)
+
+
+def _holdout(definition: Definition, _: Sequence[str]) -> Iterator[Fault]:
+    if len(definition.holdout_arms) not in (0, definition.plays):
         yield "#/holdout/arms", f"name as many arms as `plays`, {definition.plays}"
-        return
-    known = set(definition.arms)
-    for index, name in enumerate(definition.holdout.arms):
-        if name not in known:
-            yield f"#/holdout/arms/{index}", f"{name!r} is not among `arms`"
 
 
-def _window_conflicts(definition: Definition) -> Iterator[Fault]:
+def _window(definition: Definition, _: Sequence[str]) -> Iterator[Fault]:
     try:
         definition.default_outcome()
     except BadOutcome as error:
         yield error.at("#/reward_window")
 
 
-def _slot_conflicts(definition: Definition) -> Iterator[Fault]:
+def _slots(definition: Definition, _: Sequence[str]) -> Iterator[Fault]:
     slots, plays = definition.slots, definition.plays
     if slots is None:
         return
@@ -134,7 +191,7 @@ def _slot_conflicts(definition: Definition) -> Iterator[Fault]:
         yield "#/slots", "events belong to no slot, so `slots` needs the `unit` decision"
 
 
-def _unit_conflicts(definition: Definition) -> Iterator[Fault]:
+def _unit(definition: Definition, _: Sequence[str]) -> Iterator[Fault]:
     window = definition.reward_window
     if definition.unit == "decision":
         if definition.bulk_evaluation:
@@ -149,3 +206,18 @@ def _unit_conflicts(definition: Definition) -> Iterator[Fault]:
         )
     if definition.model.family == "markov":
         yield "#/unit", "the `unit` subject sums values; use a `model` of amount or bernoulli"
+
+
+# Each rule, with the fields whose change makes it apply.
+_RULES: dict[_Rule, tuple[str, ...]] = {
+    _arm_count: ("arms",),
+    _policy: ("policy", "model", "metrics"),
+    _metrics: ("metrics", "arms"),
+    _holdout: ("holdout",),
+    _window: ("reward_window",),
+    _slots: ("slots",),
+    _unit: ("unit",),
+    _shares: ("min_share", "max_share"),
+    _arm_features: ("arm_features",),
+    _arm_names: (*BY_ARM, "overrides", "control", "holdout"),
+}

@@ -49,8 +49,8 @@ def _spell_integer(name: Any) -> Any:
     return str(name) if type(name) is int else name
 
 
-_NameText = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=NAME_PATTERN)]
-Name = Annotated[_NameText, BeforeValidator(_spell_integer, json_schema_input_type=_NameText | int)]
+NameText = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=NAME_PATTERN)]
+Name = Annotated[NameText, BeforeValidator(_spell_integer, json_schema_input_type=NameText | int)]
 Key = Annotated[str, StringConstraints(pattern=KEY_PATTERN)]
 Reward = Annotated[float, Field(ge=-MAX_REWARD, le=MAX_REWARD)]
 Value = bool | Reward

@@ -40,6 +40,7 @@ class State(Schema):
 
 
 _Row = Annotated[list[Annotated[float, Field(ge=0)]], Field(max_length=MAX_STATES)]
+Transitions = Annotated[list[_Row], Field(max_length=MAX_STATES)]
 
 
 class MarkovModel(Schema):
@@ -47,9 +48,8 @@ class MarkovModel(Schema):
 
     family: Literal["markov"]
     states: list[State] = Field(min_length=2, max_length=MAX_STATES)
-    transitions: list[_Row] | None = Field(
+    transitions: Transitions | None = Field(
         default=None,
-        max_length=MAX_STATES,
         description="A typical arm's rows, in the order of `states`. Left out, they are learned.",
     )
 

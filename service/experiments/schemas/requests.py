@@ -5,13 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from service.experiments.schemas.context import Features
-from service.experiments.schemas.definition import (
-    ArmFeatures,
-    Description,
-    MaxPending,
-    MaxShare,
-    MinShare,
-)
+from service.experiments.schemas.definition import ArmFeatures, ExperimentChanges, Status
 from service.experiments.schemas.fields import (
     MAX_ARMS,
     MAX_BATCH_DECISIONS,
@@ -21,34 +15,16 @@ from service.experiments.schemas.fields import (
     Name,
     Names,
     Schema,
-    Seconds,
     Value,
     example,
 )
-from service.experiments.schemas.policies import PolicySpec
 
-Status = Literal["running", "paused", "frozen"]
+__all__ = ["ExperimentChanges", "Status"]
+
 ArmStatus = Literal["active", "retired"]
 _Excluded = Annotated[
     list[Name], Field(max_length=MAX_ARMS, description="Arms that must not be chosen.")
 ]
-
-
-class WindowChange(Schema):
-    seconds: Seconds = Field(description="For later plays.")
-
-
-class ExperimentChanges(Schema):
-    """Fields left out stay. `null` removes a description, a share or `max_pending`."""
-
-    model_config = example({"status": "paused"})
-    status: Status | None = None
-    description: Description | None = None
-    policy: PolicySpec | None = None
-    min_share: MinShare | None = None
-    max_share: MaxShare | None = None
-    max_pending: MaxPending | None = None
-    reward_window: WindowChange | None = None
 
 
 class NewArms(Schema):

@@ -1,1 +1,0 @@
-"""Decisions that clients make, from an allocation that the server publishes."""
