@@ -8,7 +8,7 @@ from service.experiments.experiment import CLOCK_TOLERANCE, Experiment, Settings
 from service.experiments.refusals import Cause, Refusal, no_such_experiment
 from service.experiments.reporting.views import describe_experiment
 from service.experiments.revising import is_defined_by
-from service.store import tables
+from service.store import audit, tables
 from service.store.backends.bulk import Bulk
 from service.store.backends.database import Database
 from service.store.loading import Loaded, load_settings
@@ -37,7 +37,7 @@ def existing(database: Database, settings: Settings) -> dict[str, Any] | None:
     return describe_experiment(stored, row.round)
 
 
-def create(database: Database, experiment: Experiment) -> dict[str, Any]:
+def create(database: Database, experiment: Experiment, by: str | None = None) -> dict[str, Any]:
     """Raises IntegrityError if the key is taken."""
     settings = experiment.settings
     counters = {column.name: 0 for column in experiments.c if not column.nullable}
@@ -57,10 +57,11 @@ def create(database: Database, experiment: Experiment) -> dict[str, Any]:
         loaded = Loaded(id_, version, version.number, experiment)
         changes.add_settings(loaded, range(len(settings.arm_names)))
         changes.write(bulk)
+        audit.record(bulk, id_, settings.definition.key, settings.created_at, "created", by=by)
     return describe_experiment(settings, 0)
 
 
-def remove(database: Database, key: str) -> None:
+def remove(database: Database, key: str, by: str | None = None) -> None:
     """Frees the key at once. A log too long to go with it is left to `purge`."""
     with database.writing() as bulk:
         locks = database.lock(bulk, [key], wait=True)
@@ -70,6 +71,7 @@ def remove(database: Database, key: str) -> None:
         retire = update(experiments).where(experiments.c.id == id_)
         bulk.connection.execute(retire.values(key=None, next_deadline=None, train_at=None))
         database.free_key(bulk, key)
+        audit.record(bulk, id_, key, locks.now, "deleted", by=by)
         _purge(bulk, id_)
 
 
