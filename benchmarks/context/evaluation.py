@@ -13,8 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-from markov_bandit import Estimate, evaluate
+from markov_bandit import evaluate
 from service.core.policies.contextual.sample import Columns, Sample
+from service.lab.evaluation.estimates import Estimate
 from service.lab.evaluation.evaluate import Estimator
 
 _BATCH, _DRAWS = 50, 400

@@ -3,8 +3,9 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from markov_bandit import SCENARIOS, simulate
+from markov_bandit import simulate
 from service.cli.main import app
+from service.lab.simulation.scenario import SCENARIOS
 
 SHORT = ("--runs", 2, "--rounds", 60)
 

@@ -101,6 +101,13 @@ def test_columns_named_by_arm_and_measure_give_rewards_metrics_and_context(saved
     assert list(read_prompts(path, Layout(state_column="dollars")).metrics) == ["quality"]
 
 
+def test_the_reward_is_chosen_by_its_name_and_never_by_its_place(saved):
+    text = "a:cost,a:score,b:cost,b:score\n,,,\n-,-,-,-\n5,1,6,0\n"
+    assert read_prompts(saved(text)).values.tolist() == [[1, 0]]
+    with pytest.raises(BadInput, match="'cost', 'wins'; name the reward with --state-column"):
+        read_prompts(saved(text.replace("score", "wins")))
+
+
 def test_without_measures_each_column_is_an_arm(saved):
     path = saved("topic,a:80,b:80\nmaths,1,0\n")
     found = read_prompts(path, Layout(context_columns=["topic"]))

@@ -47,6 +47,7 @@ def runs(log):
     [
         CLEAN,
         CLEAN.rstrip(),
+        f"```csv\n{CLEAN}```\n",
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t"),

@@ -9,17 +9,16 @@ import pytest
 
 from markov_bandit import (
     KLUCB,
-    SCENARIOS,
-    UCB1,
     BadInput,
     Bernoulli,
-    BetaThompson,
     Model,
     OwnPolicy,
     Thompson,
     simulate,
 )
 from service.core.policies.base import Policy, Slate
+from service.lab.simulation.baselines import UCB1, BetaThompson
+from service.lab.simulation.scenario import SCENARIOS
 from tests.support.evidence import having_seen
 
 COINS = {"model": {"family": "bernoulli"}, "arms": [{"mean": 0.2}, {"mean": 0.8}], "rounds": 50}

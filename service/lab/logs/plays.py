@@ -32,6 +32,7 @@ _NAME_THE_COLUMNS = (
 )
 _LEARNED = {"reported", "defaulted", "imported"}
 _NOT_LEARNED = {"pending", "skipped"}
+_REWARD_MEASURES = ["reward", "value", "quality", "score"]
 _STACKED = ""  # No column of a file is read under this name.
 
 
@@ -213,14 +214,13 @@ def measure_columns(names: Sequence[str]) -> dict[str, dict[str, str]]:
 
 def _reward_measure(table: Table, layout: Layout, measures: list[str]) -> str:
     by_key = {column_key(measure): measure for measure in measures}
-    if layout.state_column == "state":
-        return by_key.get("state", measures[0])
-    if column_key(layout.state_column) not in by_key:
+    is_named = layout.state_column != "state"
+    wanted = [column_key(layout.state_column)] if is_named else _REWARD_MEASURES
+    found = [by_key[key] for key in wanted if key in by_key] or ([] if is_named else measures)
+    if len(found) != 1:
         known = ", ".join(map(quoted, measures))
-        raise table.fault(
-            None, f"no column ends in ':{layout.state_column}'; the arms have {known}"
-        )
-    return by_key[column_key(layout.state_column)]
+        raise table.fault(None, f"the arms have {known}; name the reward with --state-column")
+    return found[0]
 
 
 def _checked_arms(table: Table, outcomes: dict[str, str], layout: Layout) -> dict[str, str]:

@@ -46,9 +46,16 @@ def read_prompts(path: Path, layout: Layout = DEFAULT_LAYOUT) -> Prompts:
             raise table.fault(row, f"{found[row, position]:g} is beyond {MAX_REWARD:g}")
         return found
 
-    metrics = {name: numbers(columns) for name, columns in wide.metrics.items()}
-    contexts = list(read_contexts(table, wide.context))
-    return Prompts(arms, numbers(wide.outcomes), metrics, contexts, table.warnings)
+    values = numbers(wide.outcomes)
+    kept = ~np.isnan(values).all(axis=1)
+    if not kept.any():
+        raise table.fault(None, "no row has a value")
+    if not kept.all():
+        remark = f"left out this row, and in all {(~kept).sum():,} in which no arm has a value"
+        table.warn(int(kept.argmin()), remark)
+    metrics = {name: numbers(columns)[kept] for name, columns in wide.metrics.items()}
+    contexts = list(read_contexts(table.keep(kept.tolist()), wide.context))
+    return Prompts(arms, values[kept], metrics, contexts, table.warnings)
 
 
 def read_labelled(

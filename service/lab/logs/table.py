@@ -25,6 +25,7 @@ _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 100
 _LONGEST_CELL = 4 << 20  # An exported context can pass the csv module's own limit.
 _MOST_LATER_KEYS = 1000
+_MARKDOWN_FENCE = "```"
 _PARQUET_MAGIC = b"PAR1"
 
 _Rows = Iterator[tuple[int, list[str]]]
@@ -281,7 +282,7 @@ def _collect(
     pick = itemgetter(*wanted)
     width, lines, picked = len(header), [], []
     for line, cells in rows:
-        if not "".join(cells).strip() or cells == header:
+        if "".join(cells).strip() in ("", _MARKDOWN_FENCE) or cells == header:
             continue
         if len(cells) != width:
             if "".join(cells[width:]).strip():

@@ -174,7 +174,7 @@ class MemoryStage:
         definition = definition_for(run.contender, self.shared, seed)
         service = InMemory(definition, int(run.episode.generator(SECRET).integers(2**63)))
         if run.contender.spec is None:  # No definition can name a baseline or a user's policy.
-            service.experiment.bandit.set_policy(run.contender.build(seed))
+            service.experiment.bandit.set_policy(run.contender.build(seed), checked=True)
         return _MemoryPlayer(service, definition, run.world.groups, self.seconds_per_round)
 
 
