@@ -44,6 +44,10 @@ def upgrade(database: Database, bulk: Bulk) -> None:
     else:
         _refuse_clashes(names)
         database.prepare(bulk)
+    if database.concurrent_writers and tables.experiments.name in names:
+        # Every write begins at this table. Old replicas finish theirs and wait here, so that no
+        # migration misses a write. Afterwards the column that they find experiments by is gone.
+        bulk.execute(f"LOCK TABLE {tables.experiments.name} IN ACCESS EXCLUSIVE MODE")
     command.upgrade(config, "head")
     database.finish_migration(bulk)
 

@@ -1,8 +1,11 @@
+import sqlite3
+
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from service.store import connecting, revisions, tables
+from service.store.errors import StoreError
 from tests.support.experiments import Trial
 from tests.support.servers import run_command
 
@@ -77,3 +80,11 @@ def test_an_unusable_database_url_is_explained_without_its_password(tmp_path, ur
     message = refusal("migrate", BANDIT_DATABASE_URL=url.format(folder=tmp_path))
     assert cause in message
     assert "hunter2" not in message
+
+
+def test_an_sqlite_that_is_too_old_is_named(monkeypatch, tmp_path):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.34.1")
+    with pytest.raises(StoreError, match=r"SQLite 3\.34\.1, and 3\.35 or later"):
+        connecting.open_database(f"sqlite:///{tmp_path}/bandit.db").__enter__()
+    assert not list(tmp_path.iterdir())
