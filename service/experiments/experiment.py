@@ -141,8 +141,9 @@ class Experiment(Catalogue):
             self.measures.apply_price()
 
     def note_change(self, change: ChangeRecord) -> None:
-        """Other people are enrolled from now on, so no period of comparison may span the change."""
-        if change.kind in ("traffic", "audience", "holdout"):
+        """Begins a period where a change lets other people in, so that no comparison spans it."""
+        reopens = change.kind == "status" and change.detail["before"] == "shipped"
+        if reopens or change.kind in ("traffic", "audience", "holdout"):
             self.bandit.begin_period()
 
     def unstored_statistics(self) -> list[Statistic]:

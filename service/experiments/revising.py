@@ -167,7 +167,8 @@ def differences(old: Settings, new: Settings) -> Differences:
 
 def is_defined_by(settings: Settings, definition: Definition) -> bool:
     """Whether that is the definition that it was created with, or its live one."""
-    if definition in (settings.definition, Definition.model_validate(settings.created_as)):
+    filled = conflicts.with_policy(definition, len(definition.arms))
+    if filled in (settings.definition, Definition.model_validate(settings.created_as)):
         return True
     try:
         same_traffic = definition.traffic == settings.definition.traffic

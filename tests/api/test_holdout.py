@@ -79,6 +79,19 @@ def test_a_promise_ends_after_sticky_seconds(trial):
     assert (first["arms"], later["arms"]) == (["a"], ["b"])
 
 
+def test_an_enrolled_subject_keeps_its_decision_past_a_prune_until_it_is_forgotten(trial):
+    window = {"seconds": 0.05, "value": 0}
+    experiment = trial(model=BERNOULLI, unit="subject", reward_window=window)
+    experiment.decide(subject="first")
+    first = experiment.decide(subject="v")
+    wait_until(lambda: experiment.total("pending") == 0)
+    for _ in range(2):
+        assert answer(experiment.post("prune", {"older_than_seconds": 0}))["done"]
+        assert answer(experiment.post("decisions", {"subject": "v"})) == first
+    answer(experiment.post("forget", {"subjects": ["v"]}))
+    assert experiment.decide(subject="v")["round"] == 3
+
+
 def test_subjects_are_stored_only_as_hashes(trial, each_server):
     experiment = trial(sticky_seconds=60, holdout={"share": 0.5})
     answer(experiment.post("decisions", {"subject": "someone@example.org"}, key="k"), 201)

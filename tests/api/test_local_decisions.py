@@ -5,7 +5,9 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import pytest
+from sqlalchemy import update
 
+from service.store import connecting, loading, tables
 from tests.support.experiments import BERNOULLI, Trial, answer, pointers, problem, reward
 from tests.support.servers import Server, run_command, wait_until
 
@@ -181,6 +183,22 @@ def test_when_two_clients_disagree_on_a_subject_the_first_stands(trial):
     wait_until(lambda: trial.report()["pending"] == 0)
     assert assign(trial, second) == (0, 1)
     assert trial.arms("mean") == {"a": None, "b": 1, "c": None}
+
+
+@pytest.mark.parametrize(("sticky_seconds", "status"), [(30 * 86_400, 200), (None, 422)])
+def test_a_prune_spares_the_versions_that_returning_subjects_name(
+    trial, each_server, sticky_seconds, status
+):
+    trial = trial(**THOMPSON, sticky_seconds=sticky_seconds)
+    old = trial.get("allocation")
+    trial.change(min_share=0.1)
+    trial.get("allocation")
+    with connecting.open_database(each_server.database_url) as database, database.writing() as bulk:
+        table, eight_days = tables.allocations, 8 * 86_400 * 10**6
+        own = update(table).where(table.c.experiment_id == loading.find(bulk, trial.key).id)
+        bulk.connection.execute(own.values(created_at=table.c.created_at - eight_days))
+    answer(trial.post("prune", {"older_than_seconds": 7 * 86_400}))
+    assert upload(trial, made(old, 1, "a", subject="ann")).status_code == status
 
 
 def test_a_window_closes_on_an_assignment_however_old_its_time(local):

@@ -122,7 +122,10 @@ def _terms(experiment: Experiment) -> Document:
         experiment.settings,
         experiment.settings.active,
     )
-    least, most = zip(*map((experiment.bandit.shares or Shares()).of, active), strict=True)
+    shares, holdout = experiment.bandit.shares, definition.holdout
+    if settings.status == "shipped":
+        shares = holdout = None
+    least, most = zip(*map((shares or Shares()).of, active), strict=True)
     holdout_arms = (experiment.positions[name] for name in definition.holdout_arms)
     return {
         "status": settings.status,
@@ -130,7 +133,7 @@ def _terms(experiment: Experiment) -> Document:
         "arms": settings.active_names,
         "min_share": _one_or_each(list(least)),
         "max_share": _one_or_each(list(most)),
-        "holdout_share": definition.holdout.share if definition.holdout else 0.0,
+        "holdout_share": holdout.share if holdout else 0.0,
         "holdout_arms": [definition.arms[a] for a in holdout_arms if a not in settings.retired],
     }
 

@@ -1,6 +1,7 @@
 """Making decisions. `enrolment` says which rule applies to a request, and this carries it out."""
 
 from collections.abc import Iterable, Iterator, Sequence, Set
+from functools import lru_cache
 from itertools import chain, islice
 from random import Random
 from typing import Any
@@ -30,6 +31,8 @@ from service.experiments.schemas.requests import BatchRequest, DecisionRequest
 
 _MAX_BATCH_CONTEXT_BYTES = 4_000_000
 _MAX_BATCH_PAYLOAD_BYTES = 16_000_000
+
+_holdout_allocation = lru_cache(maxsize=32)(Allocation.control)
 
 
 class Repeated(bytes):
@@ -215,9 +218,9 @@ def _choose(
         decision = bandit.record(slate, None, excluded, now, deadline)
     holdout = experiment.definition.holdout
     if decision.propensities is not None and holdout is not None:
-        named = [experiment.positions[name] for name in holdout.arms or ()]
-        unavailable = {*excluded, *experiment.settings.retired}
-        control = Allocation.control(named, len(bandit.arms), bandit.plays, unavailable)
+        named = tuple(experiment.positions[name] for name in holdout.arms or ())
+        unavailable = frozenset((*excluded, *experiment.settings.retired))
+        control = _holdout_allocation(named, len(bandit.arms), bandit.plays, unavailable)
         decision.propensities = with_holdout(
             holdout.share, decision.propensities, control, decision.arms
         )
