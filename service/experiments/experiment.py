@@ -19,7 +19,6 @@ from service.core.statistics.reported import report_statistics
 from service.core.statistics.reporting import Reporting
 from service.core.statistics.sample_counts import SampleCounts
 from service.experiments.catalogue import Catalogue
-from service.experiments.edges import Edges
 from service.experiments.enrolment import Enrolment
 from service.experiments.measuring import Measures
 from service.experiments.records import (
@@ -30,6 +29,7 @@ from service.experiments.records import (
     HistoryRecord,
 )
 from service.experiments.settings import Settings
+from service.experiments.window_statistics import WINDOW_STATISTICS
 from service.experiments.windows import Windows
 
 __all__ = ["CLOCK_TOLERANCE", "Catalogue", "Experiment", "Progress", "Settings"]
@@ -56,6 +56,8 @@ class Progress:
     last_reward_at: int | None = None
     # The policy's and the holdout's, in the user's units.
     groups: tuple[Group, Group] = field(default_factory=lambda: (Group(), Group()))
+    # One more pair for each change of the holdout's share.
+    later_groups: list[tuple[Group, Group]] = field(default_factory=list)
     windows: Windows = field(default_factory=Windows)
     waiting_events: Counter[int] = field(default_factory=Counter)  # By when they expire.
     # Local decisions that await a reward, by id. Not stored, so another process's write empties it.
@@ -79,6 +81,7 @@ class Experiment(Catalogue):
         self.last_allocation: AllocationRecord | None = None
         self.unstored_returns: Counter[str] = Counter()
         self._seed = int(self.digest("seed")[:16], 16)
+        of_windows = WINDOW_STATISTICS if definition.reward_window else ()
         self.bandit = bandit = Bandit(
             model,
             self._build_policy(),
@@ -87,7 +90,7 @@ class Experiment(Catalogue):
             definition.half_life_rounds,
             seed=settings.policy.seed_or(self._seed),
             # Recency is kept under every policy, so that a change to restless has a past.
-            statistics=(Recency, Edges, SampleCounts, *report_statistics(model)),
+            statistics=(Recency, SampleCounts, *of_windows, *report_statistics(model)),
         )
         bandit.warm_up_rounds = len(settings.created_as["arms"])
         bandit.secret = bytes.fromhex(self.digest("secret"))
@@ -171,6 +174,8 @@ class Experiment(Catalogue):
     def remember(self, record: HistoryRecord) -> None:
         score = self.outcomes.score(record.state, record.value)
         self.bandit.remember(record.arm, record.state, score, record.previous_state)
+        if record.metrics and self.measures:
+            self.measures.remember(record.arm, record.metrics)
         self.progress.imported += 1
 
     def advance_clock(self, now: int) -> int:

@@ -6,8 +6,8 @@ import pytest
 from service.experiments.commands.deciding import DecideBatch
 from service.experiments.commands.managing import ChangeExperiment
 from service.experiments.in_memory import InMemory
-from service.experiments.schemas.definition import Definition
-from service.experiments.schemas.requests import BatchRequest, ExperimentChanges
+from service.experiments.schemas.definition import Definition, ExperimentChanges
+from service.experiments.schemas.requests import BatchRequest
 from tests.support.experiments import BERNOULLI, definition
 
 

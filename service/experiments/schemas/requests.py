@@ -18,6 +18,7 @@ from service.experiments.schemas.fields import (
     Value,
     example,
 )
+from service.experiments.schemas.metrics import MAX_METRICS
 
 __all__ = ["ExperimentChanges", "Status"]
 
@@ -76,6 +77,9 @@ class ReportedReward(Schema):
     state: Name | None = None
     value: Value | None = None
     skipped: bool = False
+    metrics: dict[Name, Value] | None = Field(
+        default=None, max_length=MAX_METRICS, description="By name: with the reward, or alone."
+    )
 
 
 class RewardsRequest(Schema):
