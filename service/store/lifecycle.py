@@ -8,6 +8,8 @@ from service.experiments.experiment import CLOCK_TOLERANCE, Experiment, Settings
 from service.experiments.refusals import Cause, Refusal, no_such_experiment
 from service.experiments.reporting.views import describe_experiment
 from service.experiments.revising import is_defined_by
+from service.experiments.schemas.conflicts import check_new
+from service.experiments.schemas.definition import Definition
 from service.store import audit, tables
 from service.store.backends.bulk import Bulk
 from service.store.backends.database import Database
@@ -20,15 +22,24 @@ ROWS_AT_A_TIME = 5_000
 
 
 def existing(database: Database, settings: Settings) -> dict[str, Any] | None:
-    """The experiment under that key, provided that this is its first or its live definition."""
-    key = settings.definition.key
+    """The former name, until its last user has moved."""
+    return created_before(database, settings.definition)
+
+
+def created_before(database: Database, definition: Definition) -> dict[str, Any] | None:
+    """The experiment under that key, provided that this is its first or its live definition.
+
+    A live one need not be fit to create: its shares may date from before an arm was added.
+    """
+    key = definition.key
     query = select(experiments.c.id, experiments.c.round)
     with database.reading() as bulk:
         row = bulk.connection.execute(query.where(bulk.has_key(key))).first()
         if row is None:
             return None
         stored = load_settings(bulk, [row.id])[row.id]
-    if not is_defined_by(stored, settings.definition):
+    if not is_defined_by(stored, definition):
+        check_new(definition)
         raise Refusal(
             Cause.EXPERIMENT_EXISTS,
             f"An experiment with the key {key!r} and another definition exists. Use PUT to make "
