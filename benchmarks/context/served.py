@@ -19,9 +19,9 @@ import numpy as np
 
 from benchmarks.over_http.load import wrk
 from service.core.decision import Context
-from service.lab.remote import Remote
-from service.lab.replaying.context_players import ServedPlayer
+from service.lab.connection import connect
 from service.lab.replaying.labelled import CLICKS, LabelledTable, play, replay_table
+from service.lab.replaying.players import ServedPlayer
 from service.lab.simulation.contenders import contenders
 from tests.support.experiments import BERNOULLI, Trial, answer, reward
 from tests.support.servers import Server
@@ -108,9 +108,11 @@ def tables(server: Server, paths: list[Path]) -> None:
         table = LabelledTable.read(path, "label")
         local = replay_table(path, "label", rounds=_ROUNDS)["contextual"].earned_mean / _ROUNDS
         (policy,) = contenders(["contextual"], CLICKS, len(table.arms))
-        with Remote(server.url) as remote:
+        with connect(server.url) as client:
             start = time.monotonic()
-            served = play(table, PacedPlayer(remote, policy, table.arms, 0), _ROUNDS, 0).earned
+            served = play(
+                table, PacedPlayer(client, policy, table.definition(), 0), _ROUNDS, 0
+            ).earned
             pace = _ROUNDS / (time.monotonic() - start)
         print(f"| {path.stem} | {local:.3f} | {served / _ROUNDS:.3f} | {pace:.0f} |", flush=True)
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.context.peers import LinUCB, VowpalWabbit
-from service.lab.replaying.context_players import ContextPlayer
 from service.lab.replaying.labelled import LabelledTable, play, replay_table
+from service.lab.replaying.players import ContextPlayer
 
 
 def contextual(path: Path, options: argparse.Namespace) -> float:

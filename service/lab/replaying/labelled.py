@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,16 +14,21 @@ from service.core.decision import Context
 from service.core.families.iid import Bernoulli
 from service.core.model import Model
 from service.core.observation import Observation
+from service.experiments.schemas.definition import Definition
 from service.experiments.schemas.fields import MAX_ARMS
+from service.lab.connection import connect
 from service.lab.errors import BadInput
-from service.lab.logs.cells import read_names
-from service.lab.logs.features import read_feature
-from service.lab.logs.suspects import spelling_warnings
-from service.lab.logs.table import read_table
-from service.lab.remote import Remote
-from service.lab.replaying.context_players import ContextPlayer, LocalPlayer, ServedPlayer
+from service.lab.logs.plays import DEFAULT_LAYOUT, Layout
+from service.lab.logs.prompts import read_labelled
+from service.lab.replaying.players import (
+    ContextPlayer,
+    LocalPlayer,
+    ServedPlayer,
+    policy_seed,
+    shuffled_rows,
+)
 from service.lab.replaying.replay import Replay
-from service.lab.simulation.contenders import Contender, Entry, contenders
+from service.lab.simulation.contenders import Contender, Entry, checked_definition, contenders
 from service.lab.simulation.engine import Advance, progress_bar
 from service.lab.simulation.feedback import IMMEDIATE, DelayedRewards, Feedback
 from service.lab.simulation.results import Outcome, summarise
@@ -40,30 +45,21 @@ class LabelledTable:
     warnings: list[str]
 
     @classmethod
-    def read(cls, path: Path, label_column: str) -> "LabelledTable":
-        table = read_table(path, lambda _: [label_column], "name it with --label-column", True)
-        names = read_names(table, label_column, "label")
+    def read(
+        cls, path: Path, label_column: str, layout: Layout = DEFAULT_LAYOUT
+    ) -> "LabelledTable":
+        names, contexts, warnings = read_labelled(path, label_column, layout)
         arms = {name: position for position, name in enumerate(sorted(set(names)))}
         if not 2 <= len(arms) <= MAX_ARMS:
             raise BadInput(
                 f"{path}: the column {label_column!r} has {len(arms):,} different labels, "
                 f"and a replay needs from 2 to {MAX_ARMS:,}"
             )
-        features = {
-            name: read_feature(table, name) for name in table.columns if name != label_column
-        }
-        contexts: list[Context] = [
-            {name: values[row] for name, values in features.items()} for row in range(len(names))
-        ]
-        labels = [arms[name] for name in names]
-        return cls(list(arms), labels, contexts, spelling_warnings(table, names))
+        return cls(list(arms), [arms[name] for name in names], contexts, warnings)
 
-    def shuffled(self, seed: int, run: int) -> Iterator[tuple[Context, int]]:
-        """The rows in random order, and again in another when they run out."""
-        random = np.random.default_rng([seed, run])
-        while True:
-            for row in random.permutation(len(self.labels)).tolist():
-                yield self.contexts[row], self.labels[row]
+    def definition(self) -> Definition:
+        fields = {"key": "replay", "description": "Replay of a labelled table", "arms": self.arms}
+        return checked_definition(fields | {"model": {"family": "bernoulli"}})
 
 
 def replay_table(
@@ -71,6 +67,7 @@ def replay_table(
     label_column: str,
     policies: Sequence[Entry] | None = None,
     *,
+    layout: Layout = DEFAULT_LAYOUT,
     rounds: int = 10_000,
     half_life: float | None = None,
     runs: int = 1,
@@ -89,30 +86,26 @@ def replay_table(
     """
     if min(rounds, runs, 1 if jobs is None else jobs) < 1 or seed < 0:
         raise BadInput("rounds, runs and jobs must be at least 1, and the seed at least 0")
-    feedback, read = Feedback(delay, jitter, loss), LabelledTable.read(Path(table), label_column)
-    entries = (
-        [policies]
-        if isinstance(policies, str)
-        else ["contextual"]
-        if policies is None
-        else policies
+    feedback = Feedback(delay, jitter, loss)
+    read = LabelledTable.read(Path(table), label_column, layout)
+    entries = [policies] if isinstance(policies, str) else policies
+    entered = contenders(
+        ["contextual"] if entries is None else entries, CLICKS, read.arms, half_life
     )
-    entered = contenders(entries, CLICKS, len(read.arms), half_life)
-    entered += contenders(["uniform"], CLICKS, len(read.arms))
+    entered += contenders(["uniform"], CLICKS, read.arms)
     workers = 1 if url else jobs or min(cpu_count(), runs)
     experiments: list[str] = []
     with ExitStack() as stack:
-        server = stack.enter_context(Remote(url, key)) if url else None
+        server = stack.enter_context(connect(url, key)) if url else None
         advance = stack.enter_context(progress_bar(len(entered) * runs * rounds, progress))
         within_run = advance if workers == 1 else None
 
         def one_run(contender: Contender, run: int) -> Outcome:
-            policy_seed = int(np.random.default_rng([seed, run, 1]).integers(2**63))
             if server and contender.spec:
-                served = ServedPlayer(server, contender, read.arms, policy_seed)
+                served = ServedPlayer(server, contender, read.definition(), policy_seed(seed, run))
                 experiments.append(served.key)
                 return play(read, served, rounds, seed, run, feedback, within_run)
-            local = LocalPlayer(contender, len(read.arms), policy_seed)
+            local = LocalPlayer(contender, len(read.arms), policy_seed(seed, run))
             return play(read, local, rounds, seed, run, feedback, within_run)
 
         outcomes = []
@@ -139,9 +132,9 @@ def play(
 ) -> Outcome:
     held = DelayedRewards(feedback, np.random.default_rng([seed, run, 2]))
     checkpoints, regret, wrong, plays = set(_checkpoints(rounds)), [], 0, Counter[int]()
-    rows = table.shuffled(seed, run)
-    for round_, (context, label) in zip(range(1, rounds + 1), rows, strict=False):
-        arm = player.decide(context)
+    rows = shuffled_rows(len(table.labels), seed, run)
+    for round_, row in zip(range(1, rounds + 1), rows, strict=False):
+        arm, label = player.decide(table.contexts[row]), table.labels[row]
         plays[arm] += 1
         wrong += arm != label
         reward = Observation(round_, plays[arm], int(arm == label), float(arm == label))
