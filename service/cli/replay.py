@@ -76,7 +76,7 @@ def replay(
     jobs: options.Jobs = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Play a log, a labelled table or a table of prompts, and see what a policy would have earned."""
+    """Play a log, a labelled table or a table of prompts, and see what a policy would earn."""
     from service.lab.logs.plays import DEFAULT_LAYOUT
     from service.lab.logs.prompts import has_measures
     from service.lab.replaying import replay as lab

@@ -100,7 +100,7 @@ def replay(
     that server, which `key` opens; baselines and your own policies still run here.
     """
     feedback = Feedback(delay, jitter, loss)
-    read, spec, sources = _recorded_arms(Path(log), layout, model)
+    read, spec, sources = recorded_arms(Path(log), layout, model)
     if not 1 <= plays <= len(sources):
         raise BadInput(f"plays must be from 1 to the number of arms, {len(sources):,}")
     shared = checked_definition(
@@ -146,7 +146,7 @@ def _served_player(client: Client, shared: Definition, keys: list[str], run: Run
     return ExperimentPlayer(call, definition)
 
 
-def _recorded_arms(
+def recorded_arms(
     path: Path, layout: Layout, given: GivenModel | None
 ) -> tuple[Log, ModelSpec, list[Source]]:
     """The log, the given or else the fitted model, and a source for each arm.
