@@ -54,6 +54,8 @@ ARM_FIELDS = (
 
 class Story(Trial):
     columns = 14  # Of the export, which may add more after them.
+    # Schema 0001 took the fingerprint of a /history request otherwise, so a repeat is refused.
+    repeats_history = False
 
     def __init__(self, http, key):
         self._begin(http, key, DEFINITIONS[key])
@@ -75,7 +77,8 @@ class Story(Trial):
             assert answer(self.post("prune", {"older_than_seconds": 0}))["decisions"]
         answer(self.post("arms", {"names": ARMS[4:]}))
         answer(self.set_arms("retired", "b"))
-        self._keyed_requests()
+        self._keyed_decisions()
+        self._keyed_history()
         self._traffic(15, losing=0.3)
         self._let_windows_close()
         if self.window not in (None, LONGEST):
@@ -86,7 +89,9 @@ class Story(Trial):
 
     def go_on(self):
         """Everything that is seen when the stored experiment is used again."""
-        seen = {"stored": self._stored(), "repeats": self._keyed_requests()}
+        seen = {"stored": self._stored(), "repeats": self._keyed_decisions()}
+        if self.repeats_history:
+            seen["repeats"] += self._keyed_history()
         seen["old rewards"] = self._reward_what_is_pending()
         seen["after old rewards"] = self._counts()
         if "paused" in self.key:
@@ -120,13 +125,17 @@ class Story(Trial):
         arms = [_only(ARM_FIELDS, arm) for arm in report["arms"]]
         return _only(REPORT_FIELDS, report) | {"arms": arms}
 
-    def _keyed_requests(self):
-        outcome = {"state": "bad"} if "states" in self.definition["model"] else {"value": 1}
-        past = [{"arm": "a", **outcome}, {"arm": "a", **outcome, "previous_state": None}]
+    def _keyed_decisions(self):
         return [
             answer(self.post("decisions", {"subject": "u1", "exclude": ["c"]}, key="one"), 201),
             answer(self.post("decisions", key="bare"), 201),
             answer(self.post("decisions/batch", {"count": 2}, key="batch"), 201),
+        ]
+
+    def _keyed_history(self):
+        outcome = {"state": "bad"} if "states" in self.definition["model"] else {"value": 1}
+        past = [{"arm": "a", **outcome}, {"arm": "a", **outcome, "previous_state": None}]
+        return [
             answer(self.post("history", {"observations": past[:1] * 2}, key="past")),
             answer(self.post("history", {"observations": past}, key="past with a gap")),
         ]

@@ -168,6 +168,8 @@ class Local(Story):
 
 
 class AsInTheFirstRelease(stories_0001.Story):
+    repeats_history = True
+
     def __init__(self, http, key):
         self._begin(http, key, STORIES[key][1])
 
