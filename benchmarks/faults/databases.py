@@ -18,7 +18,7 @@ class Victim:
     url: str
     failing: Callable[[int], AbstractContextManager[object]]
     replicas: int = 2
-    experiments: int = 2
+    experiments: int = 3
 
 
 @contextmanager

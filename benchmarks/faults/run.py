@@ -7,19 +7,20 @@ import asyncio
 import random
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import httpx
 
-from benchmarks.faults.audit import Acknowledged, audit
 from benchmarks.faults.databases import Victim
-from tests.support.experiments import Json, Trial, reward
+from benchmarks.faults.workloads import Plays, Shop
+from tests.support.experiments import Json, Trial
 from tests.support.servers import Server, run_command, wait_until
 
 CLIENTS = 16
-PLAYS = 2
 RECOVERY_SECONDS = 60
 
 
@@ -40,11 +41,12 @@ class Run:
         self._finished = False
         self.outcome = Outcome()
         window = {"seconds": 0.5, "state": "bad"}
-        options: list[Json] = [{}, {"reward_window": window, "policy": {"name": "thompson"}}]
-        self._experiments = [
-            Acknowledged(Trial(servers[0].http, arms=list("abcde"), plays=PLAYS, **options[n % 2]))
-            for n in range(victim.experiments)
+        kinds: list[Callable[[httpx.Client], Plays | Shop]] = [
+            Plays,
+            partial(Plays, reward_window=window, policy={"name": "thompson"}),
+            Shop,
         ]
+        self._experiments = [kinds[n % 3](servers[0].http) for n in range(victim.experiments)]
         # When the latest acknowledged write was sent.
         self._sent_at = {(s.url, e.trial.key): 0.0 for s in servers for e in self._experiments}
 
@@ -81,13 +83,8 @@ class Run:
     async def _client(self) -> None:
         async with httpx.AsyncClient(timeout=30, trust_env=False, verify=False) as http:
             while not self._finished:
-                told = self._random.choice(self._experiments)
-                decision = await self._write(http, told.trial, "decisions", None)
-                told.decisions.append(decision)
-                arm, state = (self._random.choice(x) for x in (decision["arms"], ["good", "bad"]))
-                body = {"rewards": [reward(decision, state, arm)]}
-                await self._write(http, told.trial, "rewards", body)
-                told.rewards[decision["id"], arm] = state
+                workload = self._random.choice(self._experiments)
+                await workload.visit(partial(self._write, http, workload.trial), self._random)
 
     async def _write(
         self, http: httpx.AsyncClient, trial: Trial, route: str, body: Json | None
@@ -107,8 +104,10 @@ class Run:
                 await asyncio.sleep(0.1)
 
     def audit(self) -> None:
-        for told in self._experiments:
-            self.outcome.faults += audit(told)
+        for workload in self._experiments:
+            self.outcome.faults += [
+                fault for fault, holds in workload.checks().items() if not holds
+            ]
         verified = run_command("verify", BANDIT_DATABASE_URL=self._victim.url)
         if verified.returncode:
             self.outcome.faults.append(verified.stdout + verified.stderr)

@@ -34,6 +34,7 @@ _ZERO_AT_FIRST: dict[str, dict[str, Any]] = {
         "enrolments": sa.Integer,
         "local_enrolments": sa.BigInteger,
     },
+    "experiments": {"unmatched_events": sa.BigInteger},
     "answers": {"compressed": sa.Boolean},
     "events": {"round": sa.BigInteger, "waits_until": sa.BigInteger},
     "allocations": {"kept_for": sa.BigInteger},
@@ -48,8 +49,7 @@ def upgrade() -> None:
         if head.experiment_key is None:  # It was deleted, and only waits to be purged.
             continue
         definition = json.loads(head.definition)
-        if head.options is None:
-            _fill_options(head.id, definition)
+        _convert_options(head, definition)
         _convert_progress(head)
         _convert_usage(head.id)
         _convert_exclusions(head.id)
@@ -60,8 +60,7 @@ def upgrade() -> None:
 
 
 def _change_tables() -> None:
-    # SQLite cannot drop a column before 3.35, so the one that is no longer needed is reused.
-    op.execute("ALTER TABLE experiments RENAME COLUMN settled_round TO unmatched_events")
+    op.execute("ALTER TABLE experiments DROP COLUMN settled_round")
     for table, columns in _OPTIONAL.items():
         for name, type_ in columns.items():
             op.add_column(table, sa.Column(name, type_))
@@ -109,12 +108,13 @@ def _update(table: str, id_: int, key: str, rows: list[dict[str, Any]]) -> None:
         _run(sql, rows)
 
 
-def _fill_options(id_: int, definition: dict[str, Any]) -> None:
-    """For an experiment that a replica of the first release created after schema 0002 came."""
-    window = definition.get("reward_window")
-    options = json.dumps({"window_seconds": window and window["seconds"], "statistics": {}})
+def _convert_options(head: Any, definition: dict[str, Any]) -> None:
+    """They are missing where a replica of the first release created it under schema 0002."""
+    options = json.loads(head.options or '{"statistics": {}}')
+    if seconds := options.pop("window_seconds", None):
+        options["reward_window"] = definition["reward_window"] | {"seconds": seconds}
     sql = "UPDATE settings SET options = :options WHERE experiment_id = :id"
-    _run(sql, [{"id": id_, "options": options}])
+    _run(sql, [{"id": head.id, "options": json.dumps(options)}])
 
 
 def _convert_progress(head: Any) -> None:
@@ -222,7 +222,7 @@ def _enrol_once(id_: int, definition: dict[str, Any]) -> None:
             for decision in sorted(logged[subject.hash], key=lambda each: each.round):
                 is_draw = definition.get("sticky_seconds") and decision.source != "promise"
                 (counted if is_draw or not counted else returns).append(decision)
-            enrolled.append(_enrolment(subject, counted, definition["plays"]))
+            enrolled.append(_enrolment(subject, counted, definition))
         _update("subjects", id_, "hash", enrolled)
         _skip_plays(id_, returns)
         has_returns |= bool(returns)
@@ -232,7 +232,8 @@ def _enrol_once(id_: int, definition: dict[str, Any]) -> None:
         _run(sql, [{"id": id_}])
 
 
-def _enrolment(subject: Any, counted: list[Any], plays: int) -> dict[str, Any]:
+def _enrolment(subject: Any, counted: list[Any], definition: dict[str, Any]) -> dict[str, Any]:
+    plays, sticky = definition["plays"], round((definition.get("sticky_seconds") or 0) * _SECOND)
     row = {"hash": subject.hash, "enrolments": max(len(counted), 1)}
     promised = json.loads(subject.arms)
     if counted:
@@ -243,7 +244,8 @@ def _enrolment(subject: Any, counted: list[Any], plays: int) -> dict[str, Any]:
     # Its decision has been pruned, but its arms are those that it earned under.
     arms = promised or list(map(int, json.loads(subject.details or "{}").get("by_arm", ())))[:plays]
     row |= {"round": subject.round if len(arms) >= plays else 0, "holdout": bool(subject.holdout)}
-    return row | {"decided_at": subject.needed_until, "arms": json.dumps(arms)}
+    decided_at = subject.sticky_until - sticky if sticky else subject.needed_until
+    return row | {"decided_at": decided_at, "arms": json.dumps(arms)}
 
 
 def _skip_plays(id_: int, decisions: list[Any]) -> None:

@@ -62,40 +62,32 @@ def prune(
                 raise
             admin_key = key or next(iter(config.admin_keys), None)
             return _prune_through(error.server_url, admin_key, keys, seconds, direct=True)
-        prune_some = partial(pruning.prune_piece, database, older_than_seconds=seconds)
-        return _prune_each(keys or queries.keys(database), prune_some)
+        prune_piece = partial(pruning.prune_piece, database, older_than_seconds=seconds)
+        return _prune_each(keys or queries.keys(database), prune_piece)
 
 
 def _prune_through(
     url: str, key: str | None, keys: list[str] | None, seconds: float, *, direct: bool = False
 ) -> None:
-    from service.lab.remote import Remote, experiment_path
+    from service.lab.connection import connect, experiment_on
 
-    with Remote(url, key, direct=direct) as server:
+    with connect(url, key, use_proxy=not direct) as client:
 
-        def prune_some(experiment: str) -> tuple[Counter[str], bool]:
-            path = f"{experiment_path(experiment)}/prune"
-            pruned = Counter(server.call("POST", path, {"older_than_seconds": seconds}))
+        def prune_piece(experiment: str) -> tuple[Counter[str], bool]:
+            pruned = Counter(experiment_on(client, experiment).prune(seconds))
             return pruned, bool(pruned.pop("done"))
 
-        def all_keys() -> Iterable[str]:
-            cursor = "0"
-            while cursor is not None:
-                page = server.call("GET", f"/v1/experiments?cursor={cursor}")
-                yield from (experiment["key"] for experiment in page["items"])
-                cursor = page["next_cursor"]
-
-        _prune_each(keys or all_keys(), prune_some)
+        _prune_each(keys or [each["key"] for each in client.experiments()], prune_piece)
 
 
 def _prune_each(
-    keys: Iterable[str], prune_some: Callable[[str], tuple[Counter[str], bool]]
+    keys: Iterable[str], prune_piece: Callable[[str], tuple[Counter[str], bool]]
 ) -> None:
     for key in keys:
         total: Counter[str] = Counter()
         done = False
         while not done:
-            pruned, done = prune_some(key)
+            pruned, done = prune_piece(key)
             total += pruned
         typer.echo(
             f"{key}: pruned {total['decisions']:,} decisions, {total['imported']:,} imported "

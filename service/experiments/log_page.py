@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from service.experiments.catalogue import Catalogue
 from service.experiments.outcomes import Outcome
-from service.experiments.records import DecisionRecord, MetricsRecord, Play, RewardRecord
+from service.experiments.records import DecisionRecord, MetricsRecord, Play, RewardRecord, Tally
+from service.experiments.schemas.metrics import REWARD
 from service.experiments.windows import Windows
 
 
@@ -24,6 +25,12 @@ class LogPage:
     def is_open(self, decision: DecisionRecord) -> bool:
         """Whether it has a reward window that is yet to close."""
         return self.windows.is_open(decision.round)
+
+    def tally(self, play: Play, name: str) -> Tally | None:
+        """What was reported for the play under a metric's name, or as its reward."""
+        if name == REWARD:
+            return self.rewards[play].values if play in self.rewards else None
+        return self.metrics[play].get(name) if play in self.metrics else None
 
     def result(self, catalogue: Catalogue, play: Play) -> tuple[str, Outcome | None]:
         """The play's status, and its outcome unless it is pending."""

@@ -199,9 +199,6 @@ class AllocationRecord(NamedTuple):
     kept_for: int = 0  # How long after it was replaced a returning subject may still name it.
 
 
-ChangeKind = str
-
-
 class ChangeRecord(NamedTuple):
     """An operator's change, made after that round.
 
@@ -257,9 +254,8 @@ class Subject:
     by_arm: dict[int, Earnings] = field(default_factory=dict)  # What has been learned from it.
     previous: PastDecision | None = None
     visits: int = 0
+    era: int = 0  # How often the holdout's share had changed when `closed_plays` began.
     traits: list[float | None] | None = None  # Of its first decision.
-
-    waiting = True
 
     def enrol(self, decision: DecisionRecord) -> None:
         """Under `unit: subject`, makes this the decision that its events count for."""

@@ -1,22 +1,31 @@
 """Playing an experiment's log again: to verify its statistics, to prune, or to count new ones."""
 
+import re
 import sys
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from service.core.analysis.lift import Group
 from service.core.decision import OUTSIDE_TURNS, Slate
-from service.core.statistics.base import Statistic
-from service.experiments.commands.learning import arrive, learn, revise_open_reward
+from service.core.statistics.base import Figures, Statistic
+from service.experiments.commands.learning import arrive, holdout_groups, learn, revise_open_reward
 from service.experiments.commands.unit_of_work import UnitOfWork
 from service.experiments.experiment import Experiment, Settings
 from service.experiments.log_page import LogPage
+from service.experiments.measuring import Measures
 from service.experiments.records import ChangeRecord, DecisionRecord, HistoryRecord, unpack_arms
+
+_TOLERANCE = 1e-9
+_ROUNDING = 1e-14  # Some tens of roundings, each of the sum of all sizes.
+_ARM = re.compile(r"^arm (\d+):")
 
 
 @dataclass(slots=True)
 class Totals:
-    """The experiment-wide sums of a stretch of log. Pairs are the policy's and the holdout's."""
+    """The experiment-wide sums of a stretch of log. The lists go by `_groups`."""
 
     imported: int = 0
     defaulted: int = 0
@@ -57,7 +66,7 @@ class Recount:
         progress.imported, progress.defaulted = totals.imported, totals.defaulted
         progress.changes = totals.changes
         for group, plays, reward in zip(
-            progress.groups, totals.closed_plays, totals.reward, strict=True
+            _groups(self.experiment), totals.closed_plays, totals.reward, strict=False
         ):
             group.plays, group.reward = plays, reward
 
@@ -66,8 +75,8 @@ class Recount:
         return Totals(
             progress.imported,
             progress.defaulted,
-            [group.plays for group in progress.groups],
-            [group.reward for group in progress.groups],
+            [group.plays for group in _groups(self.experiment)],
+            [group.reward for group in _groups(self.experiment)],
             bandit.turns,
             bandit.faded_turns,
             self.magnitude,
@@ -101,6 +110,8 @@ class Recount:
             bandit.round = decision.round - 1
         self._enact_changes_so_far()
         self._serve(decision)
+        if experiment.measures is not None:
+            self._measure(experiment.measures, page, decision)
         for slot, arm in enumerate(decision.arms):
             play = (arm, decision.round)
             if (record := page.rewards.get(play)) is not None:
@@ -117,6 +128,15 @@ class Recount:
         for slot, outcome in page.closed_plays(experiment, decision):
             learn(experiment, self._unit(), anonymous, slot, outcome)
             self.magnitude += abs(outcome[1] or 0.0)
+
+    def _measure(self, measures: Measures, page: LogPage, decision: DecisionRecord) -> None:
+        measures.count(decision)
+        for slot, arm in enumerate(decision.arms):
+            for name in measures.names:
+                if tally := page.tally((arm, decision.round), name):
+                    measures.change(decision, slot, name, None, tally)
+                    # The live sums held the square of what a refund then took back.
+                    self.magnitude += abs(tally.reported) + tally.refunded**2
 
     def _unit(self) -> UnitOfWork:
         """In round order a play's one neighbour is its arm's latest, so no row is needed."""
@@ -142,6 +162,7 @@ class Recount:
     def _enact(self, change: ChangeRecord) -> None:
         bandit = self.experiment.bandit
         self.experiment.progress.changes = change.number
+        self.experiment.note_change(change)
         if change.kind == "upgrade":
             self._adopt(change)
         elif change.kind.startswith("arms_"):
@@ -165,3 +186,71 @@ class Recount:
             usage.faded_missed = faded * bandit.decay.weight(as_of, upgrade.round)
         bandit.reindex()
         self.touched.update(range(len(bandit.arms)))
+
+
+def _groups(experiment: Experiment) -> list[Group]:
+    return [group for pair in holdout_groups(experiment) for group in pair]
+
+
+def differences(stored: Experiment, recounted: Experiment, magnitude: float) -> Iterator[str]:
+    """`magnitude` is the sum of the sizes of all the values that were added up."""
+    names = stored.settings.arm_names
+    ours, theirs = _figures(recounted), _figures(stored)
+    for name in ours | theirs:
+        if not _agree(mine := ours.get(name, ()), other := theirs.get(name, ()), magnitude):
+            label = _ARM.sub(lambda arm: f"arm {names[int(arm[1])]!r}:", name)
+            yield f"{label}: stored {_show(other)}, but the log gives {_show(mine)}"
+
+
+def _figures(experiment: Experiment) -> dict[str, Sequence[float]]:
+    bandit, progress = experiment.bandit, experiment.progress
+    figures: dict[str, Sequence[float]] = {
+        "round": [bandit.round],
+        "turns": [bandit.turns],
+        "faded turns": [bandit.faded_turns],
+        "imported": [progress.imported],
+        "defaulted": [progress.defaulted],
+        **_usage(experiment),
+    }
+    if experiment.definition.holdout is not None:
+        figures["closed plays by group"] = [group.plays for group in _groups(experiment)]
+        figures["reward by group"] = [group.reward for group in _groups(experiment)]
+    for statistic in bandit.statistics.values():
+        if statistic.name in experiment.settings.statistics:
+            figures |= statistic.figures()
+    return figures
+
+
+def _usage(experiment: Experiment) -> Figures:
+    bandit, figures = experiment.bandit, dict[str, list[float]]()
+    for position, arm in enumerate(bandit.arms):
+        usage, weight = arm.usage, bandit.weight(arm.usage.faded_as_of)
+        own: dict[str, list[float]] = {
+            "plays": [usage.plays],
+            "missed turns": [usage.missed],
+            "ticket": [usage.ticket],
+            "faded plays and missed turns": [
+                usage.faded_plays * weight,
+                usage.faded_missed * weight,
+            ],
+        }
+        figures |= {f"arm {position}: {name}": numbers for name, numbers in own.items()}
+    return figures
+
+
+def _agree(ours: Sequence[float], theirs: Sequence[float], magnitude: float) -> bool:
+    """Integers must be equal. Sums of real values round differently in another order, by an
+    amount that follows the size of their terms, which may cancel or be taken back.
+    """
+    if list(ours) == list(theirs):
+        return True
+    if len(ours) != len(theirs) or all(isinstance(number, int) for number in ours):
+        return False
+    scale = max(1.0, *map(abs, ours))
+    return np.allclose(
+        ours, theirs, rtol=_TOLERANCE, atol=_TOLERANCE * scale + _ROUNDING * magnitude
+    )
+
+
+def _show(numbers: Sequence[float]) -> str:
+    return ", ".join(map(str, numbers[:16])) + (", …" if len(numbers) > 16 else "") or "nothing"

@@ -9,7 +9,15 @@ from sqlalchemy import Column, func, literal_column, select
 
 from service.experiments.experiment import Catalogue
 from service.experiments.refusals import Cause, Refusal
-from service.experiments.reporting.export import Export, HistoryRows, Row, play_rows, sliced
+from service.experiments.reporting.export import (
+    COLUMNS,
+    Export,
+    HistoryRows,
+    Row,
+    metric_columns,
+    play_rows,
+    sliced,
+)
 from service.store import log, tables
 from service.store.backends.bulk import Bulk
 from service.store.backends.database import Database
@@ -36,7 +44,7 @@ def export_log(database: Database, key: str, after_round: int) -> Export:
         reader.densities(tables.history.c.number, imports),
         reader.densities(tables.contexts.c.round, rounds),
     )
-    return Export(pages(), rounds, densities)
+    return Export((*COLUMNS, *metric_columns(catalogue)), pages(), rounds, densities)
 
 
 class _Reader:

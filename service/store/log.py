@@ -27,10 +27,6 @@ def rounds_per_page(plays: int) -> int:
     return max(1, PAGE_PLAYS // plays)
 
 
-def page_size(head: Any, plays: int) -> int:
-    return rounds_per_page(plays)
-
-
 def read_page(
     bulk: Bulk,
     head: Any,

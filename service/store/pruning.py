@@ -206,6 +206,7 @@ def _steps(head: Any, definition: Definition, cutoff: int, now: int) -> list[_St
         deleting(
             events,
             events.c.created_at < past_window,
+            (events.c.created_at < past_retries) | (events.c.round == 0),  # 0 counted for nothing.
             events.c.round <= head.pruned_round,
             events.c.waits_until < now,
         ),

@@ -85,6 +85,12 @@ def get_decision(database: Database, key: str, decision_id: str) -> View:
     )
 
 
+def subject_hashes(database: Database, key: str, subjects: Sequence[str]) -> View:
+    with database.reading() as bulk:
+        _, catalogue = _catalogue(bulk, key)
+    return {"hashes": [catalogue.subject_hash(name) for name in subjects]}
+
+
 def list_changes(database: Database, key: str, after: int, limit: int) -> View:
     with database.reading() as bulk:
         later = [each for each in log.read_changes(bulk, find(bulk, key).id) if each.number > after]

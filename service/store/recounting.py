@@ -13,10 +13,9 @@ from service.core.statistics.base import KINDS, statistics_digest
 from service.core.statistics.subjects import Subjects
 from service.experiments.commands.learning import arrive
 from service.experiments.commands.unit_of_work import UnitOfWork
-from service.experiments.differences import differences
 from service.experiments.experiment import Experiment
 from service.experiments.records import HistoryRecord
-from service.experiments.recount import Recount, Totals, is_compared
+from service.experiments.recount import Recount, Totals, differences, is_compared
 from service.store import log, tables
 from service.store.backends.bulk import Bulk
 from service.store.backends.database import Database

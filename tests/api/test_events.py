@@ -90,6 +90,4 @@ def test_a_closing_window_learns_the_sum_or_the_default(trial, model, total):
     figures = ("total_reward", "defaulted", "late", "unmatched_events")
     assert [report[name] for name in figures] == [total, 1, 1, 1]
 
-    returned = experiment.decide(subject="looker")
-    assert (returned["round"], returned["arms"]) == (3, looked["arms"])
-    assert logged_value(experiment, returned) == []
+    assert answer(experiment.post("decisions", {"subject": "looker"}), 200) == looked

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from service.experiments.reporting.cells import escape_cell, unescape_cell
+from service.experiments.reporting.csv_escaping import escape_cell, unescape_cell
 from tests.support.experiments import BERNOULLI, Trial, answer, pointers, reward
 
 FORMULAS = [
@@ -90,7 +90,7 @@ def test_every_format_holds_the_context_and_each_slots_propensity(server):
 
 def test_an_empty_log_is_a_parquet_file_with_the_columns(server):
     frame = pd.read_parquet(io.BytesIO(export(Trial(server.http), "parquet").content))
-    assert (len(frame), list(frame.columns[-3:])) == (0, ["late_value", "propensity", "context"])
+    assert (len(frame), list(frame.columns[-3:])) == (0, ["propensity", "context", "subject"])
 
 
 def test_after_round_gives_only_later_decisions_and_the_headers_show_a_gap(trial):

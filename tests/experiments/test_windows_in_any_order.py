@@ -12,8 +12,8 @@ from service.experiments.commands.managing import ChangeExperiment
 from service.experiments.commands.rewarding import TakeRewards
 from service.experiments.in_memory import InMemory
 from service.experiments.records import SECOND
-from service.experiments.schemas.definition import Definition
-from service.experiments.schemas.requests import DecisionRequest, ExperimentChanges, RewardsRequest
+from service.experiments.schemas.definition import Definition, ExperimentChanges
+from service.experiments.schemas.requests import DecisionRequest, RewardsRequest
 from service.experiments.window_statistics import WindowNeighbours
 from tests.support.experiments import definition, reward
 

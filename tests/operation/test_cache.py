@@ -7,8 +7,7 @@ import pytest
 from service.experiments.experiment import Experiment, Settings
 from service.experiments.schemas.definition import Definition
 from service.store.loading import Loaded
-from service.store.writes.cache import ExperimentCache
-from service.store.writes.sizes import bytes_held
+from service.store.writes.cache import ExperimentCache, bytes_held
 from tests.support.experiments import STICKY, definition
 
 

@@ -141,7 +141,7 @@ def test_the_plans_of_each_write_transaction_name_one_worker(citus, monkeypatch)
             body = {"rewards": [reward(each, "good") for each in half]}
             await store.writer.submit(key, TakeRewards(RewardsRequest.model_validate(body)))
         await store.writer.submit(key, CloseWindows(100))
-        await store.write(pruning.prune_some, key, 0)
+        await store.write(pruning.prune_piece, key, 0)
 
     async def run(database):
         store = Store(database)

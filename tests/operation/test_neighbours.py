@@ -71,7 +71,7 @@ def test_others_are_served_while_a_large_or_wide_request_computes(database_url, 
 
 def test_work_that_a_prune_overtakes_is_done_again(tmp_path):
     async def meanwhile(store):
-        assert (await store.write(pruning.prune_some, "slow", 0))["decisions"] == 1
+        assert (await store.write(pruning.prune_piece, "slow", 0)).pruned["decisions"] == 1
 
     rounds = during_slow_batch(f"sqlite:///{tmp_path}/bandit.db", meanwhile)
     assert rounds == list(range(2, 1002))

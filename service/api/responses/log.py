@@ -42,6 +42,11 @@ class DecisionPage(Answer):
     next_cursor: Cursor
 
 
+class SubjectHashes(Answer):
+    hashes: list[str]
+    """As in the export's column `subject`, in the order of the request."""
+
+
 class PruneReceipt(Answer):
     decisions: int
     imported: int

@@ -1,15 +1,16 @@
-"""Taking events: what subjects did, summed into the rewards of their open decisions.
+"""Taking events: what subjects did, summed into the rewards and metrics of their decisions.
 
 An event that comes before its subject's decision waits one window for it, as a row of its own.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from service.core.observation import Arrival
-from service.experiments.commands.learning import arrive, revise_open_reward
+from service.experiments.commands.learning import arrive, revise_reward
+from service.experiments.commands.named_values import check_name, check_public, set_tally, tally_of
 from service.experiments.commands.unit_of_work import Command, UnitOfWork
 from service.experiments.experiment import Experiment
-from service.experiments.outcomes import BadOutcome
+from service.experiments.outcomes import SKIPPED, BadOutcome
 from service.experiments.records import (
     SECOND,
     DecisionRecord,
@@ -21,8 +22,9 @@ from service.experiments.records import (
     microseconds_of,
 )
 from service.experiments.refusals import Cause, Fault, invalid, refuse_faults
-from service.experiments.schemas.events import EventsRequest
+from service.experiments.schemas.events import Event, EventsRequest
 from service.experiments.schemas.fields import MAX_BATCH_PLAYS
+from service.experiments.schemas.metrics import REWARD
 
 EARLIEST_EVENT = 60 * SECOND
 """An event counts for a decision if it happened no longer than this before it."""
@@ -46,30 +48,53 @@ class TakeEvents(Command[dict[str, int]]):
         unit.events.wanted.update(event.id for event in self._events)
 
     def want_decisions(self, experiment: Experiment, unit: UnitOfWork) -> None:
-        subjects = map(unit.subjects.get, self._hashes.values())
-        self._rounds = {subject.round for subject in subjects if subject and subject.round}
-        unit.decisions.wanted |= self._rounds
+        self._rounds = rounds = set()
+        for subject in filter(None, map(unit.subjects.get, self._hashes.values())):
+            rounds.add(subject.round)
+            if subject.previous is not None:
+                rounds.add(subject.previous.round)
+        if unit.events:
+            known = filter(None, (unit.events.get(event.id) for event in self._events))
+            rounds.update(event.round for event in known if event.is_public)
+        unit.decisions.wanted |= rounds
 
     def want_details(self, experiment: Experiment, unit: UnitOfWork) -> None:
         for decision in filter(None, map(unit.decisions.get, self._rounds)):
             for arm, play in zip(decision.arms, decision.play_numbers, strict=True):
                 if play <= experiment.reporting[arm].newest_play:
                     unit.rewards.wanted.add((arm, decision.round))
+                if experiment.definition.metrics:
+                    unit.metrics.wanted.add((arm, decision.round))
 
     def apply(self, experiment: Experiment, unit: UnitOfWork) -> dict[str, int]:
-        accepted, now = 0, unit.now
-        for event, value in zip(self._events, self._values(experiment), strict=True):
-            if event.id not in unit.events:
-                at = now if event.at is None else min(now, microseconds_of(event.at))
-                record = EventRecord(event.id, now, value=value, at=at)
-                unit.events.add(_take(experiment, unit, self._hashes[event.subject], record))
-                accepted += 1
+        records = self._read(experiment, unit.now)
+        accepted = ignored = 0
+        is_shipped = experiment.settings.status == "shipped"
+        for event, record in zip(self._events, records, strict=True):
+            known, hash_ = unit.events.get(event.id), self._hashes[event.subject]
+            if known is not None and (record.is_public or not known.is_public):
+                continue
+            if is_shipped:
+                ignored += 1
+                continue
+            if known is not None:
+                _take_back(experiment, unit, known)
+            if hash_ not in unit.subjects and experiment.enrolment.is_left_out(event.subject):
+                ignored += 1
+                if known is not None:
+                    unit.events.put(EventRecord(event.id, unit.now))
+                continue
+            accepted += 1
+            stored = _take(experiment, unit, hash_, record)
+            (unit.events.add if known is None else unit.events.put)(stored)
         if accepted:
-            experiment.progress.last_reward_at = now
-            unit.changed = True
-        return {"accepted": accepted, "duplicates": len(self._events) - accepted}
+            experiment.progress.last_reward_at = unit.now
+        experiment.progress.ignored += ignored
+        unit.changed |= accepted + ignored > 0
+        duplicates = len(records) - accepted - ignored
+        return {"accepted": accepted, "duplicates": duplicates, "ignored": ignored}
 
-    def _values(self, experiment: Experiment) -> list[float]:
+    def _read(self, experiment: Experiment, now: int) -> list[EventRecord]:
         if experiment.definition.unit != "subject":
             raise invalid(
                 "#/events",
@@ -80,16 +105,16 @@ class TakeEvents(Command[dict[str, int]]):
             raise invalid(
                 "#/events", f"a request reaches 100,000 plays, so at most {most} subjects"
             )
-        values: list[float] = []
+        records: list[EventRecord] = []
         faults: list[Fault] = []
         for index, event in enumerate(self._events):
             try:
-                values.append(experiment.outcomes.read_event(event.value))
+                records.append(_record_of(experiment, event, now, self.caller.is_public))
             except BadOutcome as error:
                 faults.append(error.at(f"#/events/{index}"))
         if faults:
             raise refuse_faults(faults, Cause.INVALID_REWARD)
-        return values
+        return records
 
 
 def want_waiting_events(experiment: Experiment, unit: UnitOfWork, hashes: Iterable[str]) -> None:
@@ -126,6 +151,17 @@ def expire_waiting_events(experiment: Experiment, unit: UnitOfWork) -> None:
         unit.changed = True
 
 
+def _record_of(experiment: Experiment, event: Event, now: int, is_public: bool) -> EventRecord:
+    name = None if event.name == REWARD else event.name
+    if is_public:
+        check_public(experiment, name or REWARD, event.value)
+    if name is not None:
+        check_name(experiment, name, "name")
+    value = experiment.outcomes.read_event(event.value) if name is None else float(event.value)
+    at = now if event.at is None else min(now, microseconds_of(event.at))
+    return EventRecord(event.id, now, name=name, value=value, at=at, is_public=is_public)
+
+
 def _take(experiment: Experiment, unit: UnitOfWork, hash_: str, event: EventRecord) -> EventRecord:
     """Counts an event, or has it wait, and returns what is to be stored of it."""
     progress, subject = experiment.progress, unit.subjects.get(hash_)
@@ -134,23 +170,48 @@ def _take(experiment: Experiment, unit: UnitOfWork, hash_: str, event: EventReco
         progress.waiting_events[event.waits_until] += 1
         return event
 
-    decision = unit.decisions.get(subject.round)
-    is_open = decision is not None and not progress.windows.is_over(decision, unit.now)
-    is_earlier = (
-        event.at < (decision.created_at if decision else subject.decided_at) - EARLIEST_EVENT
-    )
-    if decision is not None and is_open and not is_earlier:
-        return _count(experiment, unit, decision, event)
-    if is_earlier and (previous := _previous_enrolment(subject, event.at)):
-        _count_late(experiment, unit, previous, event)
-    elif is_open:
+    is_earlier = event.at < subject.decided_at - EARLIEST_EVENT
+    previous = _previous_enrolment(subject, event.at) if is_earlier else None
+    decision = unit.decisions.get(previous.round if previous else subject.round)
+    if decision is not None and _can_change(experiment, unit, decision, event):
+        if previous or not is_earlier:
+            return _count(experiment, unit, decision, event)
         progress.unmatched_events += 1
-    else:
-        arms = subject.arms[: experiment.bandit.plays] if decision is None else decision.arms
-        _count_late(experiment, unit, PastDecision(subject.round, subject.decided_at, arms), event)
-        if experiment.definition.sticky_seconds is not None:  # It may be enrolled afresh soon.
-            return _wait(experiment, unit, hash_, event._replace(round=subject.round, is_late=True))
-    return EventRecord(event.id, event.created_at, subject.round)
+        return _stored(event, 0)
+
+    plays = experiment.bandit.plays
+    past = previous or PastDecision(subject.round, subject.decided_at, subject.arms[:plays])
+    _count_late(experiment, unit, past, event)
+    event = event._replace(round=past.round, is_late=True)
+    if experiment.definition.sticky_seconds is not None and previous is None:
+        return _wait(experiment, unit, hash_, event)  # The subject may be enrolled afresh soon.
+    return _stored(event, past.round)
+
+
+def _can_change(
+    experiment: Experiment, unit: UnitOfWork, decision: DecisionRecord, event: EventRecord
+) -> bool:
+    """A reward is final once its window is over. A metric is not."""
+    return event.name is not None or not experiment.progress.windows.is_over(decision, unit.now)
+
+
+def _stored(event: EventRecord, round_: int) -> EventRecord:
+    if event.is_public:
+        return event._replace(round=round_, subject=None, waits_until=0, at=0)
+    return EventRecord(event.id, event.created_at, round_)
+
+
+def _take_back(experiment: Experiment, unit: UnitOfWork, event: EventRecord) -> None:
+    """Undoes a public key's event, unless it has been learned."""
+    progress = experiment.progress
+    if event.is_late:
+        progress.late -= 1
+    elif progress.waiting_events[event.waits_until] > 0:
+        progress.waiting_events[event.waits_until] -= 1
+    elif not event.round:
+        progress.unmatched_events -= 1
+    elif (taken := unit.decisions.get(event.round)) and _can_change(experiment, unit, taken, event):
+        _change_tallies(experiment, unit, taken, event, Tally.without_event)
 
 
 def _previous_enrolment(subject: Subject, at: int) -> PastDecision | None:
@@ -173,25 +234,47 @@ def _count(
     experiment: Experiment, unit: UnitOfWork, decision: DecisionRecord, event: EventRecord
 ) -> EventRecord:
     """Adds an event to each of the decision's plays, and returns what is to be stored of it."""
-    if experiment.outcomes.counts_event(event.value):
-        for slot, arm in enumerate(decision.arms):
+    _change_tallies(experiment, unit, decision, event, Tally.with_event)
+    return _stored(event._replace(is_late=False) if event.is_late else event, decision.round)
+
+
+def _change_tallies(
+    experiment: Experiment,
+    unit: UnitOfWork,
+    decision: DecisionRecord,
+    event: EventRecord,
+    change: Callable[[Tally, float], Tally],
+) -> None:
+    for slot, arm in enumerate(decision.arms):
+        if event.name is not None:
+            tally = change(tally_of(unit, arm, decision.round, event.name) or Tally(), event.value)
+            set_tally(experiment, unit, decision, slot, event.name, tally)
+        elif experiment.outcomes.counts_event(event.value):
             so_far = unit.rewards.get((arm, decision.round))
-            tally = ((so_far and so_far.values) or Tally()).with_event(event.value)
-            state, value = outcome = experiment.outcomes.of_events(tally.total)
+            tally = change((so_far and so_far.values) or Tally(), event.value)
+            record = _reward_of(experiment, decision, slot, tally, unit.now)
             if so_far is None:
-                arrive(experiment, decision, slot, "reported", outcome, unit.now)
-            play, kept = decision.play_numbers[slot], None if tally == Tally(1, value) else tally
-            record = RewardRecord(arm, decision.round, play, state, value, unit.now, kept)
-            revise_open_reward(experiment, so_far, record)
+                arrive(experiment, decision, slot, "reported", record.outcome, unit.now)
+            revise_reward(experiment, decision, slot, so_far, record)
             unit.rewards.put(record)
-    return EventRecord(event.id, event.created_at, decision.round)
+
+
+def _reward_of(
+    experiment: Experiment, decision: DecisionRecord, slot: int, tally: Tally, now: int
+) -> RewardRecord:
+    has_events = tally.reports or tally.refunded
+    outcome = experiment.outcomes.of_events(tally.total) if has_events else None
+    state, value = outcome or experiment.default_outcome or SKIPPED
+    is_one_event = tally.reports == 1 and tally.reported == value and not tally.refunded
+    play = decision.arms[slot], decision.round, decision.play_numbers[slot]
+    return RewardRecord(*play, state, value, now, None if is_one_event else tally)
 
 
 def _count_late(
     experiment: Experiment, unit: UnitOfWork, enrolment: PastDecision, event: EventRecord
 ) -> None:
     experiment.progress.late += 1
-    if experiment.outcomes.counts_event(event.value):
+    if event.name is None and experiment.outcomes.counts_event(event.value):
         decision = unit.decisions.get(enrolment.round)
         score = experiment.outcomes.score_of_event(event.value)
         for slot, arm in enumerate(enrolment.arms):

@@ -1,12 +1,15 @@
 """Learning from one play: the single path for rewards, closing windows and replays of the log."""
 
+from bisect import bisect_left
 from typing import Literal
 
+from service.core.analysis.lift import Group
 from service.core.observation import Arrival, Neighbours, Observation, ObservationOrder
 from service.experiments.commands.unit_of_work import UnitOfWork
 from service.experiments.experiment import Experiment
 from service.experiments.outcomes import DROPPED, Outcome
 from service.experiments.records import DecisionRecord, Earnings, RewardRecord, unpack_arms
+from service.experiments.schemas.metrics import REWARD
 from service.experiments.window_statistics import OpenRewards, WindowNeighbours
 
 
@@ -29,6 +32,20 @@ def arrive(
         None if value is None else experiment.outcomes.score(state, value),
     )
     experiment.bandit.arrived(decision.arms[slot], arrival)
+
+
+def revise_reward(
+    experiment: Experiment,
+    decision: DecisionRecord,
+    slot: int,
+    before: RewardRecord | None,
+    after: RewardRecord,
+) -> None:
+    """Tells what counts a reward on arrival that a play has got one, or that events changed it."""
+    if not experiment.definition.learns_early:
+        revise_open_reward(experiment, before, after)
+    if experiment.measures is not None:
+        experiment.measures.change(decision, slot, REWARD, before and before.values, after.values)
 
 
 def revise_open_reward(
@@ -74,6 +91,8 @@ def learn(
         observation.earlier = earlier.plays, earlier.score
         earlier.plays += 1
         earlier.score += score
+    if experiment.measures is not None:
+        experiment.measures.learn(decision, slot, score)
     experiment.bandit.observe(arm, observation, _place(experiment, unit, arm, observation))
 
 
@@ -96,13 +115,24 @@ def _place(
     return order.insert(observation)
 
 
+def holdout_groups(experiment: Experiment) -> list[tuple[Group, Group]]:
+    """The policy's and the holdout's sums, for each share that the holdout has had."""
+    progress = experiment.progress
+    while len(progress.later_groups) < len(experiment.settings.holdout_rounds):
+        progress.later_groups.append((Group(), Group()))
+    return [progress.groups, *progress.later_groups]
+
+
 def _credit(
     experiment: Experiment, unit: UnitOfWork, decision: DecisionRecord, reward: float
 ) -> None:
     """Counts a play for the policy or the holdout, in its unit: its subject, or its decision."""
     subject = unit.subject_to_change(decision.subject) if decision.subject else None
+    era = bisect_left(experiment.settings.holdout_rounds, decision.round)
+    if subject is not None and subject.era < era:  # Under another share it is another unit.
+        subject.era, subject.closed_plays, subject.reward = era, 0, 0.0
     # A client's own decision can put a subject on the other side. That one counts alone.
-    if subject is not None and subject.holdout in (None, decision.holdout):
+    if subject is not None and subject.era == era and subject.holdout in (None, decision.holdout):
         plays, earned, subject.holdout = subject.closed_plays, subject.reward, decision.holdout
         subject.closed_plays, subject.reward = plays + 1, earned + reward
     elif len(decision.arms) == 1:
@@ -112,7 +142,7 @@ def _credit(
             experiment, unit, decision
         )
         unit.closed_so_far[decision.round] = plays + 1, earned + reward
-    experiment.progress.groups[decision.holdout].add(plays, earned, reward)
+    holdout_groups(experiment)[era][decision.holdout].add(plays, earned, reward)
 
 
 def _closed(

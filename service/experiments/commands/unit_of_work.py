@@ -132,47 +132,6 @@ class UnitOfWork:
         self.subjects.put(subject)
         return subject
 
-    def __getattr__(self, name: str) -> Any:
-        # The former names, until their last user has moved.
-        if name == "wanted_subjects":
-            return _Both(self.subjects.wanted, self.wanted_waiting)
-        if name.startswith("wanted_"):
-            return getattr(self, name[7:]).wanted
-        if name.startswith("new_"):
-            return _Appending(self, getattr(self, name[4:]))
-        raise AttributeError(name)
-
-
-class _Both:
-    def __init__(self, *sets: set[str]) -> None:
-        self._sets = sets
-
-    def update(self, keys: Any) -> None:
-        for each in self._sets:
-            each.update(keys)
-
-
-class _Appending:
-    def __init__(self, unit: UnitOfWork, rows: Rows[Any, Any]) -> None:
-        self._now, self._rows = unit.now, rows
-
-    def append(self, record: Any) -> None:
-        self._rows.add(AssignmentRecord(*record, self._now) if type(record) is tuple else record)
-
-    def __iadd__(self, records: Any) -> Any:
-        for record in records:
-            self.append(record)
-        return self
-
-    def __getitem__(self, part: Any) -> Any:
-        return list(self._rows.changed.values())[part]
-
-    def __setitem__(self, round_: int, text: str) -> None:
-        self._rows.add(ContextRecord(round_, text))
-
-    def get(self, round_: int, default: str) -> str:
-        return str(self._rows[round_].context) if round_ in self._rows else default
-
 
 Answer = TypeVar("Answer")
 

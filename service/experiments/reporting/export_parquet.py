@@ -19,7 +19,6 @@ _TYPES = {
     **dict.fromkeys(("holdout", "explored"), DataType.bool()),
     **dict.fromkeys(("created_at", "reported_at"), _TIME),
 }
-_SCHEMA = Schema([Field(column, kind) for column, kind in _TYPES.items()])
 # A row group is in memory until it is full.
 _GROUP_BYTES = 16 << 20
 _ROW_BYTES = 200  # Without a context.
@@ -30,28 +29,31 @@ def as_parquet(export: Export) -> Iterator[bytes]:
     for context_bytes in export.context_bytes:
         densest = max(densest, context_bytes)
         yield b""  # Each step of an export must be short.
-    writer = _Writer(group_rows=max(1, int(_GROUP_BYTES / (_ROW_BYTES + densest))))
+    types = {column: _TYPES.get(column, DataType.float64()) for column in export.columns}
+    schema = Schema([Field(column, kind) for column, kind in types.items()])
+    writer = _Writer(schema, group_rows=max(1, int(_GROUP_BYTES / (_ROW_BYTES + densest))))
     try:
         for rows in export.pages:
-            yield writer.write(_batch(rows))
+            yield writer.write(_batch(rows, types, schema))
     finally:
         # After a failure this only ends the thread: without the footer, no reader takes the file.
         footer = writer.write(None)
     yield footer
 
 
-def _batch(rows: list[Row]) -> RecordBatch:
+def _batch(rows: list[Row], types: dict[str, DataType], schema: Schema) -> RecordBatch:
     def array(column: str, kind: DataType) -> Array:
         values = [row.get(column) for row in rows]
         return Array(values, DataType.string()).cast(kind) if kind is _TIME else Array(values, kind)
 
-    return RecordBatch([array(column, kind) for column, kind in _TYPES.items()], schema=_SCHEMA)
+    return RecordBatch([array(column, kind) for column, kind in types.items()], schema=schema)
 
 
 class _Writer:
     """`write_parquet` pulls all its batches in one call, so it waits for them in a thread."""
 
-    def __init__(self, group_rows: int) -> None:
+    def __init__(self, schema: Schema, group_rows: int) -> None:
+        self._schema = schema
         self._file = BytesIO()
         self._batches: SimpleQueue[RecordBatch | None] = SimpleQueue()
         self._written: Future[None] = Future()
@@ -69,7 +71,7 @@ class _Writer:
 
     def _run(self, group_rows: int) -> None:
         try:
-            batches = RecordBatchReader.from_batches(_SCHEMA, self._take_batches())
+            batches = RecordBatchReader.from_batches(self._schema, self._take_batches())
             write_parquet(batches, self._file, compression="zstd(1)", max_row_group_size=group_rows)
         except BaseException as error:  # A panic in the library is no Exception.
             self._written.set_exception(error)

@@ -10,7 +10,8 @@ from service.experiments.schemas.fields import MAX_REWARDS, Name, Schema, Value,
 class Event(Schema):
     id: Name = Field(description="Your own name for it. Each counts once.")
     subject: Name
-    value: Value = 1.0
+    name: Name | None = Field(default=None, description="What a metric reads, if not the reward.")
+    value: Value = Field(default=1.0, description="Negative for a refund.")
     at: Annotated[AwareDatetime, Field(strict=False)] | None = Field(
         default=None, description="When it happened, with a time zone. By default, now."
     )

@@ -1,13 +1,17 @@
 """The experiments that this process wrote to last, within a budget of memory."""
 
+import gc
+import sys
 import threading
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Mapping
+from types import FunctionType, ModuleType
+
+import numpy as np
 
 from service.core.families.base import Family
 from service.core.families.markov import MarkovFamily
 from service.store.loading import Loaded
-from service.store.writes.sizes import bytes_held
 
 DEFAULT_MEGABYTES = 80
 
@@ -17,6 +21,9 @@ _UPLOADED_PLAY_BYTES = 700
 
 # Measuring takes a millisecond or more, so it is done again only after this much growth.
 _GROWTH, _LEAST_GROWTH = 1.5, 100
+
+_SHARED = (type, ModuleType, FunctionType, Family)
+_SAMPLE = 32
 
 
 class ExperimentCache:
@@ -87,3 +94,22 @@ def _measure_if_grown(loaded: Loaded) -> None:
 def _tabulated_family(loaded: Loaded) -> Family | None:
     family = loaded.experiment.bandit.model.plain_family
     return family if isinstance(family, MarkovFamily) else None
+
+
+def bytes_held(root: object) -> int:
+    """Of all that `root` refers to, apart from code and families, which experiments share.
+
+    The items of a long list or dictionary are much alike, so a sample stands for them.
+    """
+    total, seen, waiting = 0, {id(root)}, [(root, 1)]
+    while waiting:
+        holder, copies = waiting.pop()
+        total += copies * sys.getsizeof(holder)
+        # A view's numbers belong to an object that the collector cannot see.
+        held = [holder.base] if isinstance(holder, np.ndarray) else gc.get_referents(holder)
+        stride = len(held) // _SAMPLE | 1  # Odd, since a dictionary's keys and values alternate.
+        for each in held[::stride]:
+            if id(each) not in seen and not isinstance(each, _SHARED):
+                seen.add(id(each))
+                waiting.append((each, copies * stride))
+    return total

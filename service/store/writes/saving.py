@@ -7,7 +7,7 @@ from operator import itemgetter
 from service.core.statistics.base import Statistic
 from service.experiments.commands.unit_of_work import UnitOfWork
 from service.experiments.reporting import timeline
-from service.store import rows, settings_rows, tables
+from service.store import audit, rows, settings_rows, tables
 from service.store.backends.bulk import Bulk, Row, Statement, change_matching, insert
 from service.store.loading import Loaded
 
@@ -62,6 +62,9 @@ class Changes:
         self.add_usage(loaded, unit.changed_usage, pruned=False)
         self.add_statistics(loaded, experiment.bandit.statistics.values(), pruned=False)
         self._add_log(id_, unit)
+        if "changes" in unit.tables:
+            key = experiment.definition.key
+            self._rows[audit.INSERT] += audit.rows_of(id_, key, unit.changes.changed.values())
         if unit.decisions.changed:
             self._add_snapshot(loaded, unit)
 

@@ -16,8 +16,7 @@ from typing import Any
 from service.experiments.commands.unit_of_work import Answer, Command
 from service.experiments.refusals import Cause, Refusal
 from service.store.backends.database import SHARED_LANES, SOLO_LANES
-from service.store.writes.applying import Results
-from service.store.writes.transaction import Transactions
+from service.store.writes.transaction import Results, Transactions
 
 # Work is weighed in items: decisions, rewards or observations.
 _REQUEST_WEIGHT = 20
