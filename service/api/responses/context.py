@@ -1,4 +1,4 @@
-"""The report's section on context."""
+"""The report's sections on context, and on a price or budget."""
 
 from service.api.responses.base import Answer, Interval
 
@@ -45,3 +45,27 @@ class ContextReport(Answer):
     gain: ContextGain | None
     segments: list[Segment]
     features: list[FeatureImportance]
+
+
+class Alternative(Answer):
+    budget: float
+    mean: float
+    """What a decision would cost. It is above `budget` if no mix is as cheap as that."""
+    reward: float
+    """What a play is expected to give."""
+    shares: dict[str, float]
+    """Each arm's plays in a decision."""
+
+
+class TradeOff(Answer):
+    metric: str
+    price: float
+    """In force now, in units of reward for one of the metric. A budget moves it."""
+    mean: float | None
+    """For a decision, since the price or budget was set. Unreported costs count as their arms'."""
+    budget: float | None
+    costs: dict[str, float]
+    """What a play of each arm has cost of late."""
+    alternatives: list[Alternative]
+    """The best mixes for half to twice the budget, or without one, the present spending."""
+    text: str

@@ -67,7 +67,7 @@ class Prospects(NamedTuple):
 
     draws: Floats
     means: Floats
-    relative_costs: Floats | float = 1.0
+    relative_costs: Any = 1.0
 
 
 class ReadsContext(Protocol):
@@ -167,14 +167,14 @@ class Spending(Statistic):
 
     def __init__(self, state: BanditState) -> None:
         super().__init__(state)
-        self.terms: Terms | None = None
-        self.quote: Quote | None = None
+        self.terms, self.quote = Terms(""), Quote(0.0, np.zeros(0), np.zeros(0), 0.0, 0.0)
+        self.is_on = False
         self.costs = [ArmCost() for _ in state.arms]
         self._account = Account()
 
     def set_terms(self, terms: Terms | None, known: Sequence[tuple[float, float]] = ()) -> None:
         """New terms open a new account. `known` is each arm's count and mean of the metric."""
-        account, self.terms = self._account, terms
+        account, self.terms, self.is_on = self._account, terms or self.terms, terms is not None
         stored = list(asdict(terms).values()) if terms else None
         if stored != account.terms:
             if not (stored and account.terms and stored[0] == account.terms[0]):
@@ -188,9 +188,9 @@ class Spending(Statistic):
         self.requote()
 
     def served(self, decision: Decision) -> None:
-        if not (terms := self.terms) or not self.quote:
+        if not self.is_on:
             return
-        account = self._account
+        account, terms = self._account, self.terms
         for arm in decision.arms:
             self.costs[arm].play(account.allowed)
         self.changed.update(decision.arms)
@@ -212,7 +212,7 @@ class Spending(Statistic):
         self, arm: int, round_: int, before: float | None, after: float | None, imported: bool
     ) -> None:
         """A play's cost has been reported, or has changed. Imported history is not charged."""
-        if not self.terms:
+        if not self.is_on:
             return
         own, account, cost = self.costs[arm], self._account, after or 0.0
         is_news = not own.weight or abs(cost - own.mean) > 10 * (self.terms.budget or math.inf)
@@ -254,18 +254,18 @@ class Spending(Statistic):
 
     def best_mix(self, budget: float) -> Mix:
         """What is expected to earn most within that budget, or the cheapest mix if none is."""
-        assert self.terms
         _, means, relative = self._prospects()
         costs = self.mean_costs() * relative
         dear, cheap = _Market(self.state, means, costs, costs).clear(self.terms.price, budget)
         if not cheap.spending < budget < dear.spending:
             return cheap
         part = (budget - cheap.spending) / (dear.spending - cheap.spending)
-        return Mix(*(low + part * (high - low) for low, high in zip(cheap, dear, strict=True)))
+        shares = cheap.shares + part * (dear.shares - cheap.shares)
+        return Mix(cheap.price, shares, budget, cheap.score + part * (dear.score - cheap.score))
 
     def requote(self) -> None:
-        if self.terms is None:
-            self.quote = self.state.quote = None
+        if not self.is_on:
+            self.state.quote = None
             return
         account, means = self._account, self.mean_costs()
         for cost, mean in zip(self.costs, means.tolist(), strict=True):
@@ -285,7 +285,7 @@ class Spending(Statistic):
 
     def dump(self, part: int) -> Any:
         if part == _QUOTE:
-            return self.quote and [np.asarray(x).tolist() for x in vars(self.quote).values()]
+            return [np.asarray(x).tolist() for x in vars(self.quote).values()]
         return asdict(self._account if part == _ACCOUNT else self.costs[part])
 
     def load(self, part: int, data: Any) -> None:
@@ -293,14 +293,13 @@ class Spending(Statistic):
             self._account = Account(**data)
         elif part != _QUOTE:
             self.costs[part] = ArmCost(**data)
-        elif self.terms and data:
+        elif self.is_on:
             price, penalties, floors, *spendings = data
             quote = Quote(price, np.array(penalties), np.array(floors), *spendings)
             self.quote = self.state.quote = quote
 
     def _within_budget(self, market: "_Market", least: float) -> Mix:
         """Aims below the budget while in debt, and above it with savings."""
-        assert self.terms
         account, budget = self._account, self.terms.budget
         if budget is None:
             return market.at(self.terms.price)
@@ -325,7 +324,7 @@ class Spending(Statistic):
         return self._account.settled + float(self.mean_costs() @ unreported)
 
     def _count_down(self, *, at_once: bool = False) -> None:
-        if self.terms:
+        if self.is_on:
             self._account.until_quote -= 1
             self.changed.add(_ACCOUNT)
             if at_once or self._account.until_quote <= 0:
@@ -358,8 +357,10 @@ class _Market:
             places = np.argsort(np.argsort(-net.mean(axis=0)))
             weights = shares.copy()
             weights[self._arms] += 1e-6 * 0.01 ** np.minimum(places, 100)
-            bounded = Allocation(weights.tolist(), plays, shares=state.shares, order=self._arms)
-            moved = [bounded.chances.get(arm, 0.0) - shares[arm] for arm in self._arms]
+            bounded = Allocation(
+                weights.tolist(), plays, shares=state.shares, order=self._arms.tolist()
+            )
+            moved = [bounded.chances.get(arm, 0.0) - shares[arm] for arm in self._arms.tolist()]
             shares[self._arms] += moved
             spending += self._costs.mean(axis=0) @ moved
             score += self._scores.mean(axis=0) @ moved / plays
@@ -402,7 +403,7 @@ def set_terms(
 
 def standing(state: BanditState, scores: Floats) -> Floats:
     """Ranks arms for serving to everyone: by score less the price, those over budget last."""
-    if not (spending := spending_of(state)) or not spending.terms:
+    if not (spending := spending_of(state)):
         return scores
     costs, terms = spending.mean_costs(), spending.terms
     net = scores - terms.price * costs

@@ -16,6 +16,8 @@ def context_section(experiment: Experiment) -> dict[str, Any] | None:
     matters = bool(gain and summary["varies"] and gain["interval"][0] > 0)
     if gain:
         text = _in_words(gain, matters, summary["varies"], sign)
+        if trained and trained.priced_metric:
+            text += f" These figures are after the price of {trained.priced_metric!r}."
     elif trained:
         text = "There are too few rewards so far to say what context earns."
     else:

@@ -142,10 +142,13 @@ class BudgetReplay:
         lines = []
         for label in dict.fromkeys(result.label for result in self.results):
             own = [result for result in self.results if result.label == label]
-            band = [2 * (result.quality_se or 0) for result in own]
+            band = [2 * (result.quality_se or 0.0) for result in own]
             lines.append(Line(label, [r.budget for r in own], [r.quality for r in own], band))
         budgets = [result.budget for result in self.results]
-        ends = min(*budgets, min(filter(None, self.costs))), max(*budgets, min(self.costs)) * 1.5
+        ends = (
+            min(*budgets, min(cost for cost in self.costs if cost)),
+            max(*budgets, min(self.costs)) * 1.5,
+        )
         grid = np.geomspace(*ends, 100).tolist()
         mixes = [best_mix(self.qualities, self.costs, each, self.minimize) for each in grid]
         best = [math.nan if quality is None else quality for quality in mixes]

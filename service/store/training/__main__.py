@@ -24,11 +24,7 @@ def answer(url: str, key: str) -> dict[str, Any]:
             with database.reading() as bulk:
                 experiment = loading.load(bulk, key).experiment
             spending = spending_of(experiment.bandit)
-            cost = (
-                (spending.terms.source or spending.terms.metric)
-                if spending and spending.terms
-                else None
-            )
+            cost = (spending.terms.source or spending.terms.metric) if spending else None
             pages = newest_pages(database, experiment), newest_pages(database, experiment, cost)
             return {"trained": train(experiment.bandit, *pages)}
     except Exception as error:

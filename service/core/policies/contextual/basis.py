@@ -41,7 +41,7 @@ def relevance(
     evidence -= np.log(len(squares))
     excess = np.max([np.maximum(square - 1, 0).sum(axis=0) for square in squares], axis=0)
     column = np.concatenate([np.arange(width), np.tile(np.arange(numbers), 2)])
-    strength = np.bincount(column, _chance_of_effect(evidence) * excess, width)
+    strength = np.bincount(column, _chance_of_effect(evidence) * excess, width).astype(float)
     if width > 1:
         paired = np.argsort(-strength, kind="stable")[:_MOST_PAIRED]
         strength[paired] += _pair_strength(vectors[:, paired], surprises, by_arm)

@@ -79,7 +79,7 @@ class Models(Statistic):
 
     def priced_metric(self) -> str | None:
         spending = spending_of(self.state)
-        return spending.terms.metric if spending and spending.terms else None
+        return spending.terms.metric if spending else None
 
     def is_due(self) -> bool:
         """After the log has grown by a twenty-fifth, or a twelfth once it is long."""

@@ -212,6 +212,6 @@ class _Expectations:
         if self._state.model.rewards:
             noise = abs(usual) * (1 - abs(usual))
         else:  # How far the arms' means lie apart overstates the noise, so this is cautious.
-            noise = counts @ np.square(leads) / max(int(np.count_nonzero(counts)) - 1, 1)
+            noise = float(counts @ np.square(leads)) / max(int(np.count_nonzero(counts)) - 1, 1)
         self.scale = math.sqrt(max(noise, 0)) or 1.0
         return counts * leads / rows / self.scale, 1 / rows

@@ -134,7 +134,7 @@ class Forest:
         nodes = self.roots
         for _ in range(_DEPTH):
             nodes = following.take(nodes)
-        return np.bincount(self.arms, self.values.take(nodes), arms)
+        return np.asarray(np.bincount(self.arms, self.values.take(nodes), arms), float)
 
     def many(self, vectors: Floats, arms: int) -> Floats:
         rows = np.arange(len(vectors))[:, None]
@@ -143,7 +143,8 @@ class Forest:
             to_the_right = vectors[rows, self.columns[nodes]] >= self.thresholds[nodes]
             nodes = self.lefts[nodes] + to_the_right
         cells = (rows * arms + self.arms).ravel()
-        return np.bincount(cells, self.values[nodes].ravel(), len(rows) * arms).reshape(-1, arms)
+        sums = np.bincount(cells, self.values[nodes].ravel(), len(rows) * arms)
+        return np.asarray(sums, float).reshape(-1, arms)
 
 
 @cache

@@ -66,6 +66,28 @@ class Columns:
             columns.add(name, [context.get(name) for context in contexts], key)
         return columns
 
+    @classmethod
+    def joined(cls, parts: Sequence["Columns"]) -> "Columns":
+        """The parts' rows one after another, with the features that are worth their room."""
+        starts = np.cumsum([0, *(part.rows for part in parts)])
+        labels = {code: text for part in parts for code, text in part.labels.items()}
+        joined = cls(int(starts[-1]), labels=labels)
+        for (kind, name), width in _Presence(parts).widths().items():
+            column: Any = np.full(joined.rows, np.nan)
+            if kind == "categories":
+                column = np.full(joined.rows, NO_CATEGORY, np.uint32)
+            elif kind == "lists":
+                column = np.full((joined.rows, width), np.nan, np.float32)
+            for start, part in zip(starts, parts, strict=False):
+                if (piece := getattr(part, kind).get(name)) is None:
+                    continue
+                if kind == "lists":
+                    column[start : start + part.rows, : piece.shape[1]] = piece[:, :width]
+                else:
+                    column[start : start + part.rows] = piece
+            getattr(joined, kind)[name] = column
+        return joined
+
     def add(self, name: str, values: list[Any], key: bytes = b"") -> None:
         """Adds a feature, given its value in each row."""
         kinds = set(map(type, values)) - {type(None)}
@@ -177,26 +199,7 @@ class _Presence:
         return min(MOST_ROWS, MOST_CELLS // max(cells, 1))
 
 
-def _joined(parts: Sequence[Columns]) -> Columns:
-    """The parts' rows one after another, with the features that are worth their room."""
-    starts = np.cumsum([0, *(part.rows for part in parts)])
-    labels = {code: text for part in parts for code, text in part.labels.items()}
-    joined = Columns(int(starts[-1]), labels=labels)
-    for (kind, name), width in _Presence(parts).widths().items():
-        column: Any = np.full(joined.rows, np.nan)
-        if kind == "categories":
-            column = np.full(joined.rows, NO_CATEGORY, np.uint32)
-        elif kind == "lists":
-            column = np.full((joined.rows, width), np.nan, np.float32)
-        for start, part in zip(starts, parts, strict=False):
-            if (piece := getattr(part, kind).get(name)) is None:
-                continue
-            if kind == "lists":
-                column[start : start + part.rows, : piece.shape[1]] = piece[:, :width]
-            else:
-                column[start : start + part.rows] = piece
-        getattr(joined, kind)[name] = column
-    return joined
+_joined = Columns.joined
 
 
 class Play(NamedTuple):
@@ -222,7 +225,7 @@ class Sample:
     @classmethod
     def of(cls, plays: Sequence[Play], key: bytes = b"") -> "Sample":
         return cls(
-            _joined([Columns.of([play.context for play in plays], key)]),
+            Columns.joined([Columns.of([play.context for play in plays], key)]),
             np.array([play.round for play in plays], np.int64),
             np.array([play.arm for play in plays], np.int64),
             np.array([play.score for play in plays], float),
@@ -243,7 +246,7 @@ class Sample:
                 break
         kept.reverse()
         return cls(
-            _joined([page.contexts for page in kept]),
+            Columns.joined([page.contexts for page in kept]),
             np.concatenate([page.rounds for page in kept]),
             np.concatenate([page.arms for page in kept]),
             np.concatenate([page.scores for page in kept]),

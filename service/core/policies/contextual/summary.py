@@ -46,7 +46,7 @@ def summarise(
         return summary
 
     def penalties(contexts: Columns) -> Floats:
-        if not (spending := spending_of(state)) or not spending.quote:
+        if not (spending := spending_of(state)):
             return np.broadcast_to(0.0, (contexts.rows, count))
         relative = costs.all_relative(contexts, count) if costs else np.ones((contexts.rows, count))
         return spending.quote.price * spending.mean_costs() * relative

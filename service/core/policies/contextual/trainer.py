@@ -1,5 +1,0 @@
-"""Moved to `training`."""
-
-from service.core.policies.contextual.training import Trainer
-
-__all__ = ["Trainer"]
