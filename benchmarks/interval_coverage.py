@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from service.core.analysis.intervals import intervals
+from service.core.assessment import Assessment
 from service.core.bandit import Bandit
 from service.core.families.base import Floats
 from service.core.families.chains import stationary_law
@@ -154,7 +154,7 @@ def measure(case: Case, runs: int, observations: int, growth: float = 1.02) -> M
     sample = Runs(case, runs, seed=0)
     covered, naive_covered = np.ones((2, runs), dtype=bool)
     for count in looks(observations, growth):
-        lows, highs = np.array(intervals(sample.advance_to(count))).T
+        lows, highs = Assessment(sample.advance_to(count)).estimates.plain_bounds
         covered &= (lows <= case.mean) & (case.mean <= highs)
         means = sample.totals / count
         margins = Z_95 * np.sqrt(np.maximum(sample.squares / count - means**2, 0) / count)

@@ -5,7 +5,6 @@ import numpy as np
 from benchmarks.verdicts.false_clear import LOOKS
 from benchmarks.verdicts.running import looks
 from benchmarks.verdicts.traffic import clicks
-from service.core.analysis.intervals import plain_intervals
 from service.lab.simulation.baselines import BetaThompson
 
 DECISIONS = 10_000
@@ -17,7 +16,7 @@ def false_winners(seed: int) -> tuple[bool, bool]:
     rates = np.where(np.arange(DECISIONS) < random.uniform(0.1, 0.5) * DECISIONS, 0.03, 0.15)
     clear = parted = False
     for assessment in looks(clicks(random, np.tile(rates, (2, 1))), BetaThompson(seed), every, 20):
-        first, second = plain_intervals(assessment.estimates)
+        first, second = assessment.estimates.plain_intervals()
         parted |= bool(first and second and (first[1] < second[0] or second[1] < first[0]))
         clear |= assessment.is_clear
     return clear, parted

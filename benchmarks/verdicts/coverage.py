@@ -8,7 +8,6 @@ from numpy.random import Generator
 
 from benchmarks.verdicts.running import looks
 from benchmarks.verdicts.traffic import AMOUNTS, Traffic
-from service.core.analysis.intervals import adjusted_intervals
 from service.core.families.base import Floats
 from service.core.families.iid import Poisson
 from service.core.model import Model
@@ -47,7 +46,7 @@ def covered(name: str, seed: int) -> tuple[float, float]:
     random, (model, draw) = np.random.default_rng([crc32(name.encode()), seed]), SHAPES[name]
     values, every, holds, width = draw(random), DECISIONS // LOOKS, np.ones(2, dtype=bool), np.inf
     for assessment in looks(Traffic(model, values), Thompson(), every, every, lambda i: [i % 2]):
-        found = [ends or (-np.inf, np.inf) for ends in adjusted_intervals(assessment.estimates)]
+        found = [ends or (-np.inf, np.inf) for ends in assessment.estimates.adjusted_intervals()]
         holds &= [low <= 1 <= high for low, high in found]
         width = float(np.diff(found).mean())
     return float(holds.mean()), width / float(values.std() / np.sqrt(DECISIONS / 2))

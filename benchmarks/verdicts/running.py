@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from benchmarks.verdicts.traffic import Traffic
-from service.core.analysis.verdict import Assessment, watch
+from service.core.assessment import Assessment, watch
 from service.core.bandit import Bandit, Decision, Policy
 from service.core.observation import NO_STATE, Arrival, Observation
 

@@ -11,7 +11,8 @@ from tests.support.experiments import BERNOULLI, LEARNED, Trial, reward
 def test_a_report_before_any_reward_has_nulls(trial):
     report = trial(plays=2).report()
     assert (report["round"], report["total_reward"], report["lift"]) == (0, 0, None)
-    assert (report["leaders"], report["warnings"]) == (["a", "b"], [])
+    assert (report["leaders"], report["warnings"]) == ([], [])
+    assert [arm["probability_best"] for arm in report["arms"]] == pytest.approx([2 / 3] * 3)
     arm = report["arms"][0]
     assert (arm["mean"], arm["upper_bound"], arm["interval"]) == (None, None, None)
     assert (arm["state_counts"], arm["transition_counts"]) == ([0, 0], [[0, 0], [0, 0]])

@@ -10,13 +10,14 @@ from tests.support.servers import wait_until
 TWO = ["a", "b"]
 
 
-def force(experiment, arms, value_of, subject=None):
-    """Plays those arms in turn, by excluding the others."""
-    everyone = set(experiment.definition["arms"])
-    requests = [{"exclude": sorted(everyone - {arm}), "subject": subject} for arm in arms]
-    made = answer(experiment.post("decisions/batch", {"requests": requests}), 201)["items"]
-    experiment.tell(*(reward(each, value_of(each["arms"][0])) for each in made))
-    return made
+def split(experiment, arms, value_of, **request):
+    """Makes a decision for each of those arms, by chance in their proportions."""
+    policy, weights = experiment.change()["policy"], {arm: arms.count(arm) + 1e-9 for arm in TWO}
+    experiment.change(policy={"name": "fixed", "weights": weights, "seed": 1})
+    made = answer(experiment.post("decisions/batch", {"requests": [request] * len(arms)}), 201)
+    experiment.tell(*(reward(each, value_of(each["arms"][0])) for each in made["items"]))
+    experiment.change(policy=policy)
+    return made["items"]
 
 
 def checks(report):
@@ -27,7 +28,7 @@ def checks(report):
 def test_arms_are_compared_within_periods(trial):
     generator, experiment = random.Random(0), trial(model=BERNOULLI, arms=TWO)
     for turns, rates in (("aaaab", {"a": 0.25, "b": 0.1}), ("abbbb", {"a": 0.85, "b": 0.6})):
-        force(experiment, turns * 200, lambda arm, rates=rates: generator.random() < rates[arm])
+        split(experiment, turns * 200, lambda arm, rates=rates: generator.random() < rates[arm])
     report = experiment.report()
     a, b = report["arms"]
     assert a["mean"] < b["mean"]
@@ -49,19 +50,20 @@ def test_arms_are_compared_within_periods(trial):
 def test_costs_are_reported_in_the_users_units(server, model):
     generator, reports = random.Random(0), {}
     values = {
-        arm: [generator.random() < rate for _ in range(300)]
+        arm: [generator.random() < rate for _ in range(400)]
         for arm, rate in zip(TWO, (0.8, 0.2), strict=True)
     }
     for goal in ("maximize", "minimize"):
         experiment = Trial(server.http, model=model, arms=TWO, goal=goal)
         left = {arm: iter(seen) for arm, seen in values.items()}
         outcomes = ("bad", "good") if model["family"] == "markov" else (0, 1)
-        force(experiment, "ab" * 300, lambda arm, left=left, of=outcomes: of[next(left[arm])])
+        split(experiment, "ab" * 300, lambda arm, left=left, of=outcomes: of[next(left[arm])])
         reports[goal] = experiment.report(), experiment.get("timeline")["arms"]
     (rewards, rewards_timeline), (costs, costs_timeline) = reports.values()
     assert (rewards["leaders"], costs["leaders"]) == (["a"], ["b"])
     assert costs["verdict"]["state"] == rewards["verdict"]["state"]
-    assert costs["total_reward"] == rewards["total_reward"] == sum(map(sum, values.values()))
+    earned = sum(sum(values[arm["name"]][: arm["plays"]]) for arm in costs["arms"])
+    assert costs["total_reward"] == rewards["total_reward"] == earned
     assert costs_timeline == rewards_timeline
     for cost, gain in zip(costs["arms"], rewards["arms"], strict=True):
         for field in ("mean", "lifetime_mean", "adjusted_mean", "interval", "adjusted_interval"):
@@ -72,8 +74,8 @@ def test_costs_are_reported_in_the_users_units(server, model):
 
 def test_an_outlier_is_named_by_its_decision(trial):
     generator, experiment = random.Random(0), trial(model={"family": "amount"}, arms=TWO)
-    force(experiment, "ab" * 200, lambda arm: generator.uniform(40, 60) + 5 * (arm == "a"))
-    (huge,) = force(experiment, "b", lambda arm: 40_000)
+    split(experiment, "ab" * 200, lambda arm: generator.uniform(40, 60) + 5 * (arm == "a"))
+    (huge,) = split(experiment, "b", lambda arm: 40_000)
     report = experiment.report()
     assert report["verdict"]["state"] == "open"
     assert huge["id"] in checks(report)["outlier"]
@@ -84,8 +86,8 @@ def test_one_busy_subject_is_named(server, sticky):
     generator = random.Random(0)
     experiment = Trial(server.http, model=BERNOULLI, arms=TWO, sticky_seconds=sticky)
     for _ in range(10):
-        force(experiment, "ab" * 50, lambda arm: generator.random() < {"a": 0.2, "b": 0.12}[arm])
-        force(experiment, "a" * 100, lambda arm: 0, subject="robot")
+        split(experiment, "ab" * 50, lambda arm: generator.random() < {"a": 0.2, "b": 0.12}[arm])
+        split(experiment, "a" * 100, lambda arm: 0, subject="robot")
     report = experiment.report()
     assert "1,000 of the plays of “a”" in checks(report)["heavy-subject"]
     assert report["verdict"]["state"] == "open"
@@ -98,7 +100,8 @@ def test_late_rewards_are_named_with_a_longer_window(server):
     wait_until(lambda: experiment.total("pending") == 0)
     experiment.tell(*[reward(each, 1) for each in made if each["arms"] == ["b"]][:225])
     report = experiment.report()
-    assert "225 rewards of “b”" in checks(report)["late-rewards"]
+    assert "225 rewards of “b” (225 in all)" in checks(report)["late-rewards"]
+    assert [arm["late_reward"] for arm in report["arms"]] == [0, 225]
     assert report["verdict"]["state"] == "open"
 
 
@@ -115,7 +118,7 @@ def test_missing_rewards_are_named_and_the_model_is_not_blamed(server, model, re
     wait_until(lambda: experiment.total("pending") == 0)
     report = experiment.report()
     assert list(checks(report)) == ["missing-rewards"]
-    assert report["verdict"] == {"state": "open", "text": report["warnings"][0]}
+    assert report["verdict"] == {"state": "open", "text": report["warnings"][0], "remaining": None}
 
 
 @pytest.mark.parametrize("window", [None, {"seconds": 3600, "value": 0}])
@@ -143,7 +146,7 @@ def test_imported_failures_do_not_hide_that_only_successes_are_reported(server):
 def test_a_frozen_leader_that_falls_is_beaten(server, model):
     generator, outcomes = random.Random(0), (0, 1) if model is BERNOULLI else ("bad", "good")
     experiment = Trial(server.http, model=model, arms=TWO)
-    force(
+    split(
         experiment, "ab" * 200, lambda arm: outcomes[generator.random() < {"a": 0.8, "b": 0.6}[arm]]
     )
     experiment.change(status="frozen")
@@ -161,7 +164,9 @@ def test_slot_weights_are_reported_as_given_or_learned(server):
     generator = random.Random(0)
     for slots in ([2, 1], "learn"):
         experiment = Trial(server.http, model=BERNOULLI, arms=TWO, plays=2, slots=slots)
-        assert experiment.report()["slot_weights"] == ([1, 1] if slots == "learn" else [1, 0.5])
+        assert experiment.report()["slot_weights"] == pytest.approx(
+            [1, 0.5**0.5 if slots == "learn" else 0.5]
+        )
     for _ in range(10):
         slates = [
             (each, slot, arm)

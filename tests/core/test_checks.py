@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from service.core.analysis.intervals import plain_intervals
-from service.core.analysis.review import Setting
+from service.core.analysis.sums import Setting
 from service.core.families.iid import Exponential, Gaussian, Poisson
 from service.core.model import Model
 from service.core.observation import Arrival, Observation
@@ -32,7 +31,7 @@ def test_rewards_that_vary_more_than_their_family_widen_intervals(kind, policy):
         assessment = run.play(100, lambda arm: draw(run.random), 10).assess()
         assert not assessment.is_clear
     assert "overdispersed" in names(assessment)
-    assert all(low < mean < high for low, high in plain_intervals(assessment.estimates))
+    assert all(low < mean < high for low, high in assessment.estimates.plain_intervals())
 
 
 def test_overdispersed_arms_can_still_have_a_clear_winner():
@@ -70,7 +69,7 @@ def test_a_huge_order_on_the_worse_arm_is_named_and_does_not_win(model, copies):
     assert ("overdispersed" in names(assessment)) == (model.family is not None)
     text = text_of(assessment, "outlier")
     assert "40,000" in text
-    assert "`cap`" in text
+    assert "with a cap" in text
     assert f"(round {1000 + copies})" in text
 
 
@@ -118,7 +117,7 @@ def test_subjects_who_always_do_the_same_count_once_each():
         for subject in range(300):
             list(visit(run, subject % 2, [int(subject % 3 == 0)] * visits))
         estimates = run.assess().estimates
-        factors.append(estimates.dependence - estimates.streaks.factors + 1)
+        factors.append(estimates.dependence - estimates.streak_factors + 1)
     assert np.array(factors) == pytest.approx(np.array([[1, 1], [10, 10]]), rel=0.03)
 
 
@@ -131,13 +130,13 @@ def test_late_rewards_are_named_with_a_window_that_would_have_caught_them(late, 
             run.bandit.arrived(arm, Arrival(1, 1, "late", 0, int(seconds * 1e6), 1.0))
     assessment = run.assess(Setting(window=60))
     assert assessment.verdict.state == state
-    assert "`reward_window` of 256 seconds" in text_of(assessment, "late-rewards")
+    assert "window of 5 minutes" in text_of(assessment, "late-rewards")
 
 
 def test_a_policy_that_keeps_playing_poor_arms_is_named_with_the_change_to_make():
     run = Run(arms=5, policy="default")
     assessment = run.play(20_000, run.clicks(*np.linspace(0.03, 0.045, 5)), 2000).assess()
-    assert '{"policy": {"name": "thompson"}}' in text_of(assessment, "slow-policy")
+    assert "policy to “thompson”" in text_of(assessment, "slow-policy")
     assert not assessment.undermining
     run.bandit.set_policy(POLICIES["thompson"](0))
     assert names(run.assess()) == []

@@ -3,7 +3,8 @@ import pytest
 from scipy.special import betaln, xlogy
 
 from benchmarks.interval_coverage import cases, measure
-from service.core.analysis.intervals import correlation_times, intervals, threshold
+from service.core.analysis.intervals import threshold
+from service.core.assessment import Assessment
 from service.core.families.iid import Bernoulli, Exponential, Gaussian, Poisson
 from service.core.families.markov import MarkovFamily
 from service.core.model import Model
@@ -14,6 +15,14 @@ CASES = {case.name: case for case in cases()}
 STICKY = chains.two_states(0.05, 0.05)
 KNOWN, LEARNED = Model(MarkovFamily(STICKY, [0, 1]), (0.0, 1.0)), Model(None, (0.0, 1.0))
 COIN = Model(Bernoulli(), (0.0, 1.0))
+
+
+def intervals(bandit):
+    return Assessment(bandit).estimates.plain_intervals()
+
+
+def correlation_times(bandit):
+    return Assessment(bandit).estimates.streak_factors
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)

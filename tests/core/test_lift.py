@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 
 from benchmarks.lift_coverage import SCENARIOS, covers
-from service.core.analysis.lift import Group, lift
+from service.core.analysis.comparison import compare
+from service.core.analysis.lift import Group, lift, over_even_split
+from service.core.observation import NO_STATE
+from service.core.statistics.cells import Cells
+from tests.support.verdicts import COIN, Run
+
+RATES, REALS = (0.0, 1.0), (-np.inf, np.inf)
 
 
 def group_of(units):
@@ -13,19 +19,31 @@ def group_of(units):
     return group
 
 
-def test_sums_kept_play_by_play_give_the_scatter_between_units():
-    generator = np.random.default_rng(0)
-    units = [generator.normal(size=generator.integers(1, 9)).tolist() for _ in range(50)]
-    mean = np.concatenate(units).mean()
-    group = group_of(units)
-    assert (group.units, group.mean) == (50, pytest.approx(mean))
-    assert group.scatter() == pytest.approx(sum((sum(u) - mean * len(u)) ** 2 for u in units))
+def test_sums_kept_play_by_play_give_the_comparison_of_whole_units():
+    random = np.random.default_rng(0)
+    units = [random.normal(3, 1, random.integers(1, 9)).tolist() for _ in range(150)]
+    cells = Cells.of(np.arange(150) >= 100, list(map(sum, units)), list(map(len, units)))
+    expected = compare(cells, 0, 1, scale="real", per_x=True, dependence=np.array([1.0, 3.0]))
+    found = lift([(group_of(units[:100]), group_of(units[100:]))], 2, REALS, (1.0, 3.0))
+    ours, theirs = np.concatenate(units[:100]).mean(), np.concatenate(units[100:]).mean()
+    assert (found.estimate, found.relative) == pytest.approx(
+        (2 * (ours - theirs), ours / theirs - 1)
+    )
+    assert found.interval == pytest.approx(2 * np.array(expected.interval))
 
 
 def test_a_holdout_with_no_success_yet_is_not_taken_as_certain():
-    result = lift(group_of([[1]] * 50 + [[0]] * 4950), group_of([[0]] * 100), 1, 1.0)
-    assert (result.estimate, result.relative) == (0.01, None)
-    assert result.interval[0] < -0.02  # None in 100 is what a rate of 0.03 gives one time in 20.
+    found = lift([(group_of([[1]] * 50 + [[0]] * 4950), group_of([[0]] * 100))], 1, RATES)
+    assert (found.estimate, found.relative) == (0.01, None)
+    assert found.interval[0] < -0.02  # None in 100 is what a rate of 0.03 gives one time in 20.
+
+
+def test_a_change_of_the_holdouts_share_as_the_base_rate_moves_makes_no_lift():
+    def side(rate, units):
+        return group_of([[float(unit < rate * units)] for unit in range(units)])
+
+    strata = [(side(0.1, 1000), side(0.1, 1000)), (side(0.5, 1900), side(0.5, 100))]
+    assert lift(strata, 1, RATES).estimate == pytest.approx(0)
 
 
 @pytest.mark.slow
@@ -36,23 +54,22 @@ def test_the_interval_covers_the_true_lift(name):
     assert 0 < np.median(widths) < 4  # The lift could be anything from -2 to 2.
 
 
-def test_the_lift_of_two_plays_a_decision_is_worked_out_as_by_hand():
-    random = np.random.default_rng(0)
-    policy, holdout = random.normal(3, 1, (900, 2)), random.normal(2, 2, (100, 2))
-    result = lift(group_of(policy.tolist()), group_of(holdout.tolist()), 2, None, (1.0, 3.0))
-    policy, holdout = policy.sum(axis=1), holdout.sum(axis=1)
-    difference = policy.mean() - holdout.mean()
-    assert result.estimate == pytest.approx(difference)
-    assert result.relative == pytest.approx(difference / holdout.mean())
-    # Two unseen units of the wider group are allowed for on each side. At 100 units, the mixture's
-    # likelihood ratio is exp(z²/4)/√2, which reaches 1/0.05 at this z.
-    unseen, z = 2 * holdout.var(), np.sqrt(4 * np.log(20 * np.sqrt(2)))
-    variance = (900 * policy.var() + unseen) / 900**2 + 3 * (100 * holdout.var() + unseen) / 100**2
-    margin = z * np.sqrt(variance)
-    assert result.interval == pytest.approx((difference - margin, difference + margin))
-
-
 @pytest.mark.parametrize("plays", [1, 3])
 def test_the_interval_stays_within_what_is_possible(plays):
     policy, holdout = [[1] * plays] * 40 + [[0] * plays] * 10, [[0] * plays, [1] * plays]
-    assert lift(group_of(policy), group_of(holdout), plays, 1.0).interval == (-plays, plays)
+    low, high = lift([(group_of(policy), group_of(holdout))], plays, RATES).interval
+    assert -plays == low < 0.3 * plays < high <= plays
+
+
+@pytest.mark.parametrize("model", [COIN, COIN.minimizing()])
+@pytest.mark.parametrize("imported", [0, 500])
+def test_the_gain_over_an_even_split_is_of_live_plays_alone(model, imported):
+    run, rates = Run(model, arms=3, policy="default"), np.array([0.2, 0.5, 0.7])
+    for play in range(imported):
+        run.bandit.remember(1, play % 2, model.score(play % 2), NO_STATE)
+    assessment = run.play(3000, run.clicks(*rates)).assess()
+    truth = (assessment.sums.arms.plays - [0, imported, 0] - 1000) @ rates
+    found = over_even_split(assessment.estimates)
+    assert found.interval[0] < truth < found.interval[1]
+    assert found.estimate == pytest.approx(truth, rel=0.4)
+    assert model.sign * found.relative > 0.3

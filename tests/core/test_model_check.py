@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from benchmarks.interval_coverage import Runs, cases, looks, markov_case
-from service.core.analysis.model_check import contradicted_arms, expected_transitions
+from service.core.analysis import model_check
+from service.core.assessment import sums_of
 from service.core.families.iid import Bernoulli, Gaussian
 from service.core.families.markov import MarkovFamily
 from service.core.model import Model
@@ -16,6 +17,14 @@ TRUE_MODELS = [
     markov_case("Narrow range", np.array([[0.5, 0.5], [1, 0]]), [0, 1], 0.45),
     markov_case("Cycle", np.array([[0.02, 0.98, 0], [0, 0, 1], [1, 0, 0]]), [0, 1, 5], 1.98),
 ]
+
+
+def contradicted_arms(bandit):
+    return model_check.contradicted_arms(sums_of(bandit))
+
+
+def expected_transitions(bandit, arm):
+    return model_check.expected_transitions(sums_of(bandit), arm)
 
 
 def walk(up, down, steps):

@@ -8,9 +8,8 @@ import pytest
 from benchmarks.verdicts.false_clear import POLICIES as BENCHMARKED
 from benchmarks.verdicts.false_clear import is_ever_clear
 from benchmarks.verdicts.power import CONTESTS, race
-from service.core.analysis.intervals import adjusted_intervals, plain_intervals
-from service.core.analysis.ranking import ranking, stand_ins
-from service.core.analysis.review import Setting
+from service.core.analysis.sums import Setting
+from service.core.assessment import ranking, stand_ins
 from service.core.families.iid import Exponential, Gaussian, Poisson
 from service.core.families.markov import MarkovFamily
 from service.core.model import Model
@@ -43,12 +42,12 @@ def test_the_better_arm_wins_though_it_was_played_in_the_worse_periods(family, s
         run.split(1500, lambda arm, now=now: draw(run.random, now[arm]), shares)
     assessment = run.assess()
     estimates = assessment.estimates
-    assert estimates.samples.means[0] < estimates.samples.means[1]
+    assert estimates.sums.arms.means[0] < estimates.sums.arms.means[1]
     assert (assessment.leaders, assessment.verdict.state) == ([0], "clear")
     assert names(assessment) == ["base-rate-moves"]
     assert assessment.probabilities[0] > 0.99
     assert stand_ins(run.bandit) == ranking(run.bandit) == [0, 1]
-    for (low, high), mean in zip(adjusted_intervals(estimates), means, strict=True):
+    for (low, high), mean in zip(estimates.adjusted_intervals(), means, strict=True):
         assert (
             low
             < sign * mean * (1 if "gauss" in family else 0.175 if model is COIN else 1.75)
@@ -73,13 +72,12 @@ def test_arms_that_never_met_have_no_winner_even_if_one_period_holds_both(switch
     assert not run.assess().is_clear
 
 
-@pytest.mark.parametrize("block", [128, 1024])
-def test_arms_that_take_turns_in_blocks_are_compared_while_the_base_rate_is_steady(block):
+def test_arms_that_only_take_turns_in_blocks_are_not_compared_and_the_verdict_says_so():
     run = Run()
-    for turn in range(8192 // block):
-        run.split(block, run.clicks(0.2, 0.26), (turn % 2, 1 - turn % 2))
-    assessment = run.assess()
-    assert (assessment.leaders, assessment.verdict.state) == ([1], "clear")
+    for turn in range(8):
+        run.split(1024, run.clicks(0.2, 0.26), (turn % 2, 1 - turn % 2))
+    verdict = run.assess().verdict
+    assert (verdict.state, "No decisions at the same time" in verdict.text) == ("open", True)
 
 
 @pytest.mark.slow
@@ -89,7 +87,7 @@ def test_a_worse_arm_that_is_added_as_the_base_rate_doubles_does_not_lead():
         run = Run(arms=1, policy="default", seed=seed)
         run.play(3000, run.clicks(0.2), 1000).bandit.add_arms(1)
         assessment = run.play(3000, run.clicks(0.4, 0.32), 1000).assess()
-        assert assessment.estimates.samples.means.argmax() == 1
+        assert assessment.estimates.sums.arms.means.argmax() == 1
         leaders += assessment.leaders
     assert leaders == [0] * 5
 
@@ -148,7 +146,7 @@ def in_slots(slots, orders, rounds=3000):
 
 def test_a_wrong_order_that_never_changes_does_not_look_right():
     assessment = in_slots("learn", [[0, 1], [0, 2]])
-    first, second, _ = adjusted_intervals(assessment.estimates)
+    first, second, _ = assessment.estimates.adjusted_intervals()
     assert assessment.verdict.state == "open"
     assert first[0] < 0.3 < first[1]
     assert second[0] < 0.5 < second[1]
@@ -161,7 +159,7 @@ def test_arms_are_compared_as_if_in_the_first_slot(slots, orders):
     assessment = in_slots(slots, orders)
     assert (assessment.leaders, assessment.verdict.state) == ([2, 1], "clear")
     assert assessment.estimates.adjusted == pytest.approx([0.3, 0.5, 0.6], abs=0.07)
-    assert assessment.estimates.strata.slots.weights == pytest.approx([1, 0.4], abs=0.06)
+    assert assessment.estimates.slot_weights == pytest.approx([1, 0.4], abs=0.06)
 
 
 def test_with_forgetting_the_verdict_follows_the_present():
@@ -205,7 +203,7 @@ def test_little_constant_or_forgotten_evidence_gives_finite_figures(family, slot
         assert assessment.verdict.state == "open"
         assert assessment.probabilities.sum() == pytest.approx(run.bandit.plays)
         assert np.isfinite([*estimates.adjusted, assessment.expected_loss or 0]).all()
-        assert plain_intervals(estimates)[2] is adjusted_intervals(estimates)[2] is None
+        assert estimates.plain_intervals()[2] is estimates.adjusted_intervals()[2] is None
 
 
 @pytest.mark.slow

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from service.core.analysis.verdict import Assessment, watch
+from service.core.assessment import Assessment, watch
 from service.core.bandit import Bandit
 from service.core.families.iid import Bernoulli
 from service.core.model import Model

@@ -5,22 +5,32 @@ from typing import Literal
 
 from service.api.responses.base import Answer, Interval
 from service.api.responses.context import ContextReport
-from service.experiments.schemas.requests import ArmStatus, Status
+from service.experiments.schemas.definition import Status
+from service.experiments.schemas.requests import ArmStatus
 
 
 class Lift(Answer):
     estimate: float | None
-    """Reward per decision above the holdout's. Negative where costs are saved."""
+    """The reward above the baseline's. Negative where costs are saved."""
     interval: Interval | None
     relative: float | None
-    """The estimate as a share of the holdout's reward, if that is positive."""
+    """The estimate as a share of the baseline's reward, if that is positive."""
+
+
+class Remaining(Answer):
+    decisions: int
+    seconds: float | None
+    """At the recent pace of decisions, if that is known."""
 
 
 class Verdict(Answer):
     state: Literal["clear", "close", "open"]
     """`clear`: the leaders are the best, wrong at most 5% of the time however often one looks.
-    `close`: stopping is expected to cost under 1% of the reward. Otherwise `open`."""
+    `close`: stopping at the first one loses under `tolerance` of the reward on average, whatever
+    the true means. Otherwise `open`."""
     text: str
+    remaining: Remaining | None
+    """While it is `open`: until a verdict is 80% likely at present rates, if that can be told."""
 
 
 class Check(Answer):
@@ -41,6 +51,10 @@ class ArmReport(Answer):
     """What the observations weigh after forgetting."""
     skipped: int
     pending: int
+    reward_so_far: float
+    """The sum of what was learned and of what has come in windows that are still open."""
+    late_reward: float
+    """The sum of what came after a window had closed, and was not learned from."""
     mean: float | None
     """The sample mean that the policy uses, weighted if evidence fades."""
     lifetime_mean: float | None
@@ -65,14 +79,23 @@ class Report(Answer):
     status: Status
     round: int
     leaders: list[str]
-    """The arms to pick if exploring stopped now."""
+    """The arms to pick if exploring stopped now. Empty until an arm has an observation."""
     verdict: Verdict
     expected_loss: float | None
     """Per round, of stopping on the leaders."""
     total_reward: float
+    reward_so_far: float
+    """`total_reward`, and what has come in windows that are still open."""
+    live_reward: float | None
+    """`total_reward` without imported history."""
+    over_even_split: Lift | None
+    """`live_reward` less what the same plays would have earned, shared evenly among the arms."""
     lift: Lift | None
+    """The whole experiment against its holdout, per decision. Not one arm against another."""
     pending: int
     late: int
+    ignored: int
+    """Rewards and events of those who were not enrolled, or that came after shipping."""
     defaulted: int
     unmatched_events: int
     """Events that no decision of their subject claimed."""

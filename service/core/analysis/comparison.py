@@ -139,14 +139,14 @@ def compare_each(
     pairs = _Pairs(cells, np.asarray(arms, dtype=np.intp), b, per_x)
     scale = "amount" if per_x and scale == "rate" else scale
     shape = SHAPES[scale]
+    factors = np.ones(pairs.arms.shape) if dependence is None else dependence[pairs.arms]
     # A side's variance is its `spread` times the shape's variance at its mean.
     unit = shape.variances(pairs.pooled_mean)
     if scale == "rate":
         spread, freedom = pairs.sum(pairs.leverage * pairs.count), None
     else:
-        spread, freedom = pairs.observed_spread(shape), pairs.freedom(scale)
-    if dependence is not None:
-        spread = spread * dependence[pairs.arms]
+        spread, freedom = pairs.observed_spread(shape, factors), pairs.freedom(scale)
+    spread = spread * factors
     if allow_steps:
         spread = spread * pairs.disagreement(spread.sum(axis=0) * unit)
 
@@ -211,11 +211,13 @@ class _Pairs:
             return np.stack([self.sum(row) for row in figures])
         return sum_by(self.pair, figures, self.arms.shape[1])
 
-    def observed_spread(self, shape: Family) -> Floats:
+    def observed_spread(self, shape: Family, dependence: Floats) -> Floats:
         """The larger of a side's own and the pair's: no arm wins by one huge value, or loses for
         the lack of one."""
         misfit = self.residual * self.count[::-1] / self.units
-        scatter = (self.scatter + self.count * misfit**2) * (1 + 1 / np.maximum(self.units - 1, 1))
+        # Fitting a stratum's level takes up one unit's scatter, or that of one streak.
+        kept = np.maximum(1 - dependence.mean(axis=0)[self.pair] / self.units, 0.5)
+        scatter = (self.scatter + self.count * misfit**2) / kept
         own = self.sum(self.leverage * scatter)
         pooled = self.sum(self.leverage * self.count * scatter.sum(axis=0) / self.units)
         # Values that have not varied yet are treated as if one of them had been 0.

@@ -1,189 +1,267 @@
-"""What the statistics say about each arm's mean, worked out only as far as it is asked for."""
+"""What the sums say about each arm's mean, and about the difference between two arms."""
 
-from collections.abc import Callable
+import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from service.core.analysis.base_rate import Movement, movement
-from service.core.analysis.dependence import Streaks, subject_factors
-from service.core.analysis.pooling import longer_periods, pooled
-from service.core.analysis.samples import Samples
-from service.core.analysis.slots import is_additive
-from service.core.analysis.spread import Spread
-from service.core.analysis.strata import Strata
-from service.core.analysis.two_way import Additive, proportional_effects, ratio
-from service.core.bandit import Bandit
-from service.core.families.base import Family, Floats
-from service.core.families.mirrored import Mirrored
-from service.core.policies.moving import MovingArms
-from service.core.state import BanditState, Kept
-from service.core.statistics.cells import Indices
-from service.core.statistics.extremes import Extremes
-from service.core.statistics.periods import Periods
-from service.core.statistics.subjects import Subjects
+from service.core.analysis import markov_intervals
+from service.core.analysis.comparison import (
+    LEVEL,
+    Bounded,
+    Difference,
+    Interval,
+    Scale,
+    compare_each,
+)
+from service.core.analysis.intervals import MISS_RATE, Bounds, listed, mean_bounds, threshold
+from service.core.analysis.silence import outage
+from service.core.analysis.sums import Setting, Sums, filled
+from service.core.effects import Effects
+from service.core.families.base import Family, Floats, Mirrored
+from service.core.statistics.breaks import Break
+from service.core.statistics.cells import Cells, ratio, sum_by
 
-_JOINING_REWARDS = 0.25  # Of every arm at its plain mean, in a made-up period that joins them all.
-_FEWEST_TO_ADJUST = 10
-_LEAST_EXPOSURE = 1e-9
+_OVERDISPERSED_AT = 4.0  # In standard errors.
+_RECENT = 0.1  # As a share of the rounds.
 
 
 class Estimates:
-    """One entry an arm, in scores. Arms are compared within periods unless they are Markov.
+    """Arrays have one entry an arm, and hold scores. Each is worked out when it is first read."""
 
-    It changes nothing: a statistic that the bandit does not keep is taken to be empty. Unless
-    `by_period`, the adjusted figures allow only for slots.
-    """
-
-    def __init__(self, bandit: Bandit, now: int = 0, by_period: bool = True) -> None:
-        self.by_period = by_period
-        self.bandit, self.model, self.now = bandit, bandit.model, now
-        self.samples = Samples(bandit)
-
-    def kept(self, kind: Callable[[BanditState], Kept]) -> Kept:
-        bandit = self.bandit
-        return bandit.statistic(kind) if kind in bandit.statistics else kind(bandit)
+    def __init__(self, sums: Sums, setting: Setting) -> None:
+        self.sums, self.model, self._setting = sums, sums.model, setting
+        self._arms = len(sums.arms.active)
+        self.family: Family = (
+            self.model.shape if self.model.sign > 0 else Mirrored(self.model.shape)
+        )
+        self._outage = outage(sums, setting)
+        # Windows that close on no answer look like a fall, but are none.
+        self.fall: Break | None = None if self._outage else sums.suspected
 
     @cached_property
-    def current(self) -> list[float | None] | None:
-        """What each arm is expected to give now, if the policy follows moving arms."""
-        return self.bandit.slate_policy.current_means(self.bandit, self.now)
+    def cells(self) -> Cells:
+        """Those that describe the arms as they are now."""
+        return self._trusted(self.sums.cells)
 
     @cached_property
-    def long_run(self) -> list[float | None] | None:
-        """Moving arms' means, corrected for their having been played while they were good."""
-        policy = self.bandit.slate_policy
-        return policy.long_run_means(self.bandit) if isinstance(policy, MovingArms) else None
+    def effects(self) -> Effects:
+        """A leader that falls while played alone looks like a fall of the base rate, so whatever
+        follows a suspected fall is left out."""
+        sums, cells = self.sums, self.cells
+        if self.fall is not None:
+            cells = cells.select(cells.starts[cells.period] < self.fall.round)
+        is_staggered = bool((sums.arms.turns < sums.arms.turns.max()).any())
+        return Effects(self.model, cells, self._arms, sums.plays, staggered=is_staggered)
 
     @cached_property
-    def strata(self) -> Strata:
-        return Strata(self.bandit, self.kept(Periods).cells())
-
-    @cached_property
-    def compared(self) -> Strata:
-        """The periods within which arms are compared: mostly those of `strata`."""
-        strata = self.strata
-        joined = longer_periods(strata) if self.bandit.half_life is None else None
-        if joined is None or self.movement is not None or self.streaks.are_evident:
-            return strata
-        return Strata(self.bandit, pooled(strata.cells, joined))
-
-    @cached_property
-    def spread(self) -> Spread:
-        return Spread(self.strata)
-
-    @cached_property
-    def family(self) -> Family:
-        """That of `spread`, for scores."""
-        return self.spread.family if self.model.sign > 0 else Mirrored(self.spread.family)
-
-    @cached_property
-    def streaks(self) -> Streaks:
-        ranges = np.full(len(self.bandit.arms), float(bool(self.model.rewards)))
-        if self.strata.imported:
-            for arm, extremes in self.kept(Extremes).arms.items():
-                ranges[arm] = extremes[-1].score - extremes[0].score
-        return Streaks(self.strata, self.spread, ranges)
-
-    @cached_property
-    def dependence(self) -> Floats:
-        """The factor by which streaks and returning subjects multiply the variance of a mean."""
-        if not (clusters := self.kept(Subjects).now()):
-            return self.streaks.factors
-        samples, spread = self.samples, self.spread
-        variances = ratio(spread.total_scatter, spread.counts)
-        subjects = subject_factors(clusters, samples.counts, samples.means, variances)
-        return np.asarray(self.streaks.factors + subjects - 1)
-
-    @cached_property
-    def movement(self) -> Movement | None:
-        strata = self.strata
-        return movement(strata, self.variances * self.dependence) if strata.shape[1] > 1 else None
+    def slot_weights(self) -> Floats:
+        """The first is 1."""
+        return np.asarray(self.effects.slot_weights / self.effects.slot_weights[0])
 
     @cached_property
     def adjusted(self) -> Floats:
         """The mean had every arm been played in the same periods, and in the first slot."""
-        samples = self.samples
-        if not len(self._rows):
-            return samples.means
-        strata = self.compared
-        shifts, sign = np.zeros(len(samples.means)), self.model.sign
-        if self.by_period and strata.shape[1] > 1 and len(self._rows) > 1:
-            exposure, total = self._joined
-            additive = is_additive(self.model)
-            fit = self._fit.effects(total) if additive else proportional_effects(exposure, total)
-            shifts[self._rows] = fit - strata.means[self._rows]
-        if shifts.any() and self.movement is None:
-            # While the base rate seems steady, a shift that chance explains is only noise.
-            noise = self.variances * self.dependence * self._unmatched
-            shifts *= 1 - 1 / max(float(ratio(shifts * shifts, noise).max()), 1.0)
-            shifts *= samples.counts >= _FEWEST_TO_ADJUST
-        plain = samples.means if self.model.slots is None else sign * strata.means
-        adjusted = np.where(self._covered > 0, plain + sign * self._covered * shifts, samples.means)
-        return np.asarray(np.clip(adjusted, self.family.lowest, self.family.highest))
-
-    @cached_property
-    def plain_counts(self) -> Floats:
-        """How many independent rewards of `family` would tell as much as the plain mean does."""
-        return ratio(self.samples.counts, self.spread.widening * self.dependence)
-
-    @cached_property
-    def adjusted_counts(self) -> Floats:
-        """The same for `adjusted`, which is less certain where arms seldom met or changed slots."""
-        strata, counts, sign = self.compared, self.samples.counts, self.model.sign
-        if self.model.slots is not None:
-            seen = ratio(strata.exposures, self.spread.counts)
-            counts = counts * seen * (seen if is_additive(self.model) else 1.0)
-        # Doubled, since two arms' errors are opposed and are about to be taken as independent.
-        counts = counts / (1 + 2 * counts * self._covered**2 * self._unmatched)
-        values = sign * self.adjusted
-        if not is_additive(self.model):  # Rewards are fewer where the base rate is low.
-            counts = counts * np.where(values > strata.means, ratio(strata.means, values), 1.0)
-            counts = np.where(self._covered > 0, counts, self.samples.counts)
-        counts = ratio(counts, self.spread.widening * self.dependence)
-        if strata.slots.covariance is None:
-            return counts
-        shares = strata.slot_shares(ratio(strata.exposure, strata.exposures[:, None]))
-        doubt = strata.slots.variances(values[:, None] * shares)
-        # The doubt about a weight is relative, and so is not lessened by a rate's limit of 1.
-        unit = self.spread.family.variances(
-            np.minimum(values, 0.5) if self.model.rewards else values
+        arms, effects = self.sums.arms, self.effects
+        policy = self.sums.policy
+        if not policy.abilities.comparable_means:
+            return filled(policy.standing if policy.current is None else None, arms.means)
+        shifts = effects.means * effects.slot_weights[0] - self.model.sign * ratio(
+            effects.totals, effects.counts
         )
-        return np.asarray(counts / (1 + counts * ratio(doubt, unit)))
+        if self._is_partial:
+            means = effects.means * effects.slot_weights[0]
+            means = np.where(effects.counts > 0, means, arms.means)
+        else:  # Cells may lack some plays: those of a log that an earlier release had pruned.
+            means = arms.means + shifts * np.minimum(ratio(effects.counts, arms.counts), 1.0)
+        if self.fall is not None:
+            means[self.fall.arm] = self.fall.after
+        return np.asarray(np.clip(means, *self.model.score_range))
+
+    @cached_property
+    def counts(self) -> Floats:
+        """The observations behind `adjusted`."""
+        if not self._is_partial:
+            return self.sums.arms.counts
+        counts = self.effects.counts.copy()
+        if self.fall is not None:
+            since = self.cells.by_arm(self.cells.count, self._arms) - counts
+            counts[self.fall.arm] = max(since[self.fall.arm], 1.0)
+        return counts
+
+    @cached_property
+    def worth(self) -> Floats:
+        """How many independent rewards of `family` would tell as much as `adjusted` does."""
+        effects, each = self.effects, np.ones(self._arms)
+        if self.sums.policy.abilities.comparable_means:
+            np.divide(effects.worth, effects.counts, out=each, where=effects.counts > 0)
+        return ratio(self.counts * each, self.dispersion * self.dependence)
 
     @cached_property
     def variances(self) -> Floats:
-        """Of a total, for each unit of exposure."""
-        strata, spread = self.strata, self.spread
-        seen = ratio(strata.exposures, spread.counts)
-        return ratio(spread.variances(strata.means * seen), seen)
+        """Of `adjusted`."""
+        if not self.model.is_markov:
+            return ratio(self.family.variances(self.adjusted), self.worth)
+        lows, highs = self.adjusted_bounds
+        return np.asarray(((highs - lows) / 2) ** 2 / self._markov_z_squared(MISS_RATE))
 
     @cached_property
-    def _rows(self) -> Indices:
-        return np.flatnonzero(self.strata.exposures > _LEAST_EXPOSURE)
+    def is_spread_estimated(self) -> bool:
+        """Not while the family that the user chose may be right."""
+        return self.model.learns_spread or bool(self.exceed_family(_OVERDISPERSED_AT).any())
+
+    def exceed_family(self, errors: float) -> np.ndarray:
+        """Whether each arm varies more than its family allows, by that many standard errors."""
+        margin = 1 + errors * np.sqrt(2 / np.maximum(self.effects.freedom, 1.0))
+        return np.asarray((self.effects.own_dispersion > margin) & (not self.model.has_states))
 
     @cached_property
-    def _covered(self) -> Floats:
-        """The share of an arm's evidence that is known by period: less, if a log was pruned."""
-        counts = self.strata.by_arm(self.strata.cells.count)
-        shares = np.minimum(ratio(counts, self.samples.counts), 1.0)
-        return np.asarray(np.where(shares > 0.9, 1.0, shares) * (counts > _LEAST_EXPOSURE))
+    def dispersion(self) -> Floats:
+        """What multiplies the variance of `family`."""
+        if not self.is_spread_estimated:
+            return np.ones(self._arms)
+        return np.maximum(self.effects.dispersion, self.effects.own_dispersion)
 
     @cached_property
-    def _joined(self) -> tuple[Floats, Floats]:
-        strata, rows = self.compared, self._rows
-        made_up = np.minimum(_JOINING_REWARDS / strata.nonzero_share, strata.exposures[rows])
-        exposure = np.column_stack([strata.exposure[rows], made_up])
-        return exposure, np.column_stack([strata.total[rows], made_up * strata.means[rows]])
+    def streak_factors(self) -> Floats:
+        if self.model.is_markov:
+            return markov_intervals.correlation_times(self.sums)
+        return self.effects.streak_factors
 
     @cached_property
-    def _fit(self) -> Additive:
-        return Additive(self._joined[0])
+    def dependence(self) -> Floats:
+        """The factor by which streaks and returning subjects multiply the variance of a mean."""
+        arms, effects = self.sums.arms, self.effects
+        if not self.sums.clusters:
+            return self.streak_factors
+        pairs, covariances, busiest = np.zeros((3, self._arms))
+        for arm, known in self.sums.clusters.items():
+            pairs[arm], busiest[arm] = 2 * known.pairs, known.busiest_plays
+            covariances[arm] = known.covariance(float(arms.means[arm]))
+        # Residuals about an arm's own mean hide what its busiest subject did to that mean.
+        covariances /= np.maximum(1 - ratio(busiest, arms.counts), 0.5) ** 2
+        variances = ratio(effects.scatter, effects.counts)
+        correlation = np.clip(ratio(covariances.sum(), pairs @ variances), 0.0, 1.0)
+        own = ratio(covariances, arms.counts * variances)
+        return self.streak_factors + np.maximum(own, correlation * ratio(pairs, arms.counts))
 
     @cached_property
-    def _unmatched(self) -> Floats:
-        """What comparing within periods adds to the variance of a mean, in rewards' variances."""
-        added = np.zeros(len(self.samples.means))
-        if self.by_period and len(self._rows) > 1:
-            added[self._rows] = self._fit.variances() - 1 / self._joined[0].sum(axis=1)
-        return np.asarray(np.maximum(added, 0.0))
+    def recent_shares(self) -> Floats:
+        """Each arm's observations a round, in the latest periods."""
+        cells = self.cells
+        starts = cells.starts[cells.period]
+        is_recent = (starts > 0) & (starts >= (1 - _RECENT) * starts.max(initial=0))
+        counts = sum_by(cells.arm, cells.count * is_recent, self._arms)
+        return ratio(self.sums.plays * counts, counts.sum())
+
+    @cached_property
+    def plain_bounds(self) -> Bounds:
+        arms = self.sums.arms
+        if self.model.is_markov:
+            return markov_intervals.bounds(self.sums, MISS_RATE)
+        return self._bounds(arms.means, ratio(arms.counts, self.dispersion * self.dependence))
+
+    @cached_property
+    def adjusted_bounds(self) -> Bounds:
+        if not self.model.is_markov:
+            return self._bounds(self.adjusted, self.worth)
+        arms = self.sums.arms
+        wider = np.sqrt(np.maximum(arms.counts / np.maximum(self.counts, 1e-100), 1.0))
+        lows, highs = self.adjusted + wider * (np.array(self.plain_bounds) - arms.means)
+        return np.clip(lows, *self.model.score_range), np.clip(highs, *self.model.score_range)
+
+    def plain_intervals(self) -> list[Interval | None]:
+        return listed(self.plain_bounds, self.sums.arms.observations)
+
+    def adjusted_intervals(self) -> list[Interval | None]:
+        return listed(self.adjusted_bounds, self.sums.arms.observations)
+
+    def versus(self, control: int, level: float = LEVEL) -> list[Difference]:
+        """Every arm less the control, in the user's units and as if in the first slot."""
+        if self.model.is_markov:
+            found = self._markov_versus(control, level)
+        else:
+            found = self._stratified_versus(control, level)
+        found[control] = Difference()
+        return found
+
+    def _stratified_versus(self, control: int, level: float) -> list[Difference]:
+        model = self.model
+        is_plain = model.slots is None and self._setting.cells is None
+        scale: Scale = "rate" if model.has_states and is_plain else "amount"
+        if model.is_additive or (self._compared.by_arm(self._compared.total, 0) < 0).any():
+            scale = "real"
+        fit = self.effects._slot_fit
+        doubt = fit.added_variance(np.full(self._arms, control)) if fit else 0.0
+        return compare_each(
+            self._compared,
+            range(self._arms),
+            control,
+            level=level,
+            scale=scale,
+            dependence=self.dependence + doubt,
+        )
+
+    @cached_property
+    def _compared(self) -> Cells:
+        """With slots, a play counts as its slot's weight, so that slots can be added up."""
+        given, slots = self._setting.cells, self.model.slots
+        cells = self.cells.scaled(self.model.sign) if given is None else self._trusted(given)
+        if slots is None:
+            return cells
+        zeros, exposure = np.zeros(len(cells.arm)), cells.count * self.slot_weights[cells.slot]
+        cells = replace(cells, x_total=exposure, x_scatter=zeros, cross=zeros).merged(slot=0)
+        mean = cells.total / cells.x_total
+        scatter = cells.scatter - mean * (2 * cells.cross - mean * cells.x_scatter)
+        return replace(cells, count=cells.x_total, scatter=np.maximum(scatter, 0.0))
+
+    def _markov_versus(self, control: int, level: float) -> list[Difference]:
+        """From each chain's own bounds, which allow for states that it has seldom been in.
+
+        Where only some plays may be compared, those give the estimate, and widen its margins.
+        """
+        arms, sign = self.sums.arms, self.model.sign
+        margins = np.abs(np.array(markov_intervals.bounds(self.sums, 1 - level)) - arms.means)
+        columns = np.vstack([sign * arms.means + 0.0, margins if sign > 0 else margins[::-1]])
+        sides = [Bounded(*side) for side in columns.T.tolist()]
+        z_squared = self._markov_z_squared(1 - level)
+        found = [
+            Difference.between(side, sides[control], float(min(z, z_squared[control])))
+            if observations and arms.observations[control]
+            else Difference()
+            for side, z, observations in zip(sides, z_squared, arms.observations, strict=True)
+        ]
+        if not self._is_partial and not self.cells.allowed.any():
+            return found
+        return list(map(_widened, self._stratified_versus(control, level), found))
+
+    def _markov_z_squared(self, miss_rate: float) -> Floats:
+        return 2 * threshold(self.sums.arms.observations / self.streak_factors, miss_rate)
+
+    def _bounds(self, means: Floats, worth: Floats) -> Bounds:
+        freedom = self.effects.freedom if self.is_spread_estimated else None
+        return mean_bounds(self.family, means, worth, self.sums.arms.observations, freedom)
+
+    @property
+    def _is_partial(self) -> bool:
+        return bool(self.sums.stale_before or self._outage or self.fall)
+
+    def _trusted(self, cells: Cells) -> Cells:
+        cells = cells.since(self.sums.stale_before)
+        if self._outage is None:
+            return cells
+        return cells.select(cells.period < np.searchsorted(cells.starts, self._outage, "right") - 1)
+
+
+def _widened(found: Difference, other: Difference) -> Difference:
+    """`found`, with margins that are at least those of `other`."""
+    if found.estimate is None or other.estimate is None:
+        return Difference()
+    low, high = (end + found.estimate - other.estimate for end in other.interval)
+    interval = min(low, found.interval[0]), max(high, found.interval[1])
+    relative = (-math.inf, math.inf)
+    if found.relative is not None and other.relative is not None:
+        low, high = (end + found.relative - other.relative for end in other.relative_interval)
+        relative = min(low, found.relative_interval[0]), max(high, found.relative_interval[1])
+    return replace(found, interval=interval, relative_interval=relative)

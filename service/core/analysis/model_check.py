@@ -4,37 +4,34 @@ import math
 
 import numpy as np
 
-from service.core.analysis.samples import Samples
-from service.core.bandit import Bandit
+from service.core.analysis.sums import Sums
 from service.core.families.base import Family, Floats
-from service.core.families.contradiction import log_likelihoods, rival_log_likelihoods
+from service.core.families.chains import log_likelihoods, rival_log_likelihoods
 from service.core.families.markov import MarkovFamily
 
 FALSE_ALARM_RATE = 0.001  # For all arms and all looks together.
 _NEGLIGIBLE_MISFIT = 0.002  # In nats a switch: a switching rate that is off by about 6%.
 
 
-def contradicted_arms(bandit: Bandit) -> list[int]:
+def contradicted_arms(sums: Sums) -> list[int]:
     """Active arms that contradict the model beyond doubt, and by enough to matter."""
-    family = bandit.model.family
-    if family is None or not bandit.model.rewards:
+    family = sums.model.family
+    if family is None or not sums.model.has_states:
         return []
-    samples = Samples(bandit)
-    counts = samples.adjacent
-    active = np.array([arm.usage.active for arm in bandit.arms])
-    suspects = np.flatnonzero(counts.any(axis=(1, 2)) & active)
+    arms, rewards, counts = sums.arms, sums.chains.rewards, sums.chains.adjacent
+    suspects = np.flatnonzero(counts.any(axis=(1, 2)) & arms.active)
     if not len(suspects):
         return []
-    counts, means = counts[suspects], samples.means[suspects]
+    counts, means = counts[suspects], arms.means[suspects]
     members = _members(family, means)
     switches = (counts.sum(axis=2) - counts.max(axis=2)).sum(axis=1)
-    needed = math.log(len(bandit.arms) / FALSE_ALARM_RATE) + _NEGLIGIBLE_MISFIT * switches
+    needed = math.log(len(arms.active) / FALSE_ALARM_RATE) + _NEGLIGIBLE_MISFIT * switches
     to_beat = rival_log_likelihoods(counts, members) - needed
     guilty = log_likelihoods(counts, members) < to_beat
     # Gaps, and a sample's first and last states, pull its mean away from the likeliest member's.
     visits = counts.sum(axis=1) + counts.sum(axis=2)
-    adjacent_means = visits @ samples.rewards / visits.sum(axis=1)
-    slack = (family.start_up + np.ptp(samples.rewards)) / np.maximum(samples.counts[suspects], 1)
+    adjacent_means = visits @ rewards / visits.sum(axis=1)
+    slack = (family.start_up + np.ptp(rewards)) / np.maximum(arms.counts[suspects], 1)
     for other_means in (adjacent_means, means + slack / 2, means - slack / 2):
         if guilty.any():
             members = _members(family, other_means[guilty])
@@ -42,12 +39,11 @@ def contradicted_arms(bandit: Bandit) -> list[int]:
     return [int(position) for position in suspects[guilty]]
 
 
-def expected_transitions(bandit: Bandit, position: int) -> list[list[float]] | None:
+def expected_transitions(sums: Sums, position: int) -> list[list[float]] | None:
     """The family's member at that arm's mean, if the model has one and the arm a mean."""
-    family, evidence = bandit.model.family, bandit.arms[position].evidence
-    if family is None or not bandit.model.rewards or not evidence.lifetime.count:
+    family, mean = sums.model.family, float(sums.arms.means[position])
+    if family is None or not sums.model.has_states or not sums.arms.observations[position]:
         return None
-    mean = evidence.weighted.mean
     if isinstance(family, MarkovFamily) and family.lowest < mean < family.highest:
         member = family.member_with_mean(mean)
     else:

@@ -1,17 +1,23 @@
-"""One verdict on a bandit's leaders: `clear`, `close` or `open`."""
+"""One verdict on the leaders: `clear`, `close` or `open`, and how far off it is if open."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from service.core.analysis.checks import CHECKS
-from service.core.analysis.review import Finding, Review, Setting
-from service.core.analysis.separation import contenders
-from service.core.bandit import Bandit
-from service.core.statistics.reported import report_statistics
+import numpy as np
 
-CLOSE_SHARE = 0.01
-_FEWEST_OBSERVATIONS = 20
+from service.core.analysis import forecast
+from service.core.analysis.checks import CHECKS
+from service.core.analysis.comparison import LEVEL, Difference
+from service.core.analysis.review import Review
+from service.core.analysis.stopping import pair_level
+from service.core.analysis.sums import Finding
+from service.core.families.base import Floats
+from service.core.statistics.cells import ratio
+
+_STARVED_SHARE = 0.25  # Of an even split.
+_LONG_WAIT = 3  # Times the decisions so far.
 
 State = Literal["clear", "close", "open"]
 
@@ -22,96 +28,136 @@ class Verdict:
     text: str
 
 
-def watch(bandit: Bandit) -> Bandit:
-    """Makes the bandit keep what a verdict needs. Call it before the first round."""
-    for kind in report_statistics(bandit.model):
-        bandit.statistic(kind)
-    return bandit
-
-
-class Assessment(Review):
-    """A watched bandit's leaders, probabilities, findings and verdict, each worked out when read.
-
-    >>> from markov_bandit import Bernoulli, Model, Thompson
-    >>> bandit = watch(Bandit(Model(Bernoulli(), (0, 1)), Thompson(), arms=2))
-    >>> for round_ in range(400):
-    ...     arm = round_ % 2
-    ...     bandit.reward(bandit.serve([arm]), value=round_ % (7, 3)[arm] in (0, 2))
-    >>> assessment = Assessment(bandit)
-    >>> assessment.leaders, assessment.verdict.state
-    ([1], 'clear')
-    """
-
-    def __init__(self, bandit: Bandit, setting: Setting | None = None) -> None:
-        super().__init__(bandit, setting or Setting())
+class Judgement(Review):
+    """A review, with its checks and its verdict."""
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return [finding for check in CHECKS for finding in check(self)]
+        found = [finding for check in CHECKS for finding in check(self)]
+        return [*found, *self.setting.findings]
 
     @cached_property
     def undermining(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.undermines]
 
-    @cached_property
+    @property
     def contenders(self) -> list[int]:
         """Arms that might be better than a leader, most likely first."""
-        open_to = set(contenders(self.estimates, self.leaders))
-        return [arm for arm in self.order if arm in open_to]
+        return self.contest.contenders
 
     @cached_property
     def is_clear(self) -> bool:
         """Much cheaper than `verdict` while the answer is no."""
-        observed = self.estimates.samples.lifetime_counts[self.leaders].all()
-        # Arms that slow down under load have no mean of their own, by which one could be best.
-        if self.estimates.current is not None and self.estimates.long_run is None:
-            return False
-        return bool(observed) and not self.contenders and not self.undermining
+        return self.is_proved and not self.undermining
+
+    @cached_property
+    def state(self) -> State:
+        if (self.is_proved or self.is_close) and not self.undermining:
+            return "clear" if self.is_proved else "close"
+        return "open"
 
     @cached_property
     def verdict(self) -> Verdict:
-        leaders, several = self.named(self.leaders), len(self.leaders) > 1
-        if self.undermining:
-            return Verdict("open", self.undermining[0].text)
-        if not self.bandit.observed_arms:
-            return Verdict("open", "No reward has been learned from yet.")
-        if self.is_clear:
-            return Verdict("clear", self._clear_text(leaders, several))
-        if self._is_close():
-            return Verdict(
-                "close",
-                f"{leaders} {'are' if several else 'is'} not proved best, but stopping now is "
-                f"expected to cost under {CLOSE_SHARE:.0%} of the reward.",
-            )
-        if self.estimates.current is not None:
-            return Verdict(
-                "open",
-                f"{leaders} {'lead' if several else 'leads'} at present. These arms move, so "
-                "stopping would give up what the policy gains by following them.",
-            )
-        if not self.contenders:
-            return Verdict("open", "Some leaders have no reward yet.")
-        return Verdict("open", f"{self.named(self.contenders)} could still be better.")
+        text = {"clear": self._clear_text, "close": self._close_text, "open": self._open_text}
+        return Verdict(self.state, text[self.state]())
 
-    def _clear_text(self, leaders: str, several: bool) -> str:
-        if not self.rivals and self.model.slots is None:
+    @cached_property
+    def remaining(self) -> int | None:
+        """The decisions until a verdict is likely, if the split and the rates stay as they are."""
+        sums, estimates = self.sums, self.estimates
+        if self.state != "open" or self.undermining or sums.policy.current is not None:
+            return None
+        arms = list(dict.fromkeys([*self.leaders, *self.contenders]))
+        if not sums.plays < len(arms) <= forecast.MOST_ARMS or sums.half_life is not None:
+            return None
+        counts, variances = estimates.counts[arms], estimates.variances[arms]
+        if not (counts.all() and variances.all() and estimates.recent_shares.any()):
+            return None
+        growth = ratio(estimates.recent_shares[arms] * sums.round, counts)
+        level = pair_level(len(sums.arms.active), sums.plays)
+        times = forecast.remaining(
+            estimates.adjusted[arms],
+            variances,
+            counts,
+            growth,
+            sums.plays,
+            level,
+            self.allowed_loss,
+        )
+        return times and math.ceil(times * sums.round)
+
+    @property
+    def dependence(self) -> Floats:
+        return self.estimates.dependence
+
+    def versus(self, control: int, level: float = LEVEL) -> list[Difference]:
+        """Every arm less the control, in the user's units."""
+        return self.estimates.versus(control, level)
+
+    def _clear_text(self) -> str:
+        if len(self.order) == self.sums.plays and self.model.slots is None:
             return "Every active arm is played in every round, so there is nothing to choose."
-        text = f"{leaders} {'are' if several else 'is'} the best"
-        if self.model.slots is not None and several:
+        text = f"{self._leaders_are} the best"
+        if any(arm in self.setting.breached for arm in self.order):
+            text += " of the arms that keep their guardrails"
+        if self.model.slots is not None and len(self.leaders) > 1:
             text += ", in some order" if self.rivals else ", in that order"
-        if self.estimates.current is not None:
+        if self.sums.policy.current is not None:
             text += " at present and on average, though following the arms may earn more"
         return f"{text}. Such a verdict is wrong at most 5% of the time, however often one looks."
 
-    def _is_close(self) -> bool:
-        estimates, bandit = self.estimates, self.bandit
-        if estimates.current is not None or bandit.observed_arms < bandit.active_arms:
+    def _close_text(self) -> str:
+        share = f"{100 * self.setting.tolerance:g}%"
+        loss = f"loses under {share} of the reward"
+        return (
+            f"{self._leaders_are} not proved best, but stopping at the first such verdict "
+            f"{loss if self.model.sign > 0 else f'adds under {share} to the cost'} on average."
+        )
+
+    def _open_text(self) -> str:
+        arms = self.sums.arms
+        if self.undermining:
+            return self.undermining[0].text
+        if not arms.observations[arms.active].any():
+            return f"No {self.noun} has been learned from yet."
+        if self.sums.policy.current is not None:
+            return (
+                f"{self._leaders_are} ahead at present. These arms move, so stopping would give "
+                "up what the policy gains by following them."
+            )
+        if not self.contenders:
+            return f"Some leaders have no {self.noun} yet."
+        text = f"{self.named(self.contenders)} could still be better."
+        met = self.contest.leads(self.leaders[-1])
+        if apart := [arm for arm in self.contenders if arms.observations[arm] and arm not in met]:
+            return (
+                f"{text} No decisions at the same time, and with the same arms allowed, compare "
+                f"{self.named(apart)} with {self.named(self.leaders[-1:])}."
+            )
+        if self._is_starved():
+            return (
+                f"{text} The policy gives the rivals so few plays that a verdict is far off. If "
+                "you need one, change the policy to “top_two”, which keeps the evidence."
+            )
+        return text
+
+    def _is_starved(self) -> bool:
+        sums = self.sums
+        if self.setting.frozen or sums.policy.abilities.plays_for_verdict:
             return False
-        if estimates.samples.counts.sum() < _FEWEST_OBSERVATIONS or self.expected_loss is None:
+        share = np.min(self.estimates.recent_shares[self.contenders])
+        if not share < _STARVED_SHARE * self.estimates.recent_shares.sum() / len(self.order):
             return False
-        rewards = estimates.adjusted[self.leaders]
-        if not self.model.is_markov:
-            if not estimates.spread.is_settled:
-                return False
-            rewards = rewards * estimates.compared.slots.weights
-        return self.expected_loss < CLOSE_SHARE * abs(float(rewards.sum()))
+        return self.remaining is None or self.remaining > _LONG_WAIT * sums.round
+
+    @property
+    def _leaders_are(self) -> str:
+        return f"{self.named(self.leaders)} {'are' if len(self.leaders) > 1 else 'is'}"
+
+
+def __getattr__(name: str):  # type: ignore[no-untyped-def]
+    if name not in ("Assessment", "watch"):
+        raise AttributeError(name)
+    from service.core import assessment
+
+    return getattr(assessment, name)

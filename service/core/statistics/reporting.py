@@ -8,6 +8,7 @@ from service.core.state import BanditState
 from service.core.statistics.base import Statistic
 
 _DELAY_MEMORY = 0.99
+_MARKS = -1  # The part that holds them.
 
 
 @dataclass(slots=True)
@@ -19,6 +20,7 @@ class ArmReporting:
     imported_before_newest: int = 0
     last_import: int = 0  # The play number of the newest imported one.
     imported_failures: int = 0  # Those in a state of the lowest value.
+    newest_round: int = 0  # That of `newest_play`, or 0 if an earlier release counted it.
 
     @property
     def issued_until_newest(self) -> int:
@@ -27,23 +29,31 @@ class ArmReporting:
 
 
 class Reporting(Statistic):
-    """Counts what clients sent in time. The write path relies on `newest_play`."""
+    """Counts what clients sent in time. The write path relies on `newest_play`.
+
+    `marks` are the rounds and times of two decisions, the later at least twice as far in, by which
+    the present pace of decisions is known.
+    """
 
     name = "reporting"
 
     def __init__(self, state: BanditState) -> None:
         super().__init__(state)
         self.arms = [ArmReporting() for _ in state.arms]
+        self.marks = [(0, 0), (0, 0)]
 
     def arms_added(self) -> None:
         self.arms += [ArmReporting() for _ in self.state.arms[len(self.arms) :]]
 
     def arrived(self, arm: int, arrival: Arrival) -> None:
+        if arrival.round > 2 * self.marks[1][0]:
+            self.marks = [self.marks[1], (arrival.round, arrival.decided_at)]
+            self.changed.add(_MARKS)
         if arrival.kind in ("reported", "skipped"):
             known, delay = self.arms[arm], self.state.arms[arm].usage.plays - arrival.play
             known.reports += 1
             if arrival.play > known.newest_play:
-                known.newest_play = arrival.play
+                known.newest_play, known.newest_round = arrival.play, arrival.round
                 # An import since that play was issued has also raised the arm's count of plays.
                 if arrival.play > known.last_import:
                     known.imported_before_newest = known.imported
@@ -62,10 +72,36 @@ class Reporting(Statistic):
         self.changed.add(arm)
 
     def dump(self, part: int) -> Any:
+        if part == _MARKS:
+            return [list(mark) for mark in self.marks]
         known = self.arms[part]
         answers = [known.reports, known.newest_play, known.usual_delay]
         imports = [known.imported, known.imported_before_newest, known.last_import]
-        return [*answers, *imports, known.imported_failures]
+        return [*answers, *imports, known.imported_failures, known.newest_round]
 
     def load(self, part: int, data: Any) -> None:
-        self.arms[part] = ArmReporting(*data)
+        if part == _MARKS:
+            self.marks = [(round_, at) for round_, at in data]
+        else:
+            self.arms[part] = ArmReporting(*data)
+
+
+class Imports(Statistic):
+    """The count and the total score of each arm's imported plays, to tell them from live ones."""
+
+    name = "imports"
+
+    def __init__(self, state: BanditState) -> None:
+        super().__init__(state)
+        self.arms: dict[int, tuple[int, float]] = {}
+
+    def remember(self, arm: int, observation: Observation, previous_state: int) -> None:
+        count, total = self.arms.get(arm, (0, 0.0))
+        self.arms[arm] = count + 1, total + observation.value
+        self.changed.add(arm)
+
+    def dump(self, part: int) -> Any:
+        return list(self.arms[part])
+
+    def load(self, part: int, data: Any) -> None:
+        self.arms[part] = data[0], data[1]

@@ -6,10 +6,11 @@ from zlib import crc32
 
 from service.core.observation import Neighbours, Observation
 from service.core.state import BanditState
-from service.core.statistics.base import Statistic
+from service.core.statistics.base import Figures, Statistic
+from service.core.statistics.periods import Periods
 
 _WATCHED = 15  # Subjects whose visits are counted. Any with over one visit in 16 is among them.
-_BUSIEST = -1  # The part that holds them.
+_PERIODS_A_DOUBLING = 8
 
 
 @dataclass(slots=True)
@@ -74,39 +75,56 @@ class Subjects(Statistic):
 
 
 class Visits(Statistic):
-    """Counts each arm's first visits and returns, and finds a subject who makes many of them.
+    """Finds a subject who makes a large share of the requests.
 
-    The busiest subjects are found by Misra and Gries's method, which never counts too many. They
-    are known by 16 bits of their hash, which identify nobody.
+    The busiest are found by Misra and Gries's method, which never counts too many. They are known
+    by 16 bits of their hash, which identify nobody.
     """
 
     name = "visits"
 
     def __init__(self, state: BanditState) -> None:
         super().__init__(state)
-        self.arms: dict[int, list[int]] = {}  # First visits, and returns.
+        self.total = 0
         self.busiest: dict[int, int] = {}
 
     def count(self, arm: int, subject: str, returning: bool) -> None:
-        """One request. `arm` is the first that the subject was given, and `subject` a hash."""
-        self.arms.setdefault(arm, [0, 0])[returning] += 1
-        self.changed.add(arm)
-        if not returning:
-            return
-        busiest, mark = self.busiest, crc32(subject.encode()) & 0xFFFF
-        if mark in busiest or len(busiest) < _WATCHED:
-            busiest[mark] = busiest.get(mark, 0) + 1
-        else:
-            self.busiest = {other: visits - 1 for other, visits in busiest.items() if visits > 1}
-        self.changed.add(_BUSIEST)
+        """One request of the subject with that hash."""
+        self.total += 1
+        self.changed.add(0)
+        if returning:
+            busiest, mark = self.busiest, crc32(subject.encode()) & 0xFFFF
+            if mark in busiest or len(busiest) < _WATCHED:
+                busiest[mark] = busiest.get(mark, 0) + 1
+            else:
+                self.busiest = {other: count - 1 for other, count in busiest.items() if count > 1}
 
     def dump(self, part: int) -> Any:
-        return (
-            [list(entry) for entry in self.busiest.items()] if part == _BUSIEST else self.arms[part]
-        )
+        return [self.total, *map(list, self.busiest.items())]
 
     def load(self, part: int, data: Any) -> None:
-        if part == _BUSIEST:
-            self.busiest = dict(data or ())
+        self.total, self.busiest = data[0], dict(data[1:])
+
+
+class Returns(Periods):
+    """How often each subject came back to the arms that it was promised.
+
+    A subject counts in the period of its first visit, since early ones have had longer to return.
+    """
+
+    name = "returns"
+    learn, remember = Statistic.learn, Statistic.remember  # It does not hear of rewards.
+
+    def __init__(self, state: BanditState) -> None:
+        super().__init__(state, per_doubling=_PERIODS_A_DOUBLING)
+
+    def count(self, arm: int, first_round: int, returns: int) -> None:
+        """One visit. `returns` is 0 at the subject's first, and then counts up."""
+        if returns:
+            self.revise(arm, first_round, (returns - 1, 0.0), (returns, 0.0))
         else:
-            self.arms[part] = list(data)
+            self.add(arm, first_round, 0.0)
+
+    def figures(self) -> Figures:
+        """A replay of the log knows no subjects."""
+        return {}

@@ -6,27 +6,29 @@ from typing import Any
 
 import numpy as np
 
+from service.core.analysis.comparison import Interval
 from service.core.analysis.estimates import Estimates
-from service.core.analysis.intervals import Interval, adjusted_intervals, plain_intervals
-from service.core.analysis.verdict import Assessment
+from service.core.assessment import Assessment
 from service.core.policies.base import exploration_budget
 from service.core.policies.round_robin import DEFAULT_LOGLOG_WEIGHT
 from service.experiments.experiment import Experiment
+from service.experiments.window_statistics import OpenRewards
 
 
 def describe_arms(experiment: Experiment, assessment: Assessment) -> list[dict[str, Any]]:
-    bandit, estimates = experiment.bandit, assessment.estimates
+    bandit, sums, estimates = experiment.bandit, assessment.sums, assessment.estimates
     sign, is_markov = bandit.model.sign, bandit.model.is_markov
-    bounds, intervals = _upper_bounds(experiment, estimates), plain_intervals(estimates)
+    bounds, intervals = _upper_bounds(experiment, estimates), estimates.plain_intervals()
     adjusted, probabilities = _adjusted(estimates), assessment.probabilities.tolist()
-    current, counts = estimates.current, estimates.samples.counts.tolist()
+    current, counts = sums.policy.current, sums.arms.counts.tolist()
+    waiting = bandit.statistic(OpenRewards) if experiment.definition.reward_window else None
 
     def ends(interval: Interval | None) -> list[float] | None:
         return sorted(sign * end + 0.0 for end in interval) if interval else None
 
     views = []
     for position, arm in enumerate(bandit.arms):
-        lifetime = arm.evidence.lifetime
+        lifetime, late = arm.evidence.lifetime, sums.lateness.get(position)
         scores = {
             "mean": arm.evidence.weighted.mean,
             "lifetime_mean": lifetime.mean,
@@ -43,6 +45,9 @@ def describe_arms(experiment: Experiment, assessment: Assessment) -> list[dict[s
                 "effective_observations": counts[position],
                 "skipped": arm.evidence.skipped,
                 "pending": arm.pending,
+                "reward_so_far": sign * lifetime.total
+                + (waiting.total(position) if waiting else 0.0),
+                "late_reward": sign * late.total + 0.0 if late else 0.0,
                 **{
                     name: sign * score + 0.0 if lifetime.count and score is not None else None
                     for name, score in scores.items()
@@ -64,8 +69,8 @@ def count_rows(counts: "array[float]") -> list[list[int]]:
 
 def _adjusted(estimates: Estimates) -> list[tuple[float, Interval | None]]:
     """A moving arm's long-run mean takes the adjusted one's place, and stretches its interval."""
-    figures = list(zip(estimates.adjusted.tolist(), adjusted_intervals(estimates), strict=True))
-    for position, mean in enumerate(estimates.long_run or ()):
+    figures = list(zip(estimates.adjusted.tolist(), estimates.adjusted_intervals(), strict=True))
+    for position, mean in enumerate(estimates.sums.policy.long_run or ()):
         if mean is not None:
             ends = figures[position][1]
             figures[position] = mean, ends and (min(ends[0], mean), max(ends[1], mean))
@@ -73,11 +78,11 @@ def _adjusted(estimates: Estimates) -> list[tuple[float, Interval | None]]:
 
 
 def _upper_bounds(experiment: Experiment, estimates: Estimates) -> list[float | None]:
-    bandit, samples = experiment.bandit, estimates.samples
+    bandit, arms = experiment.bandit, estimates.sums.arms
     if bandit.model.family is None:
         return [None] * len(bandit.arms)
     loglog_weight = getattr(experiment.settings.policy, "loglog_weight", DEFAULT_LOGLOG_WEIGHT)
     budget = exploration_budget(bandit.clock(), loglog_weight)
-    radii = [budget / count if count else math.inf for count in samples.counts.tolist()]
-    bounds = bandit.model.family.bounds(samples.means, np.array(radii)).tolist()
+    radii = [budget / count if count else math.inf for count in arms.counts.tolist()]
+    bounds = bandit.model.family.bounds(arms.means, np.array(radii)).tolist()
     return [bound if math.isfinite(bound) else None for bound in bounds]

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from service.core.analysis.intervals import correlation_times
-from service.core.analysis.lift import Lift, lift
+from service.core.analysis.lift import Lift, lift, live_totals, over_even_split
 from service.core.analysis.model_check import expected_transitions
-from service.core.analysis.review import Setting
-from service.core.analysis.verdict import Assessment
+from service.core.analysis.sums import Finding, Setting
+from service.core.assessment import Assessment, sums_of
+from service.core.statistics.reporting import Reporting
+from service.experiments.commands.learning import holdout_groups
 from service.experiments.experiment import Experiment
-from service.experiments.records import timestamp
+from service.experiments.records import SECOND, timestamp
 from service.experiments.refusals import invalid
 from service.experiments.reporting.arms import count_rows, describe_arms
 from service.experiments.reporting.context import context_section
@@ -23,9 +24,11 @@ def assess(experiment: Experiment, now: int = 0) -> Assessment:
     settings, default = experiment.settings, experiment.default_outcome
     setting = Setting(
         arm_names=settings.arm_names,
-        model_warnings=settings.model_warnings,
+        tolerance=settings.definition.tolerance,
+        counts_subjects=settings.definition.unit == "subject",
+        findings=[Finding("model-limits", text) for text in settings.model_warnings],
         frozen=settings.frozen_order,
-        window=settings.options.window_seconds,
+        window=settings.definition.window_seconds,
         now=max(now, experiment.progress.clock),
         name_decision=experiment.own_id,
     )
@@ -37,19 +40,25 @@ def assess(experiment: Experiment, now: int = 0) -> Assessment:
 def report(experiment: Experiment, now: int = 0) -> dict[str, Any]:
     bandit, settings, progress = experiment.bandit, experiment.settings, experiment.progress
     assessment, model = assess(experiment, now), bandit.model
-    total = math.fsum(arm.evidence.lifetime.total for arm in bandit.arms)
-    slots = assessment.estimates.compared.slots.weights.tolist() if model.slots else None
+    estimates, total = assessment.estimates, math.fsum(assessment.sums.arms.totals)
+    slots = estimates.slot_weights.tolist() if model.slots else None
+    arms = describe_arms(experiment, assessment)
+    live, gain = live_totals(estimates), over_even_split(estimates)
     return {
         "key": settings.definition.key,
         "status": settings.status,
         "round": bandit.round,
-        "leaders": [settings.arm_names[position] for position in assessment.leaders],
-        "verdict": asdict(assessment.verdict),
+        "leaders": leader_names(assessment),
+        "verdict": asdict(assessment.verdict) | {"remaining": _remaining(experiment, assessment)},
         "expected_loss": assessment.expected_loss,
         "total_reward": model.sign * total + 0.0,
-        "lift": asdict(_lift(experiment)) if settings.definition.holdout else None,
+        "reward_so_far": math.fsum(arm["reward_so_far"] for arm in arms),
+        "live_reward": live and model.sign * math.fsum(live[1]) + 0.0,
+        "over_even_split": gain and asdict(gain),
+        "lift": asdict(_lift(experiment, assessment)) if settings.definition.holdout else None,
         "pending": sum(arm.pending for arm in bandit.arms),
         "late": progress.late,
+        "ignored": progress.ignored,
         "defaulted": progress.defaulted,
         "unmatched_events": progress.unmatched_events,
         "last_decision_at": progress.last_decision_at and timestamp(progress.last_decision_at),
@@ -58,8 +67,18 @@ def report(experiment: Experiment, now: int = 0) -> dict[str, Any]:
         "checks": [asdict(finding) for finding in assessment.findings],
         "warnings": [finding.text for finding in assessment.findings],
         "context": context_section(experiment),
-        "arms": describe_arms(experiment, assessment),
+        "arms": arms,
     }
+
+
+def leader_names(assessment: Assessment) -> list[str]:
+    """None is shown as leading on no evidence, unless it is being served as a leader."""
+    if (
+        not assessment.setting.frozen
+        and not assessment.sums.arms.observations[assessment.order].any()
+    ):
+        return []
+    return [assessment.setting.arm_names[position] for position in assessment.leaders]
 
 
 def compare_transitions(experiment: Experiment, name: str) -> dict[str, Any]:
@@ -71,17 +90,28 @@ def compare_transitions(experiment: Experiment, name: str) -> dict[str, Any]:
     return {
         "name": name,
         "adjacent_transition_counts": count_rows(adjacent) if adjacent else None,
-        "model_transitions": expected_transitions(bandit, position),
+        "model_transitions": expected_transitions(sums_of(bandit), position),
     }
 
 
-def _lift(experiment: Experiment) -> Lift:
-    bandit, holdout = experiment.bandit, experiment.definition.holdout
+def _remaining(experiment: Experiment, assessment: Assessment) -> dict[str, Any] | None:
+    if (decisions := assessment.remaining) is None:
+        return None
+    bandit, last = experiment.bandit, experiment.progress.last_decision_at
+    marks = [mark for mark in bandit.statistic(Reporting).marks if 0 < mark[0] < bandit.round]
+    if not marks or last is None or last <= marks[0][1]:
+        return {"decisions": decisions, "seconds": None}
+    pace = (last - marks[0][1]) / SECOND / (bandit.round - marks[0][0])
+    return {"decisions": decisions, "seconds": decisions * pace}
+
+
+def _lift(experiment: Experiment, assessment: Assessment) -> Lift:
+    model, holdout = assessment.model, experiment.definition.holdout
     assert holdout is not None
-    times = correlation_times(bandit)
-    control = [experiment.positions[name] for name in holdout.arms or experiment.positions]
-    weights = [1 + arm.evidence.lifetime.count for arm in bandit.arms]
-    streaks = float(np.average(times, weights=weights)), float(times[control].mean())
-    rewards = bandit.model.rewards
-    reward_range = max(rewards) - min(rewards) if rewards else None
-    return lift(*experiment.progress.groups, bandit.plays, reward_range, streaks)
+    times = assessment.estimates.streak_factors
+    held_out = [experiment.positions[name] for name in holdout.arms or experiment.positions]
+    weights = 1 + assessment.sums.arms.observations
+    streaks = float(np.average(times, weights=weights)), float(times[held_out].mean())
+    lowest, highest = sorted(model.sign * end for end in model.score_range)
+    strata = holdout_groups(experiment)
+    return lift(strata, experiment.bandit.plays, (lowest, highest), streaks)

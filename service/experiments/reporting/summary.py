@@ -5,7 +5,7 @@ from typing import Any
 
 from service.experiments.experiment import Experiment
 from service.experiments.records import timestamp
-from service.experiments.reporting.report import assess
+from service.experiments.reporting.report import assess, leader_names
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ def summarise(experiment: Experiment, now: int) -> Summary:
     return Summary(
         assessment.verdict.state,
         assessment.verdict.text,
-        [experiment.settings.arm_names[position] for position in assessment.leaders],
+        leader_names(assessment),
         [asdict(finding) for finding in assessment.findings],
     )
 

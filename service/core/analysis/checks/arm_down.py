@@ -1,12 +1,13 @@
-"""`arm-down`: an arm that has worked, or should, is failing now."""
+"""The check that an arm which has worked, or should, is failing now."""
 
 from collections.abc import Iterator
 
-from service.core.analysis.review import Finding, Review
+from service.core.analysis.review import Review
+from service.core.analysis.sums import Finding
 
 
 def arm_down(review: Review) -> Iterator[Finding]:
-    if not (arms := review.bandit.down_arms()):
+    if not (arms := review.sums.policy.down):
         return
     seems, its, it = ("seem", "their", "them") if len(arms) > 1 else ("seems", "its", "it")
     yield Finding(

@@ -1,21 +1,22 @@
-"""`base-rate-moves`: the plain means mislead, though the verdict does not rest on them."""
+"""The check that plain means mislead, though the verdict does not rest on them."""
 
 from collections.abc import Iterator
 
-from service.core.analysis.checks.missing_rewards import silent_arms
-from service.core.analysis.review import Finding, Review
+from service.core.analysis.review import Review
+from service.core.analysis.silence import silent_arms
+from service.core.analysis.sums import Finding
 
 
 def base_rate_moves(review: Review) -> Iterator[Finding]:
-    estimates = review.estimates
-    if review.model.is_markov or estimates.current is not None or estimates.movement is None:
+    if not review.sums.policy.abilities.comparable_means:
         return
-    if review.setback or silent_arms(review):
-        return  # Those checks say more about the same change.
-    sign, moved = review.model.sign, estimates.movement
+    moved = review.estimates.effects.movement
+    if moved is None or review.estimates.fall or silent_arms(review.sums, review.setting):
+        return  # Other checks say more about such a change.
+    lowest, highest = (moved.lowest, moved.highest)[:: int(review.model.sign)]
     yield Finding(
         "base-rate-moves",
-        f"The base rate has moved between about {review.shown(sign * moved.lowest)} and "
-        f"{review.shown(sign * moved.highest)}, so an arm's `mean` depends on when it was played. "
-        "The leaders, the verdict and `adjusted_mean` compare arms within the same periods.",
+        f"The base rate has moved between about {review.shown(lowest)} and "
+        f"{review.shown(highest)}, so an arm's plain mean depends on when it was played. Read the "
+        "adjusted means: like the leaders and the verdict, they compare arms at the same times.",
     )

@@ -1,16 +1,13 @@
-"""`context-matters`: arms are served to different contexts, so their means do not rank them."""
+"""The check that arms are served to different contexts, so that their means do not rank them."""
 
 from collections.abc import Iterator
 
-from service.core.analysis.review import Finding, Review
-from service.core.policies.contextual.models import Models
+from service.core.analysis.review import Review
+from service.core.analysis.sums import Finding
 
 
 def context_matters(review: Review) -> Iterator[Finding]:
-    if not review.bandit.abilities.reads_context:
-        return
-    summary = review.bandit.statistic(Models).summary
-    if summary and summary["varies"]:
+    if review.sums.policy.context_matters:
         yield Finding(
             "context-matters",
             "No single winner is named, because the best arm seems to depend on the context. Each "

@@ -1,61 +1,69 @@
-"""`model-mismatch`, `overdispersed`, `streaks` and `model-limits`: rewards against their model."""
+"""Checks that the values behave as their model says."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from service.core.analysis.checks.missing_rewards import silent_arms
 from service.core.analysis.model_check import contradicted_arms
-from service.core.analysis.review import Finding, Review
-from service.core.analysis.slots import is_additive
+from service.core.analysis.review import Review
+from service.core.analysis.silence import silent_arms
+from service.core.analysis.sums import Finding
 
-
-def model_limits(review: Review) -> Iterator[Finding]:
-    for text in review.setting.model_warnings:
-        yield Finding("model-limits", text)
+_BEYOND_DOUBT = 6.0  # In standard errors.
+_WORTH_A_WARNING = 1.3  # Times the family's variance.
 
 
 def model_fit(review: Review) -> Iterator[Finding]:
-    if review.setting.window is not None and silent_arms(review):
+    sums = review.sums
+    if review.setting.window is not None and silent_arms(sums, review.setting):
         return  # A run of defaults fits no model, and it is not the model that needs mending.
     if not review.model.is_markov:
         yield from _overdispersed(review)
         yield from _streaks(review)
-    elif contradicted := contradicted_arms(review.bandit):
+    elif contradicted := contradicted_arms(sums):
         remedy = (
-            "Refit the model with `markov-bandit fit`, or let a new experiment learn the "
-            "transitions by leaving them out."
+            "Refit the model in place from a recent log, with the fit command's refit option. If "
+            "that finds that the arms differ in more than their means, no shared model will fit: "
+            "have it learn the dynamics instead, which keeps all that was learned."
         )
         yield Finding("model-mismatch", _contradiction(review, contradicted) + remedy, True)
 
 
 def _overdispersed(review: Review) -> Iterator[Finding]:
-    spread = review.estimates.spread
-    if arms := [arm for arm in spread.overdispersed if review.bandit.arms[arm].usage.active]:
-        times = float(np.sqrt(spread.dispersion[arms].max()))
-        remedy = "leave out `sigma`" if is_additive(review.model) else "use the `amount` family"
+    model, estimates = review.model, review.estimates
+    if model.family is None or not estimates.is_spread_estimated:
+        return
+    cells, arms, own = estimates.cells, review.sums.arms, estimates.effects.own_dispersion
+    guilty = arms.active & estimates.exceed_family(_BEYOND_DOUBT) & (own > _WORTH_A_WARNING)
+    # A step in the base rate adds scatter to its period, but only one large step.
+    allowed = 2 * cells.links * estimates.family.variances(cells.total / cells.count)
+    guilty &= cells.by_arm(cells.steps - (1 + _WORTH_A_WARNING) / 2 * allowed, len(own)) >= 0
+    if guilty.any():
+        remedy = "leave the spread to be learned" if model.is_additive else "treat them as amounts"
         yield Finding(
             "overdispersed",
-            f"The rewards of {review.named(arms)} are spread up to {times:,.1f} times as widely as "
-            "the model allows. Intervals and the verdict are widened to match, but the policy may "
-            f"settle too early: in a new experiment, {remedy}.",
+            f"The {review.noun}s of {review.named(np.flatnonzero(guilty).tolist())} are spread up "
+            f"to {own[guilty].max() ** 0.5:,.1f} times as widely as the model allows. Intervals "
+            "and the verdict are widened to match, but the policy may settle too early: in a new "
+            f"experiment, {remedy}.",
         )
 
 
 def _streaks(review: Review) -> Iterator[Finding]:
-    estimates = review.estimates
-    if estimates.streaks.are_evident:
+    effects, sums = review.estimates.effects, review.sums
+    if effects.streaks_are_evident:
         yield Finding(
             "streaks",
-            "Rewards come in streaks, so they are not independent: it takes up to "
-            f"{estimates.streaks.factors.max():,.1f} of them to tell as much as one. Intervals and "
+            f"The {review.noun}s come in streaks, so they are not independent: it takes up to "
+            f"{effects.streak_factors.max():,.1f} of them to tell as much as one. Intervals and "
             "the verdict are widened to match. A Markov model would let the policy allow for it.",
         )
         return
-    # Sorted history, a moving base rate and slots all make independent rewards look linked.
-    is_explained = estimates.strata.imported or estimates.movement or review.model.slots
-    if not is_explained and (contradicted := contradicted_arms(review.bandit)):
-        remedy = "The rewards are not independent; a Markov model would allow for that."
+    # Each of these makes independent rewards look linked.
+    is_explained = any(known.imported for known in sums.reporting) or review.model.slots
+    has_changed = effects.movement or sums.suspected or sums.confirmed or sums.cells.allowed.any()
+    if not is_explained and not has_changed and (contradicted := contradicted_arms(sums)):
+        remedy = f"The {review.noun}s are not independent; a Markov model would allow for that."
         yield Finding("model-mismatch", _contradiction(review, contradicted) + remedy)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from service.core.analysis.expected_loss import expected_loss
+from service.core.assessment import Assessment
 from service.core.families.iid import Bernoulli, Exponential, Gaussian, Poisson
 from service.core.families.markov import MarkovFamily
 from service.core.model import Model
@@ -15,6 +15,10 @@ STICKY = chains.two_states(0.1, 0.1)
 KNOWN, LEARNED = Model(MarkovFamily(STICKY, [0, 1]), (0.0, 1.0)), Model(None, (0.0, 1.0))
 COIN = Model(Bernoulli(), (0.0, 1.0))
 MODELS = [KNOWN, LEARNED, COIN, Model(Gaussian(1)), Model(Poisson()), Model(Exponential())]
+
+
+def expected_loss(bandit, leaders):
+    return Assessment(bandit).beliefs.expected_loss(leaders)
 
 
 def test_two_gaussian_arms_match_the_closed_form():
