@@ -19,11 +19,12 @@ from typing import Any
 import numpy as np
 import typer
 
-from markov_bandit import Bandit, Bernoulli, Model, Observation, Policy, Result, replay, simulate
+from markov_bandit import Bandit, Bernoulli, Model, Observation, Policy, replay, simulate
 from service.core.analysis.ranking import ranking
 from service.core.policies.restless.policy import Restless
 from service.lab.logs.reading import read_log
 from service.lab.simulation.contenders import Entry, contenders
+from service.lab.simulation.results import Result
 from service.lab.simulation.sources import Recording
 from service.lab.simulation.world import Episode, World
 

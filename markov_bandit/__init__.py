@@ -29,7 +29,6 @@ from service.lab.replaying.labelled import replay_table
 from service.lab.replaying.replay import replay
 from service.lab.simulation.baselines import UCB1, BetaThompson
 from service.lab.simulation.contenders import OwnPolicy
-from service.lab.simulation.results import Result
 from service.lab.simulation.scenario import SCENARIOS
 from service.lab.simulation.simulate import simulate
 
@@ -61,7 +60,6 @@ __all__ = [
     "Policy",
     "Request",
     "Restless",
-    "Result",
     "RoundRobinKLUCB",
     "Slate",
     "SlatePolicy",

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.optimize import brentq
 
-from service.core.allocation import Allocation, inclusion_chances
+from service.core.allocation import Allocation, Shares, inclusion_chances
 
 
 def chances_within(weights, plays, shares):
@@ -57,7 +57,7 @@ def test_chances_are_the_weights_scaled_and_clipped():
 @pytest.mark.parametrize(("plays", "mixing"), [(1, 0), (2, 0), (3, 0), (3, 0.3), (2, 1)])
 def test_propensities_are_how_often_each_arm_is_drawn_in_each_slot(plays, mixing):
     weights = [0.05, 0.5, 0.0, 0.2, 0.15, 0.1]
-    allocation = Allocation(weights, plays, excluded={4}, shares=(0.02, 0.9), mixing=mixing)
+    allocation = Allocation(weights, plays, excluded={4}, shares=Shares(0.02, 0.9), mixing=mixing)
     grid = [((u + 0.5) / 500, (r + 0.5) / 30) for u in range(500) for r in range(30)]
     counts = Counter(place for point in grid for place in enumerate(allocation.draw(*point)))
     for arm in range(len(weights)):
@@ -80,3 +80,26 @@ def test_slates_are_distinct_arms_best_first_even_at_the_ends_of_the_range():
 
 def test_an_order_names_the_arms_and_their_slots():
     assert Allocation([1, 1, 1, 9], 3, order=[2, 0, 1]).draw(0.5) == [2, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "allocation",
+    [
+        Allocation.control([3, 4], arms=5, plays=3, excluded={4}),
+        Allocation([1, 2, 3, 4, 5], 3, mixing=0.3, slot_ranks=[2, 0, 1]),
+        Allocation([1, 2, 3, 4, 5], 3, first=[1, 0, 2, 3], excluded={0}),
+    ],
+)
+def test_fixed_first_arms_and_ranked_slots_have_exact_propensities(allocation):
+    points, counts = (np.arange(90) + 0.5) / 90, np.zeros((5, 3))
+    for uniform in points:
+        for rotation in points:
+            counts[allocation.draw(uniform, rotation), range(3)] += 1
+    expected = np.array([allocation.propensities([arm] * 3) for arm in range(5)])
+    assert counts / 90**2 == pytest.approx(expected, abs=0.01)
+
+
+def test_floors_give_way_to_an_arms_own_bounds():
+    shares = Shares.given({0: 0.97}, {1: 0.001})
+    chances = Allocation([0, 0, 1], shares=shares, floor=0.1).chances
+    assert chances == pytest.approx({0: 0.97, 1: 0.001, 2: 0.029})

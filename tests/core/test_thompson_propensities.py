@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from service.core.allocation import Shares
 from service.core.bandit import Bandit
 from service.core.families.iid import Bernoulli
 from service.core.model import Model
@@ -35,7 +36,7 @@ def knowing(rates):
 def test_arms_fill_slots_as_often_as_their_propensities_say(plays, slots, shares):
     rng, rounds = random.Random(0), 600
     bandit = Bandit(replace(COINS, slots=slots), Thompson(3, propensities=True), 5, plays)
-    bandit.set_shares(shares)
+    bandit.set_shares(shares and Shares(*shares))
     surplus, variance = np.zeros((2, 6, plays))
     for round_ in range(rounds):
         if round_ == 150:
@@ -67,5 +68,5 @@ def test_the_next_best_arm_takes_what_the_leader_may_not():
     for _ in range(1000):
         bandit.serve([1])
     assert chances(bandit, {1}).ravel() == pytest.approx([0, 0, 1, 0], abs=0.02)
-    bandit.set_shares((0.05, 0.6))
+    bandit.set_shares(Shares(0.05, 0.6))
     assert chances(bandit).ravel() == pytest.approx([0.05, 0.6, 0.3, 0.05])

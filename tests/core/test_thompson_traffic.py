@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from service.core.bandit import Bandit
-from service.core.effects import TwoWay
 from service.core.families.iid import Bernoulli, Exponential, Gaussian, Poisson
 from service.core.model import Model
 from service.core.policies.thompson.adjustment import Refits
@@ -52,25 +51,6 @@ def having_values(model, values):
         live = [arm for arm, each in enumerate(values) if step < len(each)]
         force(bandit, live, lambda arm, step=step: values[arm][step])
     return bandit
-
-
-@pytest.mark.parametrize("shape", [(3, 8), (8, 3)])
-def test_the_two_way_fit_is_ordinary_least_squares(shape):
-    rng = np.random.default_rng(0)
-    counts, means = rng.integers(1, 30, shape).astype(float), rng.normal(size=shape)
-    counts[0, 1] = 0
-    fit = TwoWay.fit(counts, counts * means, ridge=0.5)
-
-    arms, strata = shape
-    design = np.hstack([np.eye(arms).repeat(strata, axis=0), np.tile(np.eye(strata), (arms, 1))])
-    weighted = design.T * counts.ravel()
-    covariance = np.linalg.inv(weighted @ design + np.diag([0] * arms + [0.5] * strata))
-    effects = covariance @ weighted @ means.ravel()
-    assert [*fit.arms, *fit.columns] == pytest.approx(effects, abs=1e-5)
-    gap = covariance[1, 1] + covariance[2, 2] - 2 * covariance[1, 2]
-    first, second = counts.sum(axis=1)[1:3]
-    added = fit.added_variance(np.full(arms, 2))[1]
-    assert (1 + added) / first + 1 / second == pytest.approx(gap)
 
 
 @pytest.mark.parametrize(

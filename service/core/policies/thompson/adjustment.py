@@ -17,6 +17,11 @@ from service.core.statistics.breaks import Breaks
 from service.core.statistics.periods import Periods
 
 _PRIORS = Priors(spread=3.0)
+# An arm's distance below the best counts as this many observations of its learned spread, since a
+# single low reward may come from a wide one.
+_PRIOR_BEHIND = 1.0
+# Made-up counts or times at the common mean, since an arm's first is often near 0.
+_PRIOR_AT_COMMON_MEAN = 1.0
 # A new fit is due when the observations have grown by a share, held between these gaps.
 _GROWTH = 1 / 16
 _LEAST_GAP, _MOST_GAP, _MOST_GAP_AN_ARM = 32, 1000, 8
@@ -61,15 +66,17 @@ def adjust(state: BanditState, table: ArmTable) -> Adjustment:
         means, exposures, relative = estimate_amounts(state, counts, exposures, means)
         totals, worth = means * exposures, worth / relative / exposures
     elif model.learns_spread:
-        # An arm's distance below the best counts as one more observation of its spread, since a
-        # single low reward may come from a wide one.
         scores = model.sign * means
         behind = (scores[table.open > 0].max() - scores) * table.open
-        worth /= effects.dispersion + behind**2 / (effects.freedom + _PRIORS.spread) + TINY
+        worth /= (
+            effects.dispersion
+            + _PRIOR_BEHIND * behind**2 / (effects.freedom + _PRIORS.spread)
+            + TINY
+        )
     elif not model.has_states:
         if not model.is_additive:
-            # One made-up observation at the common mean, since a first one is often near 0.
-            exposures, totals = exposures + 1, totals + totals.sum() / exposures.sum()
+            totals = totals + _PRIOR_AT_COMMON_MEAN * totals.sum() / exposures.sum()
+            exposures = exposures + _PRIOR_AT_COMMON_MEAN
         worth /= effects.dispersion
     more_exposures, more_totals = exposures - plain_exposures, model.sign * (totals - plain_totals)
     return Adjustment(state.round, more_exposures, more_totals, worth, seen, weights)

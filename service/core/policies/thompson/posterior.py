@@ -22,7 +22,6 @@ from service.core.state import BanditState, Changes
 # close to the leaders', so that a bad start is forgiven, and some at the middle of the range.
 _PRIOR_AT_COMMON_MEAN = 2.0
 _PRIOR_AT_MIDDLE = 2.0
-_PRIOR = np.array(_PRIOR_AT_COMMON_MEAN + _PRIOR_AT_MIDDLE)
 
 _UPWARD_SCALE = 0.8
 _DOWNWARD_SCALE = 0.25
@@ -139,10 +138,12 @@ class Posterior:
             middle = (family.lowest + family.highest) / 2
             common = (total + 2 * middle) / (count + 2)
             made_up = _PRIOR_AT_COMMON_MEAN * common + _PRIOR_AT_MIDDLE * middle
-            with_prior = observations + _PRIOR
+            with_prior = observations + (_PRIOR_AT_COMMON_MEAN + _PRIOR_AT_MIDDLE)
             means, observations = (observations * means + made_up) / with_prior, with_prior
         if table.waiting:
-            pending = table.awaited / (table.observations + _PRIOR)
+            pending = table.awaited / (
+                table.observations + (_PRIOR_AT_COMMON_MEAN + _PRIOR_AT_MIDDLE)
+            )
             means, observations = allow_for_pending(
                 bounds, means, observations, pending, total / count, seen
             )
