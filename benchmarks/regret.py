@@ -21,10 +21,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from joblib import Parallel, delayed
 
-from service.core.families.lower_bound import lower_bound_constant
+from service.core.families.base import lower_bound_constant
 from service.core.model import Model
 from service.lab.logs.log import DEFAULT_LAYOUT
-from service.lab.replaying.world import recorded_arms
+from service.lab.replaying.replay import recorded_arms
 from service.lab.simulation.charts import plot_regret
 from service.lab.simulation.contenders import Entry, contenders
 from service.lab.simulation.engine import compare

@@ -4,7 +4,7 @@ from service.core.analysis.verdict import Assessment, watch
 from service.core.bandit import Bandit
 from service.core.errors import InvalidModel
 from service.core.families.iid import Bernoulli, Exponential, Gaussian, Poisson
-from service.core.families.lower_bound import lower_bound_constant
+from service.core.families.base import lower_bound_constant
 from service.core.families.markov import MarkovFamily
 from service.core.model import Model
 from service.core.observation import NO_STATE, Observation, ObservationOrder
@@ -31,6 +31,7 @@ from service.lab.simulation.baselines import UCB1, BetaThompson
 from service.lab.simulation.contenders import OwnPolicy
 from service.lab.simulation.scenario import SCENARIOS
 from service.lab.simulation.simulate import simulate
+from service.lab.replaying.prompts import replay_prompts
 
 __all__ = [
     "KLUCB",

@@ -40,7 +40,7 @@ class Priors:
 
     base_rate_chance: float = 0.01
     """Blocks are taken to be alike, unless the base rate moved more than has this chance."""
-    across_blocks: float = 20.0
+    across_blocks: float = 1.0
     """Made-up observations, or events where those are rare, that draw all blocks to one level.
     So arms that never met are compared, but never with confidence."""
     slots: float = 1.0
@@ -166,21 +166,23 @@ class Effects:
             return exposures, totals
         model, counts = self.model, self._block_exposures
         effects, sizes = self._block_fit.columns, counts.sum(axis=0)
-        effects = effects - effects @ sizes / (sizes.sum() + TINY)
-        wanted = 0.0
-        if recent:
-            lately = sizes * (sizes[::-1].cumsum()[::-1] - sizes <= _RECENT_SHARE * sizes.sum())
-            wanted = float(ratio(effects @ lately, lately.sum()))
-        met = self._level + wanted + counts @ (effects - wanted) / self._block_fit.counts
-        wanted += self._level
+        levels = self._level + effects - effects @ sizes / (sizes.sum() + TINY)
+        lately = sizes[::-1].cumsum()[::-1] - sizes <= (_RECENT_SHARE if recent else 1) * sizes.sum()
+        wanted = float(ratio(levels @ (sizes * lately), sizes @ lately))
+        # An arm's effect was measured where it had company, so that is the level it scales from.
+        shared = counts * (1 - counts / (sizes + self._ridge))
+        met, compared = (
+            wanted + ratio(each @ (levels - wanted), each.sum(axis=1)) for each in (counts, shared)
+        )
         if model.is_additive:
             return exposures, totals + exposures * (wanted - met)
+        totals = np.maximum(totals + exposures * (compared - met), 0.0)
         least = _LEAST_LEVEL * self._level + TINY
-        scale = np.maximum(met, least) / max(wanted, least)
+        scale = np.maximum(compared, least) / max(wanted, least)
         if not model.has_states or model.slots:
             return exposures * scale, totals
         least = _LEAST_LEVEL * max(1 - self._level, 0.0) + TINY
-        successes = totals * np.maximum(1 - met, least) / max(1 - wanted, least)
+        successes = totals * np.maximum(1 - compared, least) / max(1 - wanted, least)
         return successes + np.maximum(exposures - totals, 0.0) * scale, successes
 
     def worth_of_exposure(self, means: Floats) -> Floats:
@@ -191,10 +193,13 @@ class Effects:
         elif model.has_states:  # A failure in a light slot says less than a coin's.
             rates = np.minimum(means, 0.9)
             worth = (1 - rates) / (1 - rates * self.seen)
-        rivals, inflation = self._rivals(model.sign * means), 1.0
-        for fit in (self.compares_within_blocks and self._block_fit, self._slot_fit):
-            inflation = inflation + (fit.added_variance(rivals) if fit else 0.0)
-        return worth / inflation
+        rivals = self._rivals(model.sign * means)
+        unmatched = self._block_fit.added_variance(rivals) if self.compares_within_blocks else 0.0
+        return worth / (1 + unmatched + self.slot_doubt(rivals))
+
+    def slot_doubt(self, rivals: Indices) -> Floats:
+        """What learning the slots' weights adds to each arm's variance, as `TwoWay` has it."""
+        return self._slot_fit.added_variance(rivals) if self._slot_fit else np.zeros(self._arms)
 
     def _rivals(self, scores: Floats) -> Indices:
         """The arm that each must pass: the leader above it, or else the last leader."""
@@ -266,12 +271,14 @@ class Effects:
         return self._table(self.cells.block, self._exposure, int(self.cells.block[-1]) + 1)
 
     @cached_property
+    def _ridge(self) -> float:
+        rarity = 1.0 if self.model.is_additive else max(1.0, self._variance / (self._level**2 + TINY))
+        return self._priors.across_blocks * rarity / (int(self.cells.block[-1]) + 1)
+
+    @cached_property
     def _block_fit(self) -> TwoWay:
-        counts = self._block_exposures
-        blocks, centred = counts.shape[1], self._total - self._level * self._exposure
-        rarity = max(1.0, self._variance / (self._level**2 + TINY))
-        prior = self._priors.across_blocks * (1.0 if self.model.is_additive else rarity)
-        return TwoWay.fit(counts, self._table(self.cells.block, centred, blocks), prior / blocks)
+        counts, centred = self._block_exposures, self._total - self._level * self._exposure
+        return TwoWay.fit(counts, self._table(self.cells.block, centred, counts.shape[1]), self._ridge)
 
     # Slots
 

@@ -77,7 +77,7 @@ class RoundRobinKLUCB(Policy):
                 return Slate(leaders)
             observations = state.effective_observations(arm)
             budget = exploration_budget(state.clock(), self._loglog_weight)
-            if observations and not family.within(mean, weakest, budget / observations):
+            if observations and not family.divergence(mean, weakest) < budget / observations:
                 return Slate(leaders)
         leaders[-1] = challenger
         return Slate(leaders, challenger)

@@ -30,7 +30,7 @@ _SUSPICION, _CONFIRMED, _SCALES = -1, -2, -3  # Parts. The others are the arms' 
 _BLOCK = 32  # An arm's rewards from one checkpoint to the next.
 _LOOK_BACK = 6  # In checkpoints: the stretch that a fall is measured against.
 # Log likelihood ratios.
-_SUSPECT_AT, _CONFIRM_AT, _DISMISS_AT = 9.0, 5.0, 3.0
+_SUSPECT_AT, _CONFIRM_AT, _DISMISS_AT = 9.0, 5.0, 4.0
 _PROBE_FOR = 15.0  # A probe is long enough to give this much on average, if the leader has changed.
 _LONGEST_PROBE = 4000
 _LEAST_FALL = 0.25  # As a share of the mean, for rewards that start at 0.
@@ -87,8 +87,9 @@ class Breaks(Statistic):
         state = self.state
         if state.abilities.follows_moving_arms:
             return None
-        if self._suspicion is not None:
-            return self._suspicion.fall if self._is_confirmed() is not False else None
+        if (known := self._suspicion) is not None:
+            is_confirmed = self._is_confirmed(known, known.fresh_from, self._noise)
+            return None if is_confirmed is False else known.fall
         fallen = [arm for arm in self._checkpoints if self._fall(arm, self._noise)]
         effects = self._effects(state.stale_before) if fallen else None
         found = (self._suspect(arm, effects, self._noise_of(effects)) for arm in fallen if effects)
@@ -217,9 +218,11 @@ class Breaks(Statistic):
             for tally in (each.evidence.weighted for each in state.arms)
         ]
         fresh_from = int(self._sums(arm)[3]) + 1
-        return _Suspicion(
+        found = _Suspicion(
             fall, usual.tolist(), doubt.tolist(), stale, fresh_from, rounds, state.round + rounds
         )
+        # Rivals that were being played anyway may have shown already that they fell too.
+        return None if self._is_confirmed(found, fall.round, noise) is False else found
 
     def _set_suspicion(self, suspicion: _Suspicion | None) -> None:
         self._suspicion, self.state.probed = suspicion, suspicion and suspicion.fall.arm
@@ -234,7 +237,7 @@ class Breaks(Statistic):
             self.changed.add(_SUSPICION)
         if state.observations < suspicion.retest_at:
             return
-        is_confirmed, arm = self._is_confirmed(), suspicion.fall.arm
+        is_confirmed = self._is_confirmed(suspicion, suspicion.fresh_from, self._noise)
         if is_confirmed is None:
             waited = state.round - suspicion.fresh_from
             step = max(_BLOCK, len(state.arms), (_RETEST_GROWTH - 1) * min(waited, _LONGEST_PROBE))
@@ -242,21 +245,20 @@ class Breaks(Statistic):
             self.changed.add(_SUSPICION)
             return
         self._set_suspicion(None)
-        restarted = list(self._checkpoints) if is_confirmed else [arm]
+        restarted = list(self._checkpoints) if is_confirmed else [suspicion.fall.arm]
         self._checkpoints |= {each: [] for each in restarted}
         self.changed.update(restarted)
         if is_confirmed:
             self._drop_past(suspicion.fall, suspicion.fresh_from, suspicion.stale)
             self.changed.add(_CONFIRMED)
 
-    def _is_confirmed(self) -> bool | None:
-        """Whether the suspect alone has fallen, or None while the fresh rewards cannot tell."""
-        assert self._suspicion is not None
-        suspicion, fall = self._suspicion, self._suspicion.fall
+    def _is_confirmed(self, suspicion: _Suspicion, since: int, noise: list[float]) -> bool | None:
+        """Whether the suspect alone has fallen, or None if the rewards since then cannot tell."""
+        fall = suspicion.fall
         if not self.state.arms[fall.arm].usage.active:
             return False
-        effects, known = self._effects(suspicion.fresh_from), len(suspicion.usual)
-        means, worth = effects.means[:known], effects.worth[:known] / self._noise[:known]
+        effects, known = self._effects(since), len(suspicion.usual)
+        means, worth = effects.means[:known], effects.worth[:known] / noise[:known]
         own, own_worth = float(means[fall.arm]), float(worth[fall.arm])
         halfway = (fall.before + fall.after) / 2
         against = own_worth * self._divergence(own, halfway) if own > halfway else 0.0
@@ -275,7 +277,7 @@ class Breaks(Statistic):
         if support > _CONFIRM_AT:
             return True
         has_enough = (
-            min(own_worth, rivals_worth) * self._noise[fall.arm] > suspicion.probe_rounds / 3
+            min(own_worth, rivals_worth) * noise[fall.arm] > suspicion.probe_rounds / 3
         )
         return False if has_enough or against - support > _DISMISS_AT else None
 

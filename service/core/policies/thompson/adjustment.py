@@ -33,7 +33,7 @@ class Adjustment:
 
     An arm's plain exposure is its observations times `seen`, the mean weight of its slots. One unit
     of exposure is `worth` that many observations of the family that `thompson` draws from. Later
-    rewards are simply added, as if the base rate stood still.
+    rewards are simply added, as if the base rate stood still, and each with its arm's `shifts`.
     """
 
     round: int
@@ -41,11 +41,12 @@ class Adjustment:
     totals: Floats
     worth: Floats
     seen: Floats
+    shifts: Floats
     slot_weights: Floats
 
     @cached_property
     def changes_nothing(self) -> bool:
-        is_plain = (self.worth == 1).all() and (self.seen == 1).all()
+        is_plain = (self.worth == 1).all() and (self.seen == 1).all() and not self.shifts.any()
         return bool(is_plain and not self.exposures.any() and not self.totals.any())
 
 
@@ -55,12 +56,15 @@ def adjust(state: BanditState, table: ArmTable) -> Adjustment:
     staggered = any(arm.usage.missed for arm in state.arms)
     effects = Effects(model, cells, arms, state.plays, _PRIORS, staggered)
     seen, weights = effects.seen, effects.slot_weights
+    zeros = np.zeros(arms)
     if not table.open.any() or not effects.counts.sum() > TINY:
-        return Adjustment(state.round, *np.zeros((2, arms)), np.ones(arms), seen, weights)
+        return Adjustment(state.round, zeros, zeros, np.ones(arms), seen, zeros, weights)
 
     plain_exposures, plain_totals = counts * seen, model.sign * counts * table.means
     exposures, totals = effects.moved(plain_exposures, plain_totals, recent=True)
     means = totals / exposures
+    # Under exclusions, an arm goes on meeting other visitors than its rivals do.
+    shifts = (means * seen - model.sign * table.means) * table.open if cells.allowed.any() else zeros
     worth = effects.worth_of_exposure(means)
     if model.amounts:
         means, exposures, relative = estimate_amounts(state, counts, exposures, means)
@@ -78,8 +82,9 @@ def adjust(state: BanditState, table: ArmTable) -> Adjustment:
             totals = totals + _PRIOR_AT_COMMON_MEAN * totals.sum() / exposures.sum()
             exposures = exposures + _PRIOR_AT_COMMON_MEAN
         worth /= effects.dispersion
-    more_exposures, more_totals = exposures - plain_exposures, model.sign * (totals - plain_totals)
-    return Adjustment(state.round, more_exposures, more_totals, worth, seen, weights)
+    exposures, totals = exposures - plain_exposures, totals - plain_totals - counts * shifts
+    totals, shifts = model.sign * totals, model.sign * shifts
+    return Adjustment(state.round, exposures, totals, worth, seen, shifts, weights)
 
 
 class Refits(Statistic):
@@ -153,6 +158,4 @@ class Refits(Statistic):
 
 def statistics_for(state: BanditState) -> tuple[type[Statistic], ...]:
     """What `thompson`'s beliefs rest on under that bandit's model."""
-    if state.model.is_markov:
-        return (Periods, Breaks)
     return (Periods, Breaks, *(Sizes,) * state.model.amounts, Refits)

@@ -139,7 +139,7 @@ class Thompson(Weighted):
 
     def _scores(self, state: BanditState) -> Floats:
         """Beliefs mostly last from one reward to the next, and shares ask twice in a round."""
-        fit = None if state.model.is_markov else state.statistic(Refits).current()
+        fit = state.statistic(Refits).current()
         fading = state.half_life and state.round
         basis = state.observations, self._table.revision, state.journal.dropped, fading
         if self._beliefs is None or basis != self._believed_for or fit is not self._fit:

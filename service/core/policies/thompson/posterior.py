@@ -77,8 +77,8 @@ class _Streaks:
             return rewards
         return (rewards - self._lowest) / self._width
 
-    def independent_observations(
-        self, state: BanditState, table: ArmTable, means: Floats
+    def independent(
+        self, state: BanditState, table: ArmTable, means: Floats, counts: Floats
     ) -> Floats:
         """For each arm, the number of coin tosses that would tell as much about its scaled mean."""
         self._refresh(state)
@@ -87,10 +87,10 @@ class _Streaks:
             scatter, movement = scatter * table.weights, movement * table.weights
         pace = np.minimum(paces(scatter, movement), _FASTEST_PACE)
         worth = pace / (2 * _CAUTION - (2 * _CAUTION - 1) * pace)  # 1 / (1 + caution·(2/pace − 2))
-        observations: Floats = table.observations * worth
+        observations: Floats = counts * worth
         if len(self._rewards) > 2:
             # Middling states scatter less than a coin. The 1 allows for an extreme not yet seen.
-            coin_scatter = observations * means * (1.0 - means)
+            coin_scatter = observations * _COIN.variances(means)
             observations *= (coin_scatter + 1.0) / (self._variances * observations + 1.0)
         return observations
 
@@ -113,26 +113,26 @@ class Posterior:
     def __init__(self) -> None:
         self._streaks: _Streaks | None = None
 
-    def beliefs(self, state: BanditState, table: ArmTable, fit: Adjustment | None) -> Beliefs:
+    def beliefs(self, state: BanditState, table: ArmTable, fit: Adjustment) -> Beliefs:
         """With learned dynamics, rewards are scaled to run from 0 to 1. Refresh `table` first."""
         model, family = state.model, state.model.family
         means = plain_means = table.means
         counts = observations = table.observations
-        if fit is not None and not fit.changes_nothing:
+        if not fit.changes_nothing:
             means, counts = _adjusted(state, table, fit)
             observations = counts * fit.worth
-        elif family is None and model.rewards:
+        if family is None and model.has_states:
             if self._streaks is None or self._streaks.arms != len(means):
                 self._streaks = _Streaks(model.rewards, len(means))
-            family, means = _COIN, self._streaks.scaled(means)
-            observations = self._streaks.independent_observations(state, table, means)
-            plain_means = means
+            family, scaled = _COIN, self._streaks.scaled
+            means, plain_means = scaled(means), scaled(plain_means)
+            observations = self._streaks.independent(state, table, means, observations)
         bounds: Bounds = _amount_bounds if model.amounts else (family or _NORMAL).rough_bounds
-        if not model.rewards and not table.waiting:
+        if not model.has_states and not table.waiting:
             return bounds, means, observations
 
         total, count, seen = float(counts.dot(means)), table.sum(counts), means
-        if family is not None and model.rewards:
+        if family is not None and model.has_states:
             if _always_highest(family, table, plain_means, total / count):
                 return _NORMAL.bounds, np.zeros(len(means)), np.ones(len(means))
             middle = (family.lowest + family.highest) / 2
@@ -154,7 +154,7 @@ def present_beliefs(state: BanditState) -> tuple[ArmTable, Beliefs]:
     """Worked out afresh, with a new fit if one is due. It changes nothing."""
     table = ArmTable(fresh=True)
     table.refresh(state)
-    fit = None if state.model.is_markov else state.statistic(Refits).fresh()
+    fit = state.statistic(Refits).fresh()
     return table, Posterior().beliefs(state, table, fit)
 
 
@@ -169,7 +169,7 @@ def _adjusted(state: BanditState, table: ArmTable, fit: Adjustment) -> tuple[Flo
         weights = table.open * state.weight(fit.round)
         more_exposures, more_totals = more_exposures * weights, more_totals * weights
     exposures = np.maximum(exposures + more_exposures, _LEAST_EXPOSURE)
-    return (table.observations * table.means + more_totals) / exposures, exposures
+    return (table.observations * (table.means + fit.shifts) + more_totals) / exposures, exposures
 
 
 def _always_highest(family: Family, table: ArmTable, means: Floats, common: float) -> bool:
