@@ -3,8 +3,8 @@
 from service.core.analysis.verdict import Assessment, watch
 from service.core.bandit import Bandit
 from service.core.errors import InvalidModel
-from service.core.families.iid import Bernoulli, Exponential, Gaussian, Poisson
 from service.core.families.base import lower_bound_constant
+from service.core.families.iid import Bernoulli, Exponential, Gaussian, Poisson
 from service.core.families.markov import MarkovFamily
 from service.core.model import Model
 from service.core.observation import NO_STATE, Observation, ObservationOrder
@@ -21,31 +21,24 @@ from service.core.policies.top_two import TopTwo
 from service.core.policies.weighted import Fixed
 from service.core.statistics.base import Statistic
 from service.lab.errors import BadInput
-from service.lab.evaluation.estimates import Estimate
 from service.lab.evaluation.evaluate import evaluate
 from service.lab.fitting.fit import fit
 from service.lab.logs.log import Layout
 from service.lab.replaying.labelled import replay_table
-from service.lab.replaying.replay import replay
-from service.lab.simulation.baselines import UCB1, BetaThompson
-from service.lab.simulation.contenders import OwnPolicy
-from service.lab.simulation.scenario import SCENARIOS
-from service.lab.simulation.simulate import simulate
 from service.lab.replaying.prompts import replay_prompts
+from service.lab.replaying.replay import replay
+from service.lab.simulation.contenders import OwnPolicy
+from service.lab.simulation.simulate import simulate
 
 __all__ = [
     "KLUCB",
     "NO_STATE",
-    "SCENARIOS",
-    "UCB1",
     "Assessment",
     "BadInput",
     "Bandit",
     "Bernoulli",
-    "BetaThompson",
     "Choice",
     "Contextual",
-    "Estimate",
     "Exponential",
     "Fixed",
     "Gaussian",
@@ -73,6 +66,7 @@ __all__ = [
     "fit",
     "lower_bound_constant",
     "replay",
+    "replay_prompts",
     "replay_table",
     "set_terms",
     "simulate",

@@ -167,7 +167,9 @@ class Effects:
         model, counts = self.model, self._block_exposures
         effects, sizes = self._block_fit.columns, counts.sum(axis=0)
         levels = self._level + effects - effects @ sizes / (sizes.sum() + TINY)
-        lately = sizes[::-1].cumsum()[::-1] - sizes <= (_RECENT_SHARE if recent else 1) * sizes.sum()
+        lately = (
+            sizes[::-1].cumsum()[::-1] - sizes <= (_RECENT_SHARE if recent else 1) * sizes.sum()
+        )
         wanted = float(ratio(levels @ (sizes * lately), sizes @ lately))
         # An arm's effect was measured where it had company, so that is the level it scales from.
         shared = counts * (1 - counts / (sizes + self._ridge))
@@ -272,13 +274,17 @@ class Effects:
 
     @cached_property
     def _ridge(self) -> float:
-        rarity = 1.0 if self.model.is_additive else max(1.0, self._variance / (self._level**2 + TINY))
+        rarity = (
+            1.0 if self.model.is_additive else max(1.0, self._variance / (self._level**2 + TINY))
+        )
         return self._priors.across_blocks * rarity / (int(self.cells.block[-1]) + 1)
 
     @cached_property
     def _block_fit(self) -> TwoWay:
         counts, centred = self._block_exposures, self._total - self._level * self._exposure
-        return TwoWay.fit(counts, self._table(self.cells.block, centred, counts.shape[1]), self._ridge)
+        return TwoWay.fit(
+            counts, self._table(self.cells.block, centred, counts.shape[1]), self._ridge
+        )
 
     # Slots
 

@@ -4,10 +4,9 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from service.core.families.base import Family
+from service.core.families.base import Family, Mirrored
 from service.core.families.iid import Bernoulli, Gaussian, Poisson
 from service.core.families.markov import MarkovFamily
-from service.core.families.base import Mirrored
 from service.core.observation import NO_STATE
 
 Slots = tuple[float, ...] | Literal["learn"] | None

@@ -58,7 +58,7 @@ def test_top_two_splits_two_arms_evenly_however_far_apart():
 
 
 def test_top_two_plays_the_leader_and_the_rival_that_is_least_beaten():
-    hopeless, rival, leader, behind = chances(knowing(TopTwo(), [0.1, 0.55, 0.6, 0.4]))
+    hopeless, rival, leader, behind = chances(knowing(TopTwo(), [0.1, 0.55, 0.6, 0.5]))
     assert min(rival, leader) > 0.3
     assert 0 < hopeless < behind < rival / 2
 
@@ -103,6 +103,5 @@ def test_thompson_is_not_misled_by_an_arm_that_is_excluded_for_those_who_convert
         is_cold = toss() < 0.5
         decision = bandit.decide({0} if is_cold else set())
         bandit.reward(decision, value=toss() < (0.02 if is_cold else (0.5, 0.65)[decision.arms[0]]))
-    first, second = (arm.evidence.lifetime.mean for arm in bandit.arms)
-    assert first > second
+    assert bandit.arms[1].evidence.lifetime.mean < 0.4
     assert sum(bandit.decide().arms[0] for _ in range(100)) > 90

@@ -210,9 +210,9 @@ class Breaks(Statistic):
         rivals = ranked[state.plays : active.sum()]
         if arm not in ranked[: state.plays] or (usual + 2 * doubt)[rivals].max() <= fall.after:
             return None
-        rival = min(float(usual[rivals[0]]), fall.before)
+        rival = min(float((usual + doubt)[rivals[0]]), fall.before)
         each_round = self._disagreement([fall.after, rival], [fall.before, rival], [0.5, 0.5])
-        rounds = _PROBE_FOR / max(each_round, _PROBE_FOR / _LONGEST_PROBE) * noise[arm]
+        rounds = _BLOCK + min(_PROBE_FOR * noise[arm] / (each_round or 1e-300), _LONGEST_PROBE)
         stale = [
             (tally.count, tally.total, tally.as_of)
             for tally in (each.evidence.weighted for each in state.arms)
@@ -276,9 +276,7 @@ class Breaks(Statistic):
         support = self._disagreement([own, rivals], expected, [own_worth, rivals_worth])
         if support > _CONFIRM_AT:
             return True
-        has_enough = (
-            min(own_worth, rivals_worth) * noise[fall.arm] > suspicion.probe_rounds / 3
-        )
+        has_enough = min(own_worth, rivals_worth) * noise[fall.arm] > suspicion.probe_rounds / 3
         return False if has_enough or against - support > _DISMISS_AT else None
 
     def _drop_past(self, fall: Break, before: int, stale: list[Stale]) -> None:
@@ -314,9 +312,11 @@ class Breaks(Statistic):
 
     def _moved(self, scores: Floats, level: float, to: float) -> Floats:
         """The scores after a move of the base rate that takes `level` to `to`."""
-        model = self.state.model
-        moved = scores + (to - level) if model.is_additive or not level else scores * (to / level)
-        return np.asarray(np.clip(moved, *model.score_range))
+        family, origin, unit = self._family()
+        if family.lowest < 0 or level == origin:
+            return scores + (to - level)
+        values = (scores - origin) / unit * (to - origin) / (level - origin)
+        return origin + unit * np.minimum(values, family.highest - 1e-3)
 
     def _least_fall(self, before: float, after: float) -> float:
         model = self.state.model

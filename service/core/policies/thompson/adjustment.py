@@ -64,7 +64,9 @@ def adjust(state: BanditState, table: ArmTable) -> Adjustment:
     exposures, totals = effects.moved(plain_exposures, plain_totals, recent=True)
     means = totals / exposures
     # Under exclusions, an arm goes on meeting other visitors than its rivals do.
-    shifts = (means * seen - model.sign * table.means) * table.open if cells.allowed.any() else zeros
+    shifts = (
+        (means * seen - model.sign * table.means) * table.open if cells.allowed.any() else zeros
+    )
     worth = effects.worth_of_exposure(means)
     if model.amounts:
         means, exposures, relative = estimate_amounts(state, counts, exposures, means)
