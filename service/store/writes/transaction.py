@@ -123,10 +123,10 @@ class Transactions:
                 self._cache.clear()  # What comes back may be a restored backup.
                 if retry and not committing:  # Most likely an idle connection from before that.
                     return self.run(work, solo=solo, retry=False)
-            return _failed(work, unavailable(error))
+            return failed(work, unavailable(error))
         except Exception as error:
             if committing or sum(map(len, work.values())) == 1:
-                return _failed(work, error)
+                return failed(work, error)
             return self._run_apart(work, solo)
         self._cache.put(experiments)
         return results
@@ -181,5 +181,5 @@ class Transactions:
         return results
 
 
-def _failed(work: Work, error: Exception) -> Results:
+def failed(work: Work, error: Exception) -> Results:
     return Results({key: [error] * len(commands) for key, commands in work.items()})

@@ -13,10 +13,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import structlog
+
 from service.experiments.commands.unit_of_work import Answer, Command
 from service.experiments.refusals import Cause, Refusal
 from service.store.backends.database import SHARED_LANES, SOLO_LANES
-from service.store.writes.transaction import Results, Transactions
+from service.store.writes.transaction import Results, Transactions, Work, failed
 
 # Work is weighed in items: decisions, rewards or observations.
 _REQUEST_WEIGHT = 20
@@ -157,7 +159,7 @@ class Writer:
         overtaking = self._loop.call_later(_OVERTAKE_SECONDS, self._dispatch)
         run = partial(self._transactions.run, work, solo=solo)
         self._loop.run_in_executor(self._executor, run).add_done_callback(
-            lambda done: self._end(lane, overtaking, done.result())
+            lambda done: self._end(lane, overtaking, _results_of(work, done))
         )
 
     def _end(self, lane: _Lane, overtaking: asyncio.TimerHandle, results: Results) -> None:
@@ -181,6 +183,15 @@ class Writer:
         queue.weight -= request.weight
         self._weight -= request.weight
         _settle(request.answer, answer)
+
+
+def _results_of(work: Work, done: asyncio.Future[Results]) -> Results:
+    """A lane must end whatever its thread raised, or its experiments would wait for ever."""
+    try:
+        return done.result()
+    except (Exception, asyncio.CancelledError):
+        structlog.get_logger().exception("a transaction ended without results")
+        return failed(work, _no_answer())
 
 
 def _settle(future: asyncio.Future[Any], answer: Any) -> None:
