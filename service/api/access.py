@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Mapping
 from enum import Enum
-from hashlib import sha256
 from ipaddress import ip_address
 from typing import Any, TypeVar
 
 from service.api.config import Config
+from service.api.keyring import SECRET_PREFIX, Keyring, hash_of
 from service.experiments.principal import Principal, Role
 from service.experiments.refusals import Cause, Refusal
 
@@ -93,20 +93,24 @@ class Authenticator:
         }
         # Keys are looked up by their hash, so the time that takes tells nothing about a key.
         self._environment_keys = {
-            sha256(key.encode()).hexdigest(): Principal(f"{setting}[{place}]", role)
+            hash_of(key.encode()): Principal(f"{setting}[{place}]", role)
             for role, (setting, keys) in lists.items()
             for place, key in enumerate(keys, start=1)
         }
 
-    async def identify(self, headers: Headers) -> Principal | None:
+    async def identify(self, headers: Headers, keyring: Keyring) -> Principal | None:
         """The caller, or None if it has no valid key and needs one."""
+        scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
+        if scheme.lower() != b"bearer":
+            secret = headers.get(b"x-api-key", b"")
+        secret = secret.strip()
         if not self._environment_keys:
             self._refuse_other_sites(headers)
-            return _ANYONE
-        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() != b"bearer":
-            key = headers.get(b"x-api-key", b"")
-        return self._environment_keys.get(sha256(key.strip()).hexdigest())
+        elif principal := self._environment_keys.get(hash_of(secret)):
+            return principal
+        if secret.startswith(SECRET_PREFIX):  # Its limits hold even where no key is needed.
+            return await keyring.find(hash_of(secret))
+        return None if self._environment_keys else _ANYONE
 
     def _refuse_other_sites(self, headers: Headers) -> None:
         """Without keys, any web page could post to loopback, or rebind its own name to it."""

@@ -13,17 +13,29 @@ from fastapi_offline import FastAPIOffline
 from service import VERSION
 from service.api.access import Authenticator, Permission
 from service.api.config import Config, webhook_keys
+from service.api.keyring import Keyring
 from service.api.metrics import Metrics
 from service.api.middleware import Middleware
 from service.api.monitor import Monitor
 from service.api.problems import Problem, handle_problems
-from service.api.routes import experiments, local, log, ofrep, operation, results, traffic
+from service.api.routes import (
+    definitions,
+    experiments,
+    local,
+    log,
+    ofrep,
+    operation,
+    results,
+    teams,
+    traffic,
+)
 from service.api.routes.fast_route import add_fast_routes
 from service.api.routes.route import Route
 from service.api.webhook import Webhook
 from service.dashboard.routes import add_dashboard
 from service.store.backends.database import Database
 from service.store.background import Task
+from service.store.retention import Retention
 from service.store.store import Store
 
 _DESCRIPTION = """\
@@ -43,13 +55,16 @@ def create_app(database: Database, config: Config, *, any_host: bool) -> FastAPI
         metrics.watch(store.writer)
         monitor = Monitor(store, notify=config.webhook_url is not None)
         metrics.watch_checks(monitor)
-        tasks: dict[str, Task] = {"summaries": monitor.run}
+        keyring = Keyring(store)
+        tasks: dict[str, Task] = {"keys": keyring.run, **monitor.tasks}
+        if config.retention is not None:
+            tasks["retention"] = Retention(store, config.retention).run
         if config.webhook_url is not None:
             keys = webhook_keys(config.webhook_secret)
             webhook = Webhook(store, str(config.webhook_url), keys, metrics.webhook_failures)
             tasks["webhook"] = webhook.run
         async with store.running(**tasks):
-            yield {"store": store, "metrics": metrics}
+            yield {"store": store, "metrics": metrics, "keyring": keyring}
 
     app = FastAPIOffline(
         title="markov-bandit",
@@ -62,7 +77,7 @@ def create_app(database: Database, config: Config, *, any_host: bool) -> FastAPI
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"validatorUrl": None},
     )
-    for module in (traffic, local, experiments, results, log, ofrep, operation):
+    for module in (traffic, local, experiments, definitions, results, log, ofrep, teams, operation):
         if module.router.route_class is APIRoute:
             raise TypeError(f"{module.__name__} would check no key: give it route_class=Route")
         app.include_router(module.router)

@@ -15,10 +15,12 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from service.experiments.schemas.fields import MAX_SECONDS
 from service.store.writes.cache import DEFAULT_MEGABYTES
 
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d+)?")
 _SHORTEST_WEBHOOK_KEY = 24
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _ROOT_PATH = re.compile(r"(/[\w~-][\w.~-]*)*", re.ASCII)
 
 
@@ -56,6 +58,16 @@ def webhook_keys(secrets: str) -> list[bytes]:
     )
 
 
+def seconds_of(age: str) -> float:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)([smhd])", age)
+    if match is None:
+        raise ValueError(f"{age!r} is not an age. Write it like 90s, 12h or 30d.")
+    seconds = float(match[1]) * _UNIT_SECONDS[match[2]]
+    if seconds > MAX_SECONDS:
+        raise ValueError(f"{age} is too long. The most is {MAX_SECONDS // 86_400}d.")
+    return seconds
+
+
 _Keys = Annotated[list[str], NoDecode, BeforeValidator(_split), Field(repr=False)]
 _Origins = Annotated[
     list[Annotated[str, AfterValidator(_origin)]], NoDecode, BeforeValidator(_split)
@@ -73,6 +85,7 @@ class Config(BaseSettings):
     root_path: Annotated[str, AfterValidator(checked_root_path)] = ""
     cache_mb: int = Field(default=DEFAULT_MEGABYTES, ge=0)
     log_level: Annotated[Literal["info", "warning", "error"], BeforeValidator(str.lower)] = "info"
+    retention: Annotated[float, BeforeValidator(seconds_of)] | None = None  # In seconds.
     webhook_url: HttpUrl | None = Field(default=None, repr=False)
     webhook_secret: str = Field(default="", repr=False, validate_default=True)
 

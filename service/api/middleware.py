@@ -60,7 +60,8 @@ class Middleware:
         try:
             # Uvicorn puts the root path in front.
             if scope["path"].removeprefix(scope["root_path"]) not in _PROBES:
-                scope["principal"] = await self._authenticator.identify(headers)
+                keyring = scope["state"]["keyring"]
+                scope["principal"] = await self._authenticator.identify(headers, keyring)
             await self._app(scope, receive, send_with_id)
         except ClientDisconnect:
             status = _CLIENT_LEFT

@@ -14,7 +14,7 @@ PATIENCE_SECONDS = 20
 _PROGRESS_BYTES = 256 << 10
 # Large bodies share two budgets, and small ones always pass. The second is tighter because a
 # parsed body is up to thirty times the size of its bytes.
-_LARGE_BYTES = 64 << 10
+SMALL_BODY_BYTES = 64 << 10
 _MOST_BYTES_HELD = 8 * MAX_BODY_BYTES
 _MOST_BYTES_PARSED = MAX_BODY_BYTES
 
@@ -37,19 +37,19 @@ class Upload:
         self._receive = receive
         self._held = self._parsed = 0
 
-    async def read(self, headers: Mapping[bytes, bytes]) -> bytes:
+    async def read(self, headers: Mapping[bytes, bytes], most_bytes: int) -> bytes:
         declared = int(headers.get(b"content-length", 0))
-        if declared > MAX_BODY_BYTES:
-            raise _too_large()
+        if declared > most_bytes:
+            raise _too_large(most_bytes)
         if not declared and b"transfer-encoding" not in headers:
             return b""
         try:
             async with asyncio.timeout(PATIENCE_SECONDS) as timeout:
-                body = await self._read_chunks(timeout)
+                body = await self._read_chunks(timeout, most_bytes)
         except TimeoutError:
             detail = f"The body stalled for {PATIENCE_SECONDS} s. Send the request again."
             raise Refusal(Cause.REQUEST_TIMEOUT, detail) from None
-        if self._held > _LARGE_BYTES:
+        if self._held > SMALL_BODY_BYTES:
             await self._wait_for_room()
         return body
 
@@ -61,13 +61,15 @@ class Upload:
             budget.freed.set()
         self._held = self._parsed = 0
 
-    async def _read_chunks(self, timeout: asyncio.Timeout) -> bytes:
+    async def _read_chunks(self, timeout: asyncio.Timeout, most_bytes: int) -> bytes:
         body, next_step = bytearray(), _PROGRESS_BYTES
         while True:
             message = await self._receive()
             if message["type"] == "http.disconnect":
                 raise ClientDisconnect
             body += message["body"]
+            if len(body) > most_bytes:
+                raise _too_large(most_bytes)
             self._hold(len(message["body"]))
             if not message["more_body"]:
                 return bytes(body)
@@ -78,9 +80,7 @@ class Upload:
     def _hold(self, size: int) -> None:
         self._held += size
         self._budget.held += size
-        if self._held > MAX_BODY_BYTES:
-            raise _too_large()
-        if self._held > _LARGE_BYTES and self._budget.held > _MOST_BYTES_HELD:
+        if self._held > SMALL_BODY_BYTES and self._budget.held > _MOST_BYTES_HELD:
             raise Refusal(Cause.OVERLOADED, "Too many large requests. Retry soon.")
 
     async def _wait_for_room(self) -> None:
@@ -93,5 +93,6 @@ class Upload:
             budget.parsed += self._parsed
 
 
-def _too_large() -> Refusal:
-    return Refusal(Cause.BODY_TOO_LARGE, "A body is at most 4 MiB. Send it in several requests.")
+def _too_large(most_bytes: int) -> Refusal:
+    size = "4 MiB" if most_bytes == MAX_BODY_BYTES else "64 KiB with a public key"
+    return Refusal(Cause.BODY_TOO_LARGE, f"A body is at most {size}. Send it in several requests.")

@@ -6,6 +6,7 @@ import typer
 
 from service import VERSION
 from service.cli import (
+    apply,
     demo,
     distribute,
     evaluate,
@@ -47,6 +48,7 @@ for command in (
     serve.serve,
     serve.migrate,
     distribute.distribute,
+    apply.apply,
     demo.demo,
     plan.plan,
     fit.fit,

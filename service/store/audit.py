@@ -16,7 +16,7 @@ INSERT = statements.insert(audit_log)
 NO_EXPERIMENT = 0
 """The id under which changes of keys are kept."""
 
-_NUMBERS = {"deleted": 2**31 - 1}  # It follows any change that was made in the same microsecond.
+_NUMBERS = {"deleted": 999_999_999}  # It follows any change that was made in the same microsecond.
 
 
 def rows_of(id_: int, key: str, changes: Iterable[ChangeRecord]) -> list[Row]:

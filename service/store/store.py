@@ -13,7 +13,8 @@ from sqlalchemy import exc
 from service.experiments.experiment import Experiment, Settings
 from service.experiments.refusals import Cause, Refusal
 from service.experiments.schemas.definition import Definition
-from service.store import lifecycle
+from service.store import access_keys, lifecycle
+from service.store.access_keys import AccessKey
 from service.store.backends.database import (
     JOB_THREADS,
     READERS,
@@ -32,6 +33,7 @@ from service.store.writes.writer import PATIENCE_SECONDS, Writer
 _TICK_SECONDS = 0.2
 _SILENCE_WHEN_STOPPING_SECONDS = 1.0
 _MOST_WAITING_JOBS = 256
+_BUILDING_SECONDS = 60
 _JOB_SECONDS = 2 * PATIENCE_SECONDS
 
 Arguments = ParamSpec("Arguments")
@@ -63,9 +65,10 @@ class _Threads:
 class Store:
     def __init__(self, database: Database, cache_megabytes: int = DEFAULT_MEGABYTES) -> None:
         self._database = database
-        self._readers = _Threads(READERS - 1, "reader")
-        # Apart from the readers, so that slow reports delay neither windows nor readiness.
+        self._readers = _Threads(READERS - 2, "reader")
+        # Apart from the readers, so that slow reports delay neither windows, readiness nor keys.
         self._prober = _Threads(1, "prober")
+        self._key_reader = _Threads(1, "keys")
         self._builders = _Threads(1, "builder")
         self._writers = _Threads(JOB_THREADS if database.concurrent_writers else 1, "writer")
         self._lanes = _Threads(SHARED_LANES + SOLO_LANES, "lane")
@@ -94,16 +97,23 @@ class Store:
     async def probe(self, query: Callable[[Database], Result]) -> Result:
         return await self._prober.run(partial(query, self._database), PATIENCE_SECONDS)
 
-    async def create(self, definition: Definition) -> tuple[dict[str, Any], bool]:
+    async def read_keys(self, known_version: int | None) -> tuple[int, list[AccessKey] | None]:
+        return await self._key_reader.run(partial(access_keys.read, self._database, known_version))
+
+    async def build(self, job: Callable[[], Result]) -> Result:
+        """Runs a job that builds a model, which can take a second, behind others of its kind."""
+        return await self._builders.run(job, _BUILDING_SECONDS)
+
+    async def create(self, definition: Definition, by: str | None) -> tuple[dict[str, Any], bool]:
         """The experiment, and whether it is new."""
-        experiment = await self._builders.run(lambda: Experiment.new(Settings.new(definition)), 60)
-        if experiment.models():
-            self._scheduler.expect_work()
         while True:
-            if found := await self.read(lifecycle.existing, experiment.settings):
+            if found := await self.read(lifecycle.created_before, definition):
                 return found, False
+            experiment = await self.build(lambda: Experiment.new(Settings.new(definition)))
+            if experiment.models():
+                self._scheduler.expect_work()
             with suppress(exc.IntegrityError):  # Another request took the key just now.
-                return await self.write(lifecycle.create, experiment), True
+                return await self.write(lifecycle.create, experiment, by), True
 
     @asynccontextmanager
     async def running(self, **others: Task) -> AsyncIterator[None]:
@@ -123,7 +133,13 @@ class Store:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
             self._longest_silence = _SILENCE_WHEN_STOPPING_SECONDS
-            for each in (self._readers, self._prober, self._builders, self._writers):
+            for each in (
+                self._readers,
+                self._prober,
+                self._key_reader,
+                self._builders,
+                self._writers,
+            ):
                 await asyncio.to_thread(each.executor.shutdown, cancel_futures=True)
             while self.writer.is_busy:
                 await asyncio.sleep(0.01)

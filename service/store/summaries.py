@@ -3,12 +3,13 @@
 import secrets
 import time
 from collections import Counter
+from collections.abc import Set
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import orjson
-from sqlalchemy import exc, func, insert, select, update
+from sqlalchemy import exc, func, insert, select, true, update
 
 from service.experiments.records import SECOND
 from service.experiments.reporting.summary import Summary, describe_news, summarise
@@ -17,7 +18,7 @@ from service.store.backends.database import Database
 from service.store.loading import load
 from service.store.tables import experiments, notifications, summaries
 
-_LEAST_AGE = 2 * SECOND
+_LEAST_AGE, _LEAST_URGENT_AGE = 2 * SECOND, SECOND
 _AT_A_TIME = 50
 
 WITH_SUMMARY = experiments.outerjoin(summaries, summaries.c.experiment_id == experiments.c.id)
@@ -32,6 +33,7 @@ class Revision:
     earlier_version: int | None
     summary: Summary
     news: dict[str, Any] | None
+    is_guarded: bool
     now: int
     cpu_seconds: float
 
@@ -40,18 +42,25 @@ def read_summary(text: str | None) -> Summary:
     return Summary(**orjson.loads(text or "{}"))
 
 
-def outdated(database: Database) -> list[str]:
-    """Experiments with data that have changed since their summary, the longest waiting first."""
-    made_at = func.coalesce(summaries.c.made_at, 0)
+def outdated(database: Database, skipping: Set[str], *, urgent: bool) -> list[str]:
+    """Experiments with data that have changed since their summary, the longest waiting first.
+
+    Those are urgent that have a guardrail, or may have got one since their last summary.
+    """
+    made_at, version = func.coalesce(summaries.c.made_at, 0), summaries.c.version
+    is_urgent = summaries.c.guarded | (func.coalesce(version, -1) < experiments.c.settings_version)
     with database.reading() as bulk:
         query = select(experiments.c.key).select_from(WITH_SUMMARY)
         query = query.where(
             experiments.c.key.is_not(None),
             experiments.c.round + experiments.c.imported > 0,
-            summaries.c.version.is_distinct_from(experiments.c.version),
-            func.abs(made_at - database.now(bulk)) > _LEAST_AGE,  # The clock may have gone back.
+            version.is_distinct_from(experiments.c.version),
+            is_urgent.is_(true()) if urgent else is_urgent.is_not(true()),
+            # The clock may have gone back.
+            func.abs(made_at - database.now(bulk)) > (_LEAST_URGENT_AGE if urgent else _LEAST_AGE),
         )
-        return list(bulk.connection.scalars(query.order_by(made_at).limit(_AT_A_TIME)))
+        found = bulk.connection.scalars(query.order_by(made_at).limit(_AT_A_TIME + len(skipping)))
+        return [key for key in found if key not in skipping]
 
 
 def revise(database: Database, key: str) -> Revision:
@@ -68,8 +77,12 @@ def revise(database: Database, key: str) -> Revision:
     news = (
         describe_news(experiment, summary, earlier, now) if summary.is_news_after(earlier) else None
     )
+    metrics = (experiment.definition.metrics or {}).values()
+    is_guarded = any(metric.guardrail is not None for metric in metrics)
     spent = time.thread_time() - started
-    return Revision(loaded.id, loaded.version.number, version, summary, news, now, spent)
+    return Revision(
+        loaded.id, loaded.version.number, version, summary, news, is_guarded, now, spent
+    )
 
 
 def save(database: Database, revision: Revision, *, notify: bool) -> None:
@@ -80,6 +93,10 @@ def save(database: Database, revision: Revision, *, notify: bool) -> None:
         "made_at": revision.now,
         "state": summary.state,
         "check_names": " ".join(summary.check_names),
+        "alarming": any(
+            check["undermines"] or check["name"] == "guardrail-breached" for check in summary.checks
+        ),
+        "guarded": revision.is_guarded,
         "summary": rows.to_json(summary),
     }
     unchanged = summaries.c.experiment_id == id_, summaries.c.version == revision.earlier_version

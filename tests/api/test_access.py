@@ -57,8 +57,9 @@ def test_each_role_reaches_its_own_routes_only(guarded):
         return {each for each, response in sent.items() if response.status_code not in (401, 403)}
 
     assert allowed("admin-one") == set(operations)
-    questions = {("POST", "/v1/plan")}
-    assert allowed("reader-one") == {each for each in operations if each[0] == "GET"} | questions
+    questions = {("POST", "/v1/plan"), ("POST", "/v1/review")}
+    reads = {each for each in operations if each[0] == "GET"} - {("GET", "/v1/keys")}
+    assert allowed("reader-one") == reads | questions
     routes = ("decisions", "decisions/batch", "rewards", "events", "assignments")
     for_clients = {("POST", f"/v1/experiments/{{key}}/{route}") for route in routes}
     for_clients |= {("GET", "/v1/experiments/{key}/allocation")}
@@ -124,14 +125,14 @@ def test_location_and_the_openapi_document_lead_to_this_server(guarded):
     ("path", "allowed"),
     [
         ("/v1/experiments", "GET, POST"),
-        ("/v1/experiments/any", "DELETE, GET, PATCH"),
+        ("/v1/experiments/any", "DELETE, GET, PATCH, PUT"),
         ("/v1/experiments/any/decisions", "GET, POST"),
         ("/healthz", "GET, HEAD"),
         ("/assets/api.js", "GET, HEAD"),
     ],
 )
 def test_a_405_names_every_method_of_the_path(guarded, path, allowed):
-    response = guarded.http.put(path)
+    response = guarded.http.request("PURGE", path)
     problem(response, 405)
     assert response.headers["Allow"] == allowed
 

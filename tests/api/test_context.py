@@ -3,11 +3,17 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import orjson
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import ValidationError
 from sqlalchemy import func, select
 
+from service.experiments.schemas.requests import DecisionRequest
 from service.store import connecting, recounting, tables
 from service.store.loading import find
+from tests.support.any_json import JSON_VALUES, NAMES
 from tests.support.experiments import BERNOULLI, Trial, answer, pointers, problem, reward
 
 CONTEXT = {"town": "Tromsø\0", "age": 41, "new": True, "plan": None, "taste": [0.25, -1e300]}
@@ -66,6 +72,20 @@ def test_a_context_past_the_limits_is_refused_without_being_quoted(server, conte
     problem(response, 422)
     assert "secret" not in response.text + server.log()
     assert experiment.report()["round"] == 0
+
+
+@settings(max_examples=300)
+@given(st.dictionaries(NAMES, JSON_VALUES))
+def test_any_context_is_refused_or_becomes_flat_features_that_can_be_stored(context):
+    try:
+        features = DecisionRequest(context=context).context
+    except ValidationError:
+        return
+    stored = orjson.loads(orjson.dumps(features))
+    assert stored == features == DecisionRequest(context=stored).context
+    for value in features.values():
+        assert not isinstance(value, dict)
+        assert not isinstance(value, list) or all(type(x) in (int, float) for x in value)
 
 
 def test_a_context_at_the_limits_is_taken(server):

@@ -2,17 +2,25 @@ import json
 import os
 import shutil
 import subprocess
+import threading
+from contextlib import ExitStack
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import jsonschema_rs
 import pytest
 import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from openfeature import api as openfeature
 from openfeature.contrib.provider.ofrep import OFREPProvider
 from openfeature.evaluation_context import EvaluationContext
 
+from tests.support.any_json import JSON_VALUES, NAMES
+from tests.support.dashboard import chromium
 from tests.support.experiments import BERNOULLI, Trial, answer
-from tests.support.servers import Server
+from tests.support.servers import Server, wait_until
 
 FLAGS = "/ofrep/v1/evaluate/flags"
 VISITOR = {"context": {"targetingKey": "visitor"}}
@@ -34,6 +42,10 @@ BAD_BODIES = [
         "INVALID_CONTEXT",
     ),
 ]
+
+
+def as_evaluation(context):
+    return {"context": {"targetingKey": "u"} | context}
 
 
 @pytest.fixture(scope="module")
@@ -111,16 +123,106 @@ def test_the_bulk_route_enrols_once_and_only_where_asked(trial):
     assert asked.key not in asked.http.post(FLAGS, json=VISITOR).text
 
 
-@pytest.mark.slow
-def test_the_npm_providers_for_servers_and_browsers(service, tmp_path):
+def test_the_value_is_the_arms_payload(service, sdk):
+    visitor, payloads = EvaluationContext("u1"), {"a": {"size": 2}, "b": False}
+    experiment = Trial(service.http, payloads=payloads)
+    for arm, evaluate, default, value in [
+        ("a", sdk.get_object_details, {}, {"size": 2}),
+        ("b", sdk.get_boolean_details, True, False),
+        ("c", sdk.get_string_details, "fallback", "c"),
+    ]:
+        experiment.change(overrides={"u1": arm})
+        details = evaluate(experiment.key, default, visitor)
+        assert (details.value, details.variant, details.reason) == (value, arm, "TARGETING_MATCH")
+    ranked = Trial(service.http, arms=["a", "b"], plays=2, payloads=payloads)
+    value = sdk.get_object_value(ranked.key, {}, visitor)
+    assert dict(zip(value["arms"], value["payloads"], strict=True)) == payloads
+
+
+def test_whoever_is_not_enrolled_gets_an_arm_and_is_not_counted(service, sdk):
+    experiment = Trial(service.http, **IN_BULK, control="b", audience={"roles.editor": [True]})
+
+    def told(name, **context):
+        details = sdk.get_string_details(
+            experiment.key, "fallback", EvaluationContext(name, context)
+        )
+        return details.value, details.reason, details.flag_metadata.get("reason")
+
+    assert told("u1", roles=["guest"]) == ("b", "STATIC", "audience")
+    assert told("u2", roles=["editor"])[1:] == ("SPLIT", None)
+    experiment.change(traffic=0)
+    assert told("u3", roles=["editor"]) == ("b", "STATIC", "traffic")
+    experiment.change(status="shipped", winners=["c"])
+    assert told("u2") == ("c", "STATIC", "shipped")
+    assert experiment.report()["round"] == 1
+
+
+@settings(max_examples=150)
+@given(body=JSON_VALUES | st.dictionaries(NAMES, JSON_VALUES).map(as_evaluation) | st.binary())
+def test_any_body_gets_an_arm_or_a_400(service, fuzzed, body):
+    content = body if isinstance(body, bytes) else json.dumps(body)
+    response = service.http.post(f"{FLAGS}/{fuzzed.key}", content=content)
+    assert response.status_code in (200, 400), response.text
+    if response.is_success:
+        logged = fuzzed.get(f"decisions/{response.json()['metadata']['decision_id']}")["context"]
+        assert not any(isinstance(value, dict) for value in (logged or {}).values())
+
+
+@pytest.fixture(scope="module")
+def fuzzed(service):
+    return Trial(service.http)
+
+
+@pytest.fixture(scope="module")
+def node_folder(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("node")
     if shutil.which("npm") is None and not os.environ.get("CI"):
         pytest.skip("npm is not installed")
     shutil.copytree(Path(__file__).with_name("openfeature_node"), tmp_path, dirs_exist_ok=True)
     subprocess.run(["npm", "install", "--ignore-scripts", "--no-audit"], cwd=tmp_path, check=True)
+    return tmp_path
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{}, {"sticky_seconds": 1}], ids=["for-good", "sticky"])
+def test_a_browser_shows_the_credited_arm_when_it_returns_after_the_window(
+    node_folder, tmp_path, options
+):
+    """The web provider, with its defaults, first serves what it has in `localStorage`."""
+    window = {"reward_window": {"seconds": 1, "value": 0}, "policy": {"name": "fixed"}}
+    env = {"BANDIT_ADMIN_KEYS": "admin", "BANDIT_CORS_ORIGINS": "*"}
+    with Server(f"sqlite:///{tmp_path}/bandit.db", env) as server, ExitStack() as stack:
+        server.http.headers["X-API-Key"] = "admin"
+        experiment = Trial(server.http, **IN_BULK | window | options)
+        key = {"name": "page", "role": "public", "experiments": ["*"]}
+        secret = answer(server.http.post("/v1/keys", json=key), 201)["secret"]
+        files = partial(SimpleHTTPRequestHandler, directory=node_folder)
+        site = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), files))
+        threading.Thread(target=site.serve_forever, daemon=True).start()
+        stack.callback(site.shutdown)
+        page = stack.enter_context(chromium()).new_page()
+
+        def visit(name):
+            page.goto(f"http://127.0.0.1:{site.server_port}/page.html")
+            with page.expect_response(lambda each: each.request.method == "POST"):
+                return page.evaluate(
+                    "(given) => show(...given)", [server.url, secret, experiment.key, name]
+                )
+
+        visitors = [f"visitor-{number}" for number in range(12)]
+        first = [visit(name) for name in visitors]
+        wait_until(lambda: experiment.total("pending") == 0)
+        assert [visit(name) for name in visitors] == first
+        assert page.evaluate("localStorage.length") == len(visitors)
+        assert [each["arms"][0] for each in experiment.get("decisions")["items"]] == first
+
+
+@pytest.mark.slow
+def test_the_npm_providers_for_servers_and_browsers(service, node_folder):
     running, paused = Trial(service.http, **IN_BULK), Trial(service.http, **IN_BULK)
     paused.change(status="paused")
     command = ["node", "evaluate.js", service.url, "client", running.key, paused.key, "absent"]
-    seen = json.loads(subprocess.check_output(command, cwd=tmp_path, timeout=120))
+    seen = json.loads(subprocess.check_output(command, cwd=node_folder, timeout=120))
     (decision,) = running.get("decisions")["items"]
     for served, disabled, absent in (seen["web"], seen["server"]):
         assert [served["value"]] == decision["arms"]

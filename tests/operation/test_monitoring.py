@@ -100,6 +100,55 @@ def test_the_list_is_searched_filtered_and_sorted(each_server):
     assert (page["total"], found(sort="key", cursor=page["next_cursor"])) == (3, ["C"])
 
 
+def test_a_search_finds_words_in_any_case_and_with_any_accents(each_server):
+    http = each_server.http
+    Trial(http, key="pricing-page-layout", description="Soldes d'ÉTÉ, Straße")
+    for search in ("pricing layout", "layout  Pricing", "été", "ete", "e\u0301te\u0301 strasse"):
+        assert "pricing-page-layout" in [
+            item["key"] for item in listed(http, search=search)["items"]
+        ]
+    assert listed(http, search="pricing hiver")["total"] == 0
+
+
+def test_attention_is_for_a_verdict_to_act_on_or_an_undermining_check(each_server):
+    http = each_server.http
+    winner, silent, young = with_a_winner(http), Trial(http, model=BERNOULLI), Trial(http)
+    silent.play(100, lambda _: 1, at_once=100)
+    silent.batch(1000)
+    young.decide()
+
+    def wanting():
+        return {item["key"] for item in listed(http, attention=True)["items"] if item["attention"]}
+
+    wait_until(lambda: {winner.key, silent.key} <= wanting())
+    wait_until(lambda: listed(http, search=young.key)["items"][0]["verdict"])
+    assert listed(http, search=winner.key)["items"][0]["leaders"] == ["b"]
+    winner.change(status="shipped")
+    assert not wanting() & {winner.key, young.key}
+
+
+def test_one_damaged_experiment_stops_neither_the_list_nor_the_others(tmp_path):
+    by_subject = {"model": BERNOULLI, "unit": "subject", "bulk_evaluation": True}
+    by_subject["reward_window"] = {"seconds": 3600, "value": 0}
+    with Server(f"sqlite:///{tmp_path}/bandit.db") as server:
+        bad, good = Trial(server.http, **by_subject), Trial(server.http, **by_subject)
+        bad.decide(subject="u")
+        server.stop()
+        with closing(sqlite3.connect(tmp_path / "bandit.db")) as database, database:
+            database.execute("UPDATE settings SET definition = '{}' WHERE experiment_id = 1")
+            database.execute("DELETE FROM summaries")
+        http = server.start().http
+        visitor = {"context": {"targetingKey": "u"}}
+        failed, served = answer(http.post("/ofrep/v1/evaluate/flags", json=visitor))["flags"]
+        assert (failed["errorCode"], served["reason"]) == ("GENERAL", "SPLIT")
+        page = listed(http, limit=1)
+        assert (page["items"], page["unreadable"]) == ([], [bad.key])
+        assert listed(http, cursor=page["next_cursor"])["items"][0]["key"] == good.key
+        wait_until(lambda: listed(http)["items"][0]["verdict"])
+        assert "background work failed" in server.log()
+        assert http.delete(bad.path).status_code == 204
+
+
 def test_verdicts_and_checks_reach_the_list_and_the_metrics(each_server):
     http = each_server.http
     winner, silent = with_a_winner(http), Trial(http, model=BERNOULLI)

@@ -1,31 +1,33 @@
 """Answers in the OpenFeature Remote Evaluation Protocol, whose names they keep."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from service.api.responses.base import Answer
+from service.experiments.enrolment import Reason
 
 ErrorCode = Literal[
     "PARSE_ERROR", "TARGETING_KEY_MISSING", "INVALID_CONTEXT", "FLAG_NOT_FOUND", "GENERAL"
 ]
 
 
-class RankedArms(Answer):
-    arms: list[str]
-
-
 class FlagMetadata(Answer):
     decision_id: str
-    round: int
+    round: int | None = None
+    """Left out where the decision has none to show."""
     holdout: bool
+    enrolled: bool
+    reason: Reason | None = None
+    """Why it is not enrolled."""
 
 
 class Flag(Answer):
     key: str
-    reason: Literal["SPLIT"]
-    value: str | RankedArms
-    """The arm's name; or with `plays` above 1, an object of all the arms."""
+    reason: Literal["SPLIT", "TARGETING_MATCH", "STATIC"]
+    """Enrolled; by an override; or shipped, or outside the audience or the traffic."""
+    value: Any
+    """The arm's payload, or else its name. With `plays` above 1: `arms`, and any `payloads`."""
     variant: str
     """The first arm's name."""
     metadata: FlagMetadata

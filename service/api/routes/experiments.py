@@ -5,14 +5,15 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from service.api.access import Permission, needs
+from service.api.access import Permission, authorize, needs
 from service.api.responses.experiments import (
     ChangePage,
     Experiment,
-    ExperimentPage,
     ForgetReceipt,
     HistoryReceipt,
 )
+from service.api.responses.listing import ExperimentPage
+from service.api.responses.log import SubjectHashes
 from service.api.routes.route import Route
 from service.api.routes.shared import (
     EXPERIMENT,
@@ -24,6 +25,7 @@ from service.api.routes.shared import (
     Limit,
     json_response,
     key_of,
+    principal_of,
     store_of,
     submit,
     submit_once,
@@ -31,15 +33,13 @@ from service.api.routes.shared import (
 from service.experiments.commands.forgetting_subjects import Forget
 from service.experiments.commands.history import ImportHistory
 from service.experiments.commands.managing import AddArms, ChangeArms, ChangeExperiment
-from service.experiments.schemas.definition import Definition
+from service.experiments.schemas.definition import Definition, ExperimentChanges, Status
 from service.experiments.schemas.events import ForgetRequest
 from service.experiments.schemas.fields import TEXT_PATTERN
+from service.experiments.schemas.history import HistoryRequest
 from service.experiments.schemas.requests import (
     ArmChanges,
-    ExperimentChanges,
-    HistoryRequest,
     NewArms,
-    Status,
 )
 from service.store import lifecycle, listing, queries
 
@@ -52,7 +52,11 @@ _change = partial(
 )
 _Search = Annotated[
     str | None,
-    Query(max_length=200, pattern=TEXT_PATTERN, description="Part of a key or a description."),
+    Query(max_length=200, pattern=TEXT_PATTERN, description="Words of a key or a description."),
+]
+_Attention = Annotated[
+    bool,
+    Query(description="Only those with an undermining check, a breach or a verdict to act on."),
 ]
 _EXISTS = {"model": Experiment, "description": "It exists, with this definition."}
 
@@ -66,7 +70,9 @@ _EXISTS = {"model": Experiment, "description": "It exists, with this definition.
 @needs(Permission.MANAGE)
 async def create_experiment(request: Request, body: Definition) -> Response:
     """Creates an experiment. Sending the same definition again is harmless."""
-    experiment, is_new = await store_of(request).create(body)
+    caller = principal_of(request)
+    authorize(caller, Permission.MANAGE, body.key)
+    experiment, is_new = await store_of(request).create(body, caller.name)
     response = json_response(experiment, 201 if is_new else 200)
     response.headers["Location"] = request.scope["root_path"] + EXPERIMENT.format(key=body.key)
     return response
@@ -81,11 +87,13 @@ async def list_experiments(
     search: _Search = None,
     status: Status | None = None,
     verdict: Literal["clear", "close", "open"] | None = None,
+    attention: _Attention = False,
     sort: listing.Sort = "created",
     order: Literal["asc", "desc"] = "asc",
 ) -> Response:
     """Lists experiments, by default oldest first, each with its latest verdict and checks."""
-    selection = listing.Selection(search, status, verdict, sort, order == "desc")
+    caller, descending = principal_of(request), order == "desc"
+    selection = listing.Selection(caller, search, status, verdict, attention, sort, descending)
     page = store_of(request).read(listing.list_experiments, selection, int(cursor or 0), limit)
     return json_response(await page)
 
@@ -108,7 +116,7 @@ async def change_experiment(request: Request, body: ExperimentChanges) -> Respon
 @needs(Permission.MANAGE)
 async def delete_experiment(request: Request) -> None:
     """Removes an experiment and its log."""
-    await store_of(request).write(lifecycle.remove, key_of(request))
+    await store_of(request).write(lifecycle.remove, key_of(request), principal_of(request).name)
 
 
 @_change(f"{EXPERIMENT}/arms", methods=["POST"])
@@ -155,3 +163,16 @@ async def list_changes(request: Request, limit: Limit = 100, cursor: Cursor = No
     """What operators have changed, oldest first."""
     key, after = key_of(request), int(cursor or 0)
     return json_response(await store_of(request).read(queries.list_changes, key, after, limit))
+
+
+@router.post(
+    f"{EXPERIMENT}/subjects/hashes",
+    response_model=SubjectHashes,
+    responses=WRITE_PROBLEMS,
+    openapi_extra=KEYED,
+)
+@needs(Permission.MANAGE)
+async def hash_subjects(request: Request, body: ForgetRequest) -> Response:
+    """What the export's `subject` column holds for these names, to join it with your own data."""
+    key = key_of(request)
+    return json_response(await store_of(request).read(queries.subject_hashes, key, body.subjects))

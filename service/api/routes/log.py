@@ -25,8 +25,7 @@ from service.api.routes.shared import (
     store_of,
 )
 from service.experiments.refusals import Refusal
-from service.experiments.reporting.export import Export
-from service.experiments.reporting.export_formats import as_csv, as_json_lines
+from service.experiments.reporting.export import Export, as_csv, as_json_lines
 from service.experiments.schemas.requests import PruneRequest
 from service.store import exporting, pruning, queries
 
@@ -112,7 +111,6 @@ async def prune_log(request: Request, body: PruneRequest) -> Response:
     stop_at = time.monotonic() + _PRUNING_SECONDS
     done = False
     while not done and time.monotonic() < stop_at:
-        pruned = await store.write(pruning.prune_some, key, body.older_than_seconds)
+        pruned, done = await store.write(pruning.prune_piece, key, body.older_than_seconds)
         total.update(pruned)
-        done = not pruned
     return json_response({**total, "done": done})

@@ -5,11 +5,13 @@ from hashlib import blake2b
 from typing import Any
 
 import orjson
+import structlog
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from service.api.access import Permission, needs
 from service.api.problems import documented
+from service.api.public import PublicDecide
 from service.api.responses.ofrep import (
     ErrorCode,
     EvaluationFailure,
@@ -19,14 +21,16 @@ from service.api.responses.ofrep import (
     PausedFlag,
 )
 from service.api.routes.route import Handler, Route
-from service.api.routes.shared import KEYED, json_response, key_of, store_of
+from service.api.routes.shared import KEYED, json_response, key_of, principal_of, store_of, submit
 from service.experiments.commands.deciding import Decide
 from service.experiments.refusals import Cause, Refusal
 from service.experiments.schemas.faults import cause_of
 from service.experiments.schemas.requests import DecisionRequest
-from service.store import queries
+from service.store import listing
 
 _FLAGS_AT_A_TIME = 100
+_METADATA = ("round", "holdout", "enrolled", "reason")  # The protocol allows no nulls there.
+_REASONS = {None: "SPLIT", "override": "TARGETING_MATCH"}
 # Providers read only the status of the other refusals, which stay problem details.
 _REWORDED = (
     *(Cause.EXPERIMENT_NOT_FOUND, Cause.NOT_JSON),
@@ -96,16 +100,21 @@ async def evaluate_flag(request: Request, body: Evaluation) -> Response:
 )
 @needs(Permission.VISIT)
 async def evaluate_flags(request: Request, body: Evaluation) -> Response:
-    """Makes a decision in each experiment that has `bulk_evaluation`, and in no other."""
+    """Makes a decision in each experiment that has `bulk_evaluation`, if the key reaches it."""
     wanted = _decision_request(body)
 
     async def evaluate(key: str) -> dict[str, Any] | Refusal:
         try:
-            return await _evaluate(request, key, wanted)
+            # The web provider first shows the arm that it has stored, so that arm must stand.
+            return await _evaluate(request, key, wanted, renew=False)
         except Refusal as refusal:
             return refusal
+        except Exception:  # One damaged experiment must not take the other flags with it.
+            structlog.get_logger().exception("evaluation failed", experiment=key)
+            return Refusal(Cause.INTERNAL, "The server's log has the cause.")
 
-    keys, flags = await store_of(request).read(queries.bulk_evaluation_keys), []
+    keys = await store_of(request).read(listing.bulk_evaluation_keys, principal_of(request))
+    flags = []
     for start in range(0, len(keys), _FLAGS_AT_A_TIME):
         some = keys[start : start + _FLAGS_AT_A_TIME]
         for key, flag in zip(some, await asyncio.gather(*map(evaluate, some)), strict=True):
@@ -136,25 +145,32 @@ def _decision_request(body: Evaluation) -> DecisionRequest:
         raise _BadContext("INVALID_CONTEXT", f"{field}: {cause_of(first)}") from None
 
 
-async def _evaluate(request: Request, key: str, wanted: DecisionRequest) -> dict[str, Any]:
+async def _evaluate(
+    request: Request, key: str, wanted: DecisionRequest, *, renew: bool = True
+) -> dict[str, Any]:
+    command = PublicDecide if principal_of(request).is_public else Decide
     try:
-        decision = orjson.loads(bytes(await store_of(request).writer.submit(key, Decide(wanted))))
+        decision = orjson.loads(bytes(await submit(request, command(wanted, renew), key)))
     except Refusal as refusal:
         if refusal.cause != Cause.PAUSED:
             raise
         return {"key": key, "reason": "DISABLED", "variant": "default"}
-    arms = decision["arms"]
+    metadata = {"decision_id": decision["id"]} | {
+        name: decision[name] for name in _METADATA if decision[name] is not None
+    }
     return {
         "key": key,
-        "reason": "SPLIT",
-        "value": arms[0] if len(arms) == 1 else {"arms": arms},
-        "variant": arms[0],
-        "metadata": {
-            "decision_id": decision["id"],
-            "round": decision["round"],
-            "holdout": decision["holdout"],
-        },
+        "reason": _REASONS.get(decision["reason"], "STATIC"),
+        "value": _value(decision["arms"], decision["payloads"]),
+        "variant": decision["arms"][0],
+        "metadata": metadata,
     }
+
+
+def _value(arms: list[str], payloads: list[Any] | None) -> Any:
+    if len(arms) > 1:
+        return {"arms": arms} if payloads is None else {"arms": arms, "payloads": payloads}
+    return arms[0] if payloads is None or payloads[0] is None else payloads[0]
 
 
 def _failure(refusal: Refusal) -> dict[str, str]:

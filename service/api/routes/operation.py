@@ -1,7 +1,5 @@
 """The routes for orchestrators and monitoring."""
 
-from dataclasses import asdict
-
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -9,9 +7,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from service import VERSION
 from service.api.access import Permission, needs
 from service.api.problems import documented
-from service.api.responses.operation import Caller, Health
+from service.api.responses.operation import Health
 from service.api.routes.route import Route
-from service.api.routes.shared import principal_of, store_of
+from service.api.routes.shared import store_of
 from service.experiments.refusals import Cause, Refusal
 from service.store.connecting import check_ready
 from service.store.errors import StoreError
@@ -46,10 +44,3 @@ async def check_readiness(request: Request) -> Health:
 async def get_metrics(request: Request) -> Response:
     """This process's metrics, for Prometheus."""
     return Response(generate_latest(request.state.metrics.registry), media_type=CONTENT_TYPE_LATEST)
-
-
-@router.get("/v1/access", responses=documented(401, 403))
-@needs(Permission.READ)
-async def get_access(request: Request) -> Caller:
-    """The caller's key: its name, role and scope. A client key gets 403 here, as on every read."""
-    return Caller(**asdict(principal_of(request)))

@@ -10,6 +10,7 @@ from fastapi.routing import APIRoute
 
 from service.api.access import Permission, authorize
 from service.api.parsing import BodyParser
+from service.api.uploads import MAX_BODY_BYTES, SMALL_BODY_BYTES
 from service.experiments.refusals import Cause, Refusal
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
@@ -42,11 +43,15 @@ class Route(APIRoute):
         return response
 
     async def _admit(self, request: Request) -> bytes:
-        scope = request.scope
         if self.permission is Permission.OPEN:
             return b""
-        authorize(scope["principal"], self.permission, scope["path_params"].get("key"))
-        content: bytes = await scope["upload"].read(scope["header_values"])
+        scope, most_bytes = request.scope, MAX_BODY_BYTES
+        authorize(principal := scope["principal"], self.permission, scope["path_params"].get("key"))
+        if principal.is_public:
+            most_bytes = SMALL_BODY_BYTES  # So it cannot take the room of a backend's uploads.
+            if limit := scope["state"]["keyring"].rate_limits.get(principal.name):
+                limit.check()
+        content: bytes = await scope["upload"].read(scope["header_values"], most_bytes)
         return content
 
     def _parse(self, request: Request, content: bytes) -> Any:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import orjson
 from fastapi import Path, Query, Request, Response
 
+from service.api.keyring import Keyring
 from service.api.problems import documented
 from service.experiments.commands.idempotency import Idempotent
 from service.experiments.commands.unit_of_work import Answer, Command
@@ -62,9 +63,17 @@ def key_of(request: Request) -> str:
     return key
 
 
-def submit(request: Request, command: Command[Answer]) -> Awaitable[Answer]:
-    command.caller = principal_of(request)
-    return store_of(request).writer.submit(key_of(request), command)
+def keyring_of(request: Request) -> Keyring:
+    keyring: Keyring = request.scope["state"]["keyring"]
+    return keyring
+
+
+def submit(request: Request, command: Command[Answer], key: str | None = None) -> Awaitable[Answer]:
+    """Runs a command for the caller, by default on the experiment in the path."""
+    command.caller = caller = principal_of(request)
+    if caller.is_public and (limit := keyring_of(request).rate_limits.get(caller.name)):
+        limit.spend(command.items)
+    return store_of(request).writer.submit(key or key_of(request), command)
 
 
 def submit_once(request: Request, command: Command[bytes], body: Schema) -> Awaitable[bytes]:
@@ -73,8 +82,10 @@ def submit_once(request: Request, command: Command[bytes], body: Schema) -> Awai
         match = _IDEMPOTENCY_KEY.fullmatch(header)
         if match is None:
             raise invalid("#/Idempotency-Key", "must be 1 to 255 printable ASCII characters")
-        command.caller = principal_of(request)
-        command = Idempotent((match[1] or match[2]).decode(), command, body)
+        command.caller = caller = principal_of(request)
+        # No other caller can send a tab, so a public key can neither take nor read their answers.
+        prefix = f"{caller.name}\t" if caller.is_public else ""
+        command = Idempotent(prefix + (match[1] or match[2]).decode(), command, body)
     return submit(request, command)
 
 

@@ -4,6 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from service.api.access import Permission, needs
 from service.api.problems import documented
+from service.api.public import PublicDecide, public_receipt
 from service.api.responses.traffic import Decision, DecisionBatch, EventReceipt, RewardReceipt
 from service.api.routes.route import Route
 from service.api.routes.shared import (
@@ -12,6 +13,7 @@ from service.api.routes.shared import (
     REPEATABLE,
     WRITE_PROBLEMS,
     json_response,
+    principal_of,
     submit,
     submit_once,
 )
@@ -30,7 +32,10 @@ router = APIRouter(
 
 _NO_OPTIONS = DecisionRequest()
 _BUSY = documented(429)
-_REPEATED = {"model": Decision, "description": "The subject's window is still open."}
+_REPEATED = {
+    "model": Decision,
+    "description": "The subject has this decision already, or is not enrolled.",
+}
 
 
 @router.post(
@@ -44,7 +49,8 @@ _REPEATED = {"model": Decision, "description": "The subject's window is still op
 async def decide(request: Request, body: DecisionRequest | None = None) -> Response:
     """Chooses the arms to play in the next round."""
     body = body or _NO_OPTIONS
-    answer = await submit_once(request, Decide(body), body)
+    command = PublicDecide if principal_of(request).is_public else Decide
+    answer = await submit_once(request, command(body), body)
     return json_response(answer, 200 if isinstance(answer, Repeated) else 201)
 
 
@@ -72,4 +78,7 @@ async def decide_batch(request: Request, body: BatchRequest) -> Response:
 @needs(Permission.VISIT)
 async def send_events(request: Request, body: EventsRequest) -> Response:
     """Adds what subjects did to the rewards of their open decisions. Repeats are harmless."""
-    return json_response(await submit(request, TakeEvents(body)))
+    receipt = await submit(request, TakeEvents(body))
+    if principal_of(request).is_public:
+        receipt = public_receipt(receipt, len(body.events))
+    return json_response(receipt)

@@ -7,6 +7,10 @@ from urllib.parse import quote
 from service.experiments.refusals import Fault
 from service.experiments.schemas.fields import KEY_PATTERN, NAME_PATTERN, TEXT_PATTERN
 
+KEY_ADVICE = (
+    "use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit"
+)
+
 _REQUIRED = "this field is required"
 _PLAINER = {
     "extra_forbidden": "unknown field; check its spelling",
@@ -17,8 +21,7 @@ _PLAINER = {
     "finite_number": "must be a finite number",
 }
 _PATTERNS = {
-    KEY_PATTERN: "use up to 64 letters, digits, dots, dashes and underscores, "
-    "starting with a letter or digit",
+    KEY_PATTERN: KEY_ADVICE,
     NAME_PATTERN: "must not contain control characters",
     TEXT_PATTERN: "must not contain NUL",
 }
