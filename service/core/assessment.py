@@ -24,7 +24,7 @@ from service.core.statistics.lateness import Lateness
 from service.core.statistics.periods import Periods
 from service.core.statistics.reporting import Imports, Reporting
 from service.core.statistics.sample_counts import SampleCounts
-from service.core.statistics.subjects import Returns, Subjects, Visits
+from service.core.statistics.subjects import Returns, Subjects
 
 _STALE_AFTER = 0.01  # As a share of the observations.
 
@@ -51,7 +51,7 @@ class Assessment(Judgement):
 
 def report_statistics(model: Model) -> tuple[type[Statistic], ...]:
     """The statistics that the report reads, whatever the policy."""
-    kinds = Reporting, Imports, Lateness, Subjects, Visits, Returns, Periods, Breaks
+    kinds = Reporting, Imports, Lateness, Subjects, Returns, Periods, Breaks
     return kinds if model.has_states else (*kinds, Extremes)
 
 
@@ -104,8 +104,6 @@ def sums_of(bandit: Bandit, now: int = 0) -> Sums:
         lateness=kept(Lateness).now(),
         clusters=kept(Subjects).now(),
         returns=kept(Returns).cells(),
-        visits=kept(Visits).total,
-        busiest_visits=max(kept(Visits).busiest.values(), default=0),
         extremes=_learned(bandit, kept(Extremes)),
         mismatch=kept(SampleCounts).mismatch(),
         suspected=breaks and breaks.suspicion(),

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from service.api.responses.base import Answer, Interval
-from service.api.responses.context import ContextReport
+from service.api.responses.context import ContextReport, TradeOff
 from service.experiments.schemas.definition import Status
 from service.experiments.schemas.requests import ArmStatus
 
@@ -108,6 +108,8 @@ class Report(Answer):
     """The texts of `checks`."""
     context: ContextReport | None
     """Under the policy `contextual`."""
+    trade_off: TradeOff | None
+    """Under a price or a budget."""
     arms: list[ArmReport]
 
 

@@ -88,8 +88,6 @@ class Sums:
     `suspected` is a leader's fall that its rivals have yet to confirm, and `confirmed` the latest
     that they did. The periods that began before `stale_before` no longer describe the arms.
     `returns` holds, for each subject, how often it came back to the arms that it was promised.
-    `visits` counts the requests that named a subject, and `busiest_visits` is the least that the
-    busiest subject has made.
     """
 
     model: Model
@@ -106,8 +104,6 @@ class Sums:
     lateness: Mapping[int, Late]
     clusters: Mapping[int, Clusters]
     returns: Cells
-    visits: int
-    busiest_visits: int
     extremes: Mapping[int, Sequence[Extreme]]
     mismatch: Mismatch | None
     suspected: Break | None
@@ -139,6 +135,8 @@ class Setting:
     """What a play earns if its window closes with no answer."""
     counts_subjects: bool = False
     """Whether an observation is a subject."""
+    most_visits: int = 0
+    """If so, the most times that any one subject has come back."""
     breached: Mapping[int, Sequence[str]] = field(default_factory=dict)
     unproved: Mapping[int, Sequence[str]] = field(default_factory=dict)
     """By arm, the metrics whose guardrails it has broken, and those that are still unknown."""

@@ -2,14 +2,12 @@
 
 from dataclasses import astuple, dataclass
 from typing import Any
-from zlib import crc32
 
 from service.core.observation import Neighbours, Observation
 from service.core.state import BanditState
 from service.core.statistics.base import Figures, Statistic
 from service.core.statistics.periods import Periods
 
-_WATCHED = 15  # Subjects whose visits are counted. Any with over one visit in 16 is among them.
 _PERIODS_A_DOUBLING = 8
 
 
@@ -72,38 +70,6 @@ class Subjects(Statistic):
 
     def load(self, part: int, data: Any) -> None:
         self.arms[part] = Clusters(*data)
-
-
-class Visits(Statistic):
-    """Finds a subject who makes a large share of the requests.
-
-    The busiest are found by Misra and Gries's method, which never counts too many. They are known
-    by 16 bits of their hash, which identify nobody.
-    """
-
-    name = "visits"
-
-    def __init__(self, state: BanditState) -> None:
-        super().__init__(state)
-        self.total = 0
-        self.busiest: dict[int, int] = {}
-
-    def count(self, arm: int, subject: str, returning: bool) -> None:
-        """One request of the subject with that hash."""
-        self.total += 1
-        self.changed.add(0)
-        if returning:
-            busiest, mark = self.busiest, crc32(subject.encode()) & 0xFFFF
-            if mark in busiest or len(busiest) < _WATCHED:
-                busiest[mark] = busiest.get(mark, 0) + 1
-            else:
-                self.busiest = {other: count - 1 for other, count in busiest.items() if count > 1}
-
-    def dump(self, part: int) -> Any:
-        return [self.total, *map(list, self.busiest.items())]
-
-    def load(self, part: int, data: Any) -> None:
-        self.total, self.busiest = data[0], dict(data[1:])
 
 
 class Returns(Periods):

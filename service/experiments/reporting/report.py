@@ -17,16 +17,19 @@ from service.experiments.records import SECOND, timestamp
 from service.experiments.refusals import invalid
 from service.experiments.reporting.arms import count_rows, describe_arms
 from service.experiments.reporting.context import context_section
+from service.experiments.reporting.trade_off import trade_off_findings, trade_off_section
 
 
 def assess(experiment: Experiment, now: int = 0) -> Assessment:
     """As of `now`, or else of the experiment's last write."""
     settings, default = experiment.settings, experiment.default_outcome
+    limits = [Finding("model-limits", text) for text in settings.model_warnings]
     setting = Setting(
         arm_names=settings.arm_names,
         tolerance=settings.definition.tolerance,
         counts_subjects=settings.definition.unit == "subject",
-        findings=[Finding("model-limits", text) for text in settings.model_warnings],
+        most_visits=experiment.progress.most_visits,
+        findings=[*limits, *trade_off_findings(experiment)],
         frozen=settings.frozen_order,
         window=settings.definition.window_seconds,
         now=max(now, experiment.progress.clock),
@@ -67,6 +70,7 @@ def report(experiment: Experiment, now: int = 0) -> dict[str, Any]:
         "checks": [asdict(finding) for finding in assessment.findings],
         "warnings": [finding.text for finding in assessment.findings],
         "context": context_section(experiment),
+        "trade_off": trade_off_section(experiment),
         "arms": arms,
     }
 

@@ -7,7 +7,7 @@ from service.core.analysis.review import Review
 from service.core.analysis.sums import Finding
 
 _FEWEST_VISITS = 30
-_SHARED_SHARE = 0.05
+_MANY_VISITS, _SHARED_SHARE = 100, 0.05  # The share is of the number of subjects.
 _LARGE_SHARE, _DECIDING_SHARE = 0.1, 0.5
 _LARGE_SHIFT = 2.0  # In standard errors of the arm's mean.
 _FALSE_ALARMS = 0.01  # Over all rivals and all looks.
@@ -15,15 +15,15 @@ _FALSE_ALARMS = 0.01  # Over all rivals and all looks.
 
 def shared_subject(review: Review) -> Iterator[Finding]:
     """Many people seem to go by one name, and so count as one."""
-    visits, total = review.sums.busiest_visits, review.sums.visits
-    if visits < max(_FEWEST_VISITS, _SHARED_SHARE * total):
+    visits, subjects = review.setting.most_visits, review.sums.round
+    if visits < max(_MANY_VISITS, _SHARED_SHARE * subjects):
         return
-    leader, share = review.leaders[-1], visits / total
+    leader, share = review.leaders[-1], visits / (visits + subjects)
     # Those people are as good as left out, and might have reversed a lead below their share.
     decides = review.margin(leader) < share * abs(review.estimates.adjusted[leader])
     yield Finding(
         "shared-subject",
-        f"One subject made at least {visits:,} of the {total:,} visits ({share:.0%}). If that is a "
+        f"One of the {subjects:,} subjects has come back {visits:,} times. If that is a "
         "placeholder such as “undefined”, many people share one arm and count as one"
         f"{', which may decide the lead' if decides else ''}. Give each visitor an id of their "
         "own, and keep robots out.",
