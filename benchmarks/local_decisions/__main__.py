@@ -5,8 +5,8 @@
     python -m benchmarks.local_decisions uploads [--database postgresql]
     python -m benchmarks.local_decisions kills [--kills 20] [--assignments 100000]
 
-The Python client must be importable: `pip install ./clients/python`. For `speed`, also run
-`npm ci && npm run build` in clients/typescript.
+The Python client must be importable: `pip install ./clients/python`. For `speed`, also install
+benchmarks/peers.txt, and run `npm ci && npm run build` in clients/typescript.
 """
 
 import typer

@@ -15,8 +15,8 @@ import typer
 from markov_bandit_client.local.allocation import Allocation
 
 from service.core.decision import Decision
-from service.experiments.experiment import Experiment, Settings
-from service.experiments.local.publishing import next_allocation
+from service.experiments.commands.allocating import ReadAllocation
+from service.experiments.in_memory import InMemory
 from service.experiments.records import SECOND
 from service.experiments.schemas.definition import Definition
 
@@ -42,27 +42,26 @@ def regret(
 
 def regret_of_run(problem: dict[str, Any], per_poll: int, seed: int, is_local: bool) -> float:
     means, plays = [arm["mean"] for arm in problem["arms"]], problem.get("plays", 1)
-    experiment, random = _new_experiment(len(means), plays, seed), Random(seed).random
-    bandit, best = experiment.bandit, sum(sorted(means)[-plays:])
-    lost, document = 0.0, None
+    memory, random = _new_experiment(len(means), plays, seed), Random(seed)
+    bandit, best = memory.experiment.bandit, sum(sorted(means)[-plays:])
+    lost = 0.0
     for second in range(problem["rounds"] // per_poll):
         decisions: list[Decision]
         if is_local:
-            document = next_allocation(experiment, document, second * SECOND) or document
-            assert document is not None
-            allocation = Allocation(document)
-            slates = (allocation.draw(None, (), random)[0] for _ in range(per_poll))
+            published = memory.run(ReadAllocation(), second * SECOND)
+            allocation = Allocation(json.loads(published.document))
+            slates = (allocation.draw(random.getrandbits(32), ())[0] for _ in range(per_poll))
             decisions = [bandit.serve([int(arm) for arm in slate]) for slate in slates]
         else:
             decisions = [bandit.decide() for _ in range(per_poll)]
         for decision in decisions:
             lost += best - sum(means[arm] for arm in decision.arms)
             for arm in decision.arms:
-                bandit.reward(decision, arm, random() < means[arm])
+                bandit.reward(decision, arm, random.random() < means[arm])
     return lost
 
 
-def _new_experiment(arms: int, plays: int, seed: int) -> Experiment:
+def _new_experiment(arms: int, plays: int, seed: int) -> InMemory:
     fields = {
         "key": "regret",
         "arms": [str(arm) for arm in range(arms)],
@@ -70,7 +69,7 @@ def _new_experiment(arms: int, plays: int, seed: int) -> Experiment:
         "model": {"family": "bernoulli"},
         "policy": {"name": "thompson", "seed": seed + 1},
     }
-    return Experiment.new(Settings.new(Definition.model_validate(fields)))
+    return InMemory(Definition.model_validate(fields), seed)
 
 
 def _shown(regrets: list[float]) -> str:

@@ -9,6 +9,8 @@ import httpx
 import pytest
 from markov_bandit_client import AsyncClient, Client
 
+from tests.support.experiments import BERNOULLI, Trial
+
 
 class Awaiting:
     """Makes an AsyncExperiment's calls block, so that one test covers both clients."""
@@ -32,6 +34,17 @@ class Awaiting:
 @pytest.fixture
 def key():
     return f"client-{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def create(server, key):
+    """Creates this test's experiment, by default one that can decide locally."""
+
+    def trial(**fields):
+        defaults = {"key": key, "model": BERNOULLI, "policy": {"name": "thompson"}}
+        return Trial(server.http, **defaults | fields)
+
+    return trial
 
 
 @pytest.fixture(params=["sync", "async"])
@@ -102,7 +115,7 @@ class _Relay(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
-    do_GET = do_POST = do_PATCH = do_DELETE = relay  # noqa: N815
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = relay  # noqa: N815
 
 
 @pytest.fixture

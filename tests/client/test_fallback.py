@@ -62,12 +62,14 @@ def test_a_pause_falls_back_too(proxy, connect):
     assert experiment.decide().fallback
 
 
-def test_a_reward_that_cannot_be_delivered_is_dropped_and_logged(proxy, connect, caplog):
+def test_a_reward_that_cannot_be_delivered_waits_in_the_queue(proxy, connect, caplog):
     experiment = running(proxy, connect)
     decision = experiment.decide()
     proxy.faults.append(OUTAGE)
-    assert experiment.reward(decision, value=1) == Receipt(dropped=1)
-    assert "Dropping 1 rewards" in caplog.text
+    assert experiment.reward(decision, value=1) == Receipt(queued=1)
+    assert "Queueing 1 rewards" in caplog.text
+    experiment.flush()
+    assert experiment.report()["total_reward"] == 1
 
 
 def test_the_callers_mistakes_are_not_hidden(proxy, connect):

@@ -19,20 +19,10 @@ from markov_bandit_client import (
 
 from tests.client.test_distribution import SOURCE
 from tests.client.test_processes import WORKERS, in_forked_workers
-from tests.support.experiments import BERNOULLI, Trial
 from tests.support.servers import wait_until
 
 QUICK = Local(poll=0.05, upload=0.02)
 SUBJECTS = [{"subject": f"u{number}"} for number in range(40)]
-
-
-@pytest.fixture
-def create(server, key):
-    def trial(**fields):
-        defaults = {"key": key, "model": BERNOULLI, "policy": {"name": "thompson"}}
-        return Trial(server.http, **defaults | fields)
-
-    return trial
 
 
 def totals(trial):
@@ -45,6 +35,10 @@ def arms_for_subjects(experiment):
 
 def await_change(experiment, trial, **changes):
     trial.change(**changes)
+    await_version(experiment, trial)
+
+
+def await_version(experiment, trial):
     version = trial.get("allocation")["version"]
     wait_until(lambda: experiment.local_status().version == version)
 
@@ -205,23 +199,10 @@ def test_only_a_promise_keeps_a_subject_from_the_frozen_leader(server, connect, 
     assert trial.report()["round"] == 2 * len(SUBJECTS)
 
 
-def test_a_subject_is_one_unit_with_its_events(server, connect, create):
-    window = {"seconds": 2, "value": 0}
-    trial = create(model={"family": "amount"}, unit="subject", reward_window=window)
-    experiment = connect(server.url, local=QUICK)
-    assert experiment.decide(subject="ann") == experiment.decide(subject="ann")
-    experiment.event("ann", 20)
-    experiment.events([{"subject": "ann", "value": 1.5, "id": "order-1"}] * 2)
-    with pytest.raises(InvalidRequest, match="subject"):
-        experiment.decide()
-    experiment.close_client()
-    wait_until(lambda: trial.report()["pending"] == 0)
-    assert (trial.report()["round"], trial.report()["total_reward"]) == (1, 21.5)
-
-
 def test_an_idempotency_key_names_one_assignment(server, connect, create):
     trial, experiment = create(), connect(server.url, local=Local(poll=60))
     assert len({experiment.decide(idempotency_key="view-1").arms for _ in range(9)}) == 1
+    assert experiment.decide(idempotency_key="view-1").id == "3b3d481644680e8e35f9a074a686974e"
     experiment.close_client()
     assert totals(trial) == (1, 0)
 
@@ -237,8 +218,7 @@ def test_threads_and_forks_neither_lose_nor_double_anything(server, key, create)
 
         def work(_):
             with ThreadPoolExecutor(4) as threads:
-                list(threads.map(play, range(100)))
-            client.close()
+                list(threads.map(play, range(100)))  # No close: the worker sends as it ends.
 
         play(None)  # Still queued when the workers are forked.
         in_forked_workers(work)

@@ -1,17 +1,20 @@
 // Creating, changing and reading an experiment. These need an admin or a read-only key.
 
 import type {
+  Applied,
+  Change,
   Changes,
   Context,
   Definition,
   Observation,
   Repeatable,
   StoredExperiment,
+  Total,
 } from "./messages.js";
-import type { Report } from "./report.js";
+import type { Report, SegmentReport } from "./report.js";
 import { randomId, type Transport } from "./transport.js";
 
-const EXPERIMENTS = "/v1/experiments";
+export const EXPERIMENTS = "/v1/experiments";
 const KEY = /^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$/;
 
 export function pathOf(key: string): string {
@@ -24,6 +27,22 @@ export function once({ idempotencyKey }: Repeatable): Record<string, string> {
   return { "Idempotency-Key": idempotencyKey ?? randomId() };
 }
 
+export type Filters = Record<string, string | number | boolean>;
+
+export async function everyPage<T>(transport: Transport, path: string, filters: Filters = {}) {
+  const query = new URLSearchParams(
+    Object.entries(filters).map(([name, value]) => [name, `${value}`]),
+  );
+  const items: T[] = [];
+  for (;;) {
+    const call = { method: "GET", path: `${path}?${query}`, expects: "items" };
+    const page = await transport.send<{ items: T[]; next_cursor?: string | null }>(call);
+    items.push(...page.items);
+    if (!page.next_cursor) return items;
+    query.set("cursor", page.next_cursor);
+  }
+}
+
 export class Management {
   protected readonly path: string;
 
@@ -34,19 +53,37 @@ export class Management {
     this.path = pathOf(key);
   }
 
-  /** The same definition again is harmless. */
-  create(definition: Definition): Promise<StoredExperiment> {
-    const body = { ...definition, key: this.key };
-    return this.transport.send({ method: "POST", path: EXPERIMENTS, body });
+  /** Creates the experiment, or makes the live one match. The answer lists the `changes`. */
+  apply(definition: Definition, { dryRun = false } = {}): Promise<Applied> {
+    return this.#send("PUT", dryRun ? "?dry_run=true" : "", definition);
+  }
+
+  /** The live definition, in the form that `apply` takes. */
+  definition(): Promise<Definition> {
+    return this.#send("GET", "/definition");
+  }
+
+  changes(): Promise<Change[]> {
+    return everyPage(this.transport, `${this.path}/changes`);
   }
 
   read(): Promise<StoredExperiment> {
     return this.#send("GET", "");
   }
 
-  /** Pauses, freezes or resumes, or changes the policy or limits. What was learned stays. */
+  /** Sets any field that PATCH takes. What was learned stays. */
   update(changes: Changes): Promise<StoredExperiment> {
     return this.#send("PATCH", "", changes);
+  }
+
+  /** Serves these arms, by default the leaders, to everyone, and stops logging. */
+  ship(winners?: string[]): Promise<StoredExperiment> {
+    return this.update({ status: "shipped", winners });
+  }
+
+  /** Runs a shipped experiment again, with all that it had learned. */
+  reopen(): Promise<StoredExperiment> {
+    return this.update({ status: "running" });
   }
 
   delete(): Promise<void> {
@@ -55,6 +92,16 @@ export class Management {
 
   report(): Promise<Report> {
     return this.#send("GET", "/report");
+  }
+
+  /** The report's metrics for each value of the experiment's `segments`. */
+  async segments(): Promise<SegmentReport[]> {
+    return (await this.#send<{ segments: SegmentReport[] }>("GET", "/segments")).segments;
+  }
+
+  /** The hashes that stand for these subjects in the export, for a join. */
+  subjectHashes(subjects: string[]): Promise<Record<string, unknown>> {
+    return this.#send("POST", "/subjects/hashes", { subjects });
   }
 
   addArms(names: string[], armFeatures?: Record<string, Context>): Promise<StoredExperiment> {
@@ -70,9 +117,13 @@ export class Management {
     return this.#send("PATCH", "/arms", { names, status: "active" });
   }
 
-  /** Starts warm from past observations, given in time order. */
-  async addHistory(observations: Observation[], options: Repeatable = {}): Promise<void> {
-    await this.#send("POST", "/history", { observations }, once(options));
+  /** Starts warm from past observations, in time order, or from each arm's `totals`. */
+  async addHistory(
+    past: Observation[] | { totals: Total[] },
+    options: Repeatable = {},
+  ): Promise<void> {
+    const body = Array.isArray(past) ? { observations: past } : past;
+    await this.#send("POST", "/history", body, once(options));
   }
 
   /** Erases these subjects' records and stored context. What was learned stays. */

@@ -1,7 +1,14 @@
 // What goes back and forth. Definitions and reports keep the service's own field names.
 
-export type Status = "running" | "paused" | "frozen";
-export type Context = Record<string, number | string | boolean | null | readonly number[]>;
+export type Status = "running" | "paused" | "frozen" | "shipped";
+/** Why a decision is not enrolled. */
+export type Reason = "shipped" | "override" | "audience" | "traffic";
+export type Feature = number | string | boolean | null | readonly Feature[] | Context;
+/** Features by name. The service gives nested ones dotted names. */
+export interface Context {
+  readonly [name: string]: Feature;
+}
+export type Metrics = Record<string, number | boolean>;
 
 export interface DecisionRequest {
   subject?: string;
@@ -17,12 +24,19 @@ export interface Repeatable {
 export interface Decision {
   /** Null for a fallback decision, whose rewards are dropped. */
   readonly id: string | null;
-  /** Null for a local decision too. */
+  /** Null for a local or unenrolled decision too. */
   readonly round: number | null;
   /** Best first. */
   readonly arms: readonly string[];
   /** The first of `arms`. */
   readonly arm: string;
+  /** One for each arm, or null if the experiment has none. Local decisions share them. */
+  readonly payloads: readonly unknown[] | null;
+  /** The first of `payloads`. */
+  readonly payload: unknown;
+  /** If not, its rewards are ignored. */
+  readonly enrolled: boolean;
+  readonly reason: Reason | null;
   readonly explored: string | null;
   readonly holdout: boolean;
   readonly fallback: boolean;
@@ -39,6 +53,8 @@ export interface Outcome {
   state?: string;
   value?: number | boolean;
   skipped?: boolean;
+  /** Further named numbers, such as a cost. They may also come alone. */
+  metrics?: Metrics;
 }
 
 export interface Reward extends Outcome {
@@ -50,6 +66,8 @@ export interface Reward extends Outcome {
 export interface SubjectEvent {
   subject: string;
   value?: number;
+  /** The metric that it adds to. Without one it adds to the reward. */
+  name?: string;
   id?: string;
   at?: Date | string;
 }
@@ -59,15 +77,38 @@ export interface Observation {
   state?: string;
   value?: number | boolean;
   previous_state?: string | null;
+  context?: Context;
+  metrics?: Metrics;
 }
 
-/** What became of rewards or events. A local experiment has `queued` them. */
+/** One arm's past plays, and how many of them succeeded. */
+export interface Total {
+  arm: string;
+  plays: number;
+  total: number;
+}
+
+/** What became of rewards or events. A local experiment, or a fallback, may have `queued` them. */
 export interface Receipt {
   accepted: number;
   duplicates: number;
   late: number;
   dropped: number;
   queued: number;
+  /** Those of someone who is not enrolled. */
+  ignored: number;
+}
+
+/** The counts are of decisions, rewards and events together. */
+export interface LocalStatus {
+  version: number | null;
+  /** Since the service last confirmed that version. */
+  ageMs: number | null;
+  queued: number;
+  sent: number;
+  dropped: number;
+  /** Events that were not uploaded because their subjects are not enrolled. */
+  ignored: number;
 }
 
 export interface Definition {
@@ -84,13 +125,51 @@ export interface StoredExperiment extends Definition {
   round: number;
 }
 
-/** Null removes a setting. */
+/** Any field that PATCH takes. Null removes a setting. */
 export interface Changes {
   status?: Status;
   description?: string | null;
   policy?: Definition["policy"];
-  min_share?: number | null;
-  max_share?: number | null;
+  traffic?: number;
+  min_share?: number | Record<string, number> | null;
+  max_share?: number | Record<string, number> | null;
   max_pending?: number | Record<string, number> | null;
   reward_window?: { seconds: number };
+  [field: string]: unknown;
+}
+
+export interface Applied {
+  created: boolean;
+  changes: { field: string; before: unknown; after: unknown }[];
+  experiment: StoredExperiment;
+}
+
+/** An entry of the record. `by` is the name of the key that made the change. */
+export interface Change {
+  kind: string;
+  at: string;
+  by: string | null;
+  [field: string]: unknown;
+}
+
+export interface KeyRequest {
+  name: string;
+  role: "admin" | "reader" | "client" | "public";
+  /** Patterns of experiment keys, such as `shop-*`. */
+  experiments?: readonly string[];
+  rate_limit?: number;
+}
+
+export interface NamedKey extends KeyRequest {
+  created_at: string;
+}
+
+/** Give a `rate`, or a `mean` and an `sd`. */
+export interface Assumptions {
+  lift: number;
+  rate?: number;
+  mean?: number;
+  sd?: number;
+  arms?: number;
+  per_day?: number;
 }

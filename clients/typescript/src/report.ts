@@ -49,11 +49,40 @@ export interface ContextReport {
   features: { name: string; importance: number }[];
 }
 
+export interface MetricReport {
+  name: string;
+  goal: "maximize" | "minimize";
+  arms: {
+    name: string;
+    mean: number | null;
+    observations: number;
+    guardrail: "holds" | "breached" | "unknown" | null;
+    versus_control: {
+      difference: number;
+      interval: Interval;
+      relative: number | null;
+      relative_interval: Interval | null;
+    } | null;
+  }[];
+}
+
+export interface SegmentReport {
+  feature: string;
+  value: string | null;
+  share: number;
+  metrics: MetricReport[];
+  differs: boolean;
+}
+
 export interface Report {
   key: string;
   status: Status;
   round: number;
-  verdict: { state: "clear" | "close" | "open"; text: string };
+  verdict: {
+    state: "clear" | "close" | "open";
+    text: string;
+    remaining: { decisions: number; seconds: number | null } | null;
+  };
   leaders: string[];
   expected_loss: number | null;
   total_reward: number;
@@ -68,5 +97,7 @@ export interface Report {
   warnings: string[];
   slot_weights?: number[] | null;
   context: ContextReport | null;
+  metrics: MetricReport[];
+  trade_off?: { metric: string; price: number; mean: number | null; budget: number | null } | null;
   arms: ArmReport[];
 }

@@ -3,7 +3,7 @@
 import { Busy, type Problem, Refused, Unavailable } from "./errors.js";
 
 export interface ClientOptions {
-  /** A client or admin key, if the service has keys. */
+  /** An access key, if the service has keys. In a web page, use a public one. */
   key?: string;
   /** For one try. 5,000 by default. */
   timeoutMs?: number;
@@ -44,7 +44,7 @@ export class Transport {
   readonly deadlineMs: number;
   readonly warn: (message: string) => void;
   readonly #url: string;
-  readonly #timeoutMs: number;
+  readonly timeoutMs: number;
   readonly #authorization: Record<string, string>;
 
   constructor(url: string, options: ClientOptions) {
@@ -59,10 +59,17 @@ export class Transport {
       throw new TypeError("the key holds characters that an HTTP header cannot carry");
     }
     this.#url = url.replace(/\/+$/, "");
-    this.#timeoutMs = timeoutMs;
+    this.timeoutMs = timeoutMs;
     this.#authorization = key ? { Authorization: `Bearer ${key.trim()}` } : {};
     this.deadlineMs = deadlineMs;
-    this.warn = options.warn ?? ((message) => console.warn(`markov-bandit: ${message}`));
+    this.warn = (message) => {
+      try {
+        (options.warn ?? warnOnConsole)(message);
+      } catch (error) {
+        // A logger that throws must not end the timers, or fail a fallback.
+        warnOnConsole(`${message} (and the warn option threw ${error})`);
+      }
+    };
   }
 
   /** The answer's JSON, or undefined if it has no content. */
@@ -70,7 +77,7 @@ export class Transport {
     const request = this.#request(call);
     const end = performance.now() + (call.deadlineMs ?? this.deadlineMs);
     for (let tries = 1; ; tries++) {
-      const timeoutMs = Math.min(this.#timeoutMs, end - performance.now());
+      const timeoutMs = Math.min(this.timeoutMs, end - performance.now());
       const outcome = await this.#try(call, request, timeoutMs, tries);
       if ("answer" in outcome) return outcome.answer as T;
       const { cause, status, retryAfterMs = 0 } = outcome;
@@ -105,6 +112,10 @@ export class Transport {
       clearTimeout(timer);
     }
   }
+}
+
+function warnOnConsole(message: string): void {
+  console.warn(`markov-bandit: ${message}`);
 }
 
 async function read(

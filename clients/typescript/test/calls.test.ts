@@ -88,3 +88,16 @@ test("an outage gives fallback arms, and soon without asking", async (t) => {
   assert.equal((await experiment.reward(spare, { value: 1 })).dropped, 1);
   assert.equal(proxy.arrivals.length, 3);
 });
+
+test("with a fallback, a reward outlasts an outage and a deletion raises nothing", async (t) => {
+  const { client, key, proxy, admin } = await setUp(t);
+  const experiment = client.experiment(key, { fallback: { arms: ["a"], afterMs: 30_000 } });
+  const decision = await experiment.decide();
+  proxy.faults.push(OUTAGE);
+  assert.equal((await experiment.reward(decision, { value: 1 })).queued, 1);
+  await experiment.flush();
+  assert.equal((await admin.report()).total_reward, 1);
+  await admin.delete();
+  assert.ok((await experiment.decide()).fallback);
+  assert.equal((await experiment.reward(decision, { value: 1 })).dropped, 1);
+});

@@ -1,11 +1,27 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
-import { Client, Conflict, type Experiment, InvalidRequest, Paused } from "markov-bandit-client";
+import {
+  Client,
+  Conflict,
+  type Decision,
+  type Experiment,
+  InvalidRequest,
+  NotFound,
+  Paused,
+} from "markov-bandit-client";
 import { KEY, SERVER, setUp, until } from "./support.js";
 
 const local = { pollMs: 50, uploadMs: 20 };
+const visitors = Array.from({ length: 30 }, (_, number) => ({ subject: `u${number}` }));
+
+function bySubject(seconds: number) {
+  const [model, policy] = [{ family: "amount" }, { name: "fixed" }];
+  return { model, policy, unit: "subject", reward_window: { seconds, value: 0 } };
+}
 
 async function totals(admin: Experiment) {
   const { round, arms } = await admin.report();
@@ -104,32 +120,111 @@ test("pausing, mistakes and other policies are refused as the service refuses th
   await assert.rejects(experiment.decide(), Conflict);
 });
 
-test("a subject keeps its decision for its window, and its events count", async (t) => {
-  const window = { seconds: 3, value: 0 };
-  const fields = { model: { family: "amount" }, unit: "subject", reward_window: window };
-  const { client, key, admin } = await setUp(t, fields);
+test("a subject is enrolled once, and its events add up", async (t) => {
+  const { client, key, admin } = await setUp(t, bySubject(1));
   const experiment = client.experiment(key, { local });
   const decision = await experiment.decide({ subject: "ann" });
-  assert.equal(await experiment.decide({ subject: "ann" }), decision);
-  await experiment.events([
-    { subject: "ann", value: 20 },
-    { subject: "ann", value: 1.5 },
-  ]);
+  await experiment.events([20, 1.5, -5].map((value) => ({ subject: "ann", value })));
+  await experiment.flush();
+  await until(async () => (await admin.report()).pending === 0);
+  assert.deepEqual(await experiment.decide({ subject: "ann" }), decision);
+  await client.close();
+  const { round, total_reward } = await admin.report();
+  assert.deepEqual([round, total_reward], [1, 16.5]);
+});
+
+test("a window runs from a late upload on both sides", async (t) => {
+  const { client, key, admin, proxy } = await setUp(t, { ...bySubject(1), sticky_seconds: 1 });
+  const experiment = client.experiment(key, { local });
+  await experiment.ready();
+  proxy.isDown = true;
+  const { id } = experiment.decideNow({ subject: "ann" });
+  await sleep(1_100);
+  assert.equal(experiment.decideNow({ subject: "ann" }).id, id);
+  await experiment.event({ subject: "ann", value: 20 });
+  proxy.isDown = false;
+  await experiment.flush();
+  await until(() => experiment.decideNow({ subject: "ann" }).id !== id);
+  await experiment.event({ subject: "ann", value: 3 });
   await client.close();
   await until(async () => (await admin.report()).pending === 0);
   const { round, total_reward } = await admin.report();
-  assert.deepEqual([round, total_reward], [1, 21.5]);
+  assert.deepEqual([round, total_reward], [2, 23]);
+});
+
+test("the first upload stands, and a retired arm gets a stable stand-in", async (t) => {
+  const { client, key, admin } = await setUp(t, { ...bySubject(600), min_share: { a: 1 } });
+  await admin.decide({ subject: "ann" });
+  await admin.update({ min_share: { b: 1 } });
+  const experiment = client.experiment(key, { local });
+  assert.equal((await experiment.decide({ subject: "ann" })).arm, "b");
+  await experiment.flush();
+  assert.equal(experiment.decideNow({ subject: "ann" }).arm, "a");
+  await admin.retireArms(["a"]);
+  await until(() => experiment.decideNow({ subject: "ann" }).arm === "b");
+  await admin.update({ min_share: { c: 1 } });
+  await until(() => experiment.decideNow({ subject: randomUUID() }).arm === "c");
+  assert.equal(experiment.decideNow({ subject: "ann" }).arm, "b");
+});
+
+test("outsiders cost no upload, and a shipment reaches everyone", async (t) => {
+  const launch = { traffic: 0.5, overrides: { u0: "c" }, payloads: { b: { steps: 3 } } };
+  const { client, key, admin } = await setUp(t, { ...bySubject(600), ...launch });
+  const experiment = client.experiment(key, { local });
+  const made = await experiment.decideBatch(visitors);
+  await experiment.events(visitors);
+  await experiment.flush();
+  const inside = made.filter(({ enrolled }) => enrolled).length;
+  const { sent, ignored } = experiment.localStatus();
+  assert.deepEqual([sent, ignored], [2 * inside, visitors.length - inside]);
+  const outline = ({ reason, arm, payload }: Decision) => [reason, arm, payload];
+  assert.deepEqual(made.map(outline), (await admin.decideBatch(visitors)).map(outline));
+  await admin.ship(["b"]);
+  await until(() => experiment.decideNow(visitors[0]).reason === "shipped");
+  for (const decision of await experiment.decideBatch(visitors)) {
+    assert.deepEqual(outline(decision), ["shipped", "b", { steps: 3 }]);
+  }
+  await admin.reopen();
+  await until(() => experiment.decideNow(visitors[0]).reason === "override");
+});
+
+test("an idempotency key is logged as the hash that Python gives it", async (t) => {
+  const { client, key, admin } = await setUp(t);
+  await client.experiment(key, { local }).decide({ idempotencyKey: "view-1" });
+  await client.close();
+  const row = JSON.parse(await (await admin.export("jsonl")).text());
+  assert.equal(row.decision_id, "3b3d481644680e8e35f9a074a686974e");
+});
+
+test("a fallback covers an outage at start-up and a deletion, whatever the logger does", async (t) => {
+  const warn = () => assert.fail("the logger is broken");
+  t.mock.method(console, "warn", () => {});
+  const { client, proxy } = await setUp(t, {}, { warn, timeoutMs: 1_000 });
+  const fallback = { arms: ["a"], recheckMs: 0, payloads: { a: "old" } };
+  const experiment = client.experiment(randomUUID(), { local, fallback });
+  proxy.isDown = true;
+  const policy = { name: "fixed" };
+  await experiment.create({ arms: ["a", "b"], model: { family: "bernoulli" }, policy });
+  await experiment.ready();
+  assert.equal(experiment.decideNow().payload, "old");
+  proxy.isDown = false;
+  await until(() => !experiment.decideNow().fallback);
+  await experiment.delete();
+  await until(() => experiment.decideNow().fallback);
+  assert.ok((await experiment.decide()).fallback);
+  await assert.rejects(experiment.read(), NotFound);
 });
 
 test("a subject keeps its sticky arm when the weights turn against it", async (t) => {
   const { client, key, admin } = await setUp(t, { sticky_seconds: 600 });
   const experiment = client.experiment(key, { local });
-  const visitors = Array.from({ length: 30 }, (_, number) => ({ subject: `u${number}` }));
   const arms = async () => (await experiment.decideBatch(visitors)).map(({ arm }) => arm);
   const before = await arms();
   await admin.update({ status: "frozen" });
   await until(() => experiment.decideNow().propensities![0] === 1);
   assert.deepEqual(await arms(), before);
+  await experiment.flush();
+  assert.equal(experiment.localStatus().dropped, 0);
 });
 
 test("a process that never closes its client still exits, and sends its queue", async (t) => {

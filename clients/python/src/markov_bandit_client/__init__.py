@@ -16,7 +16,7 @@ from markov_bandit_client.errors import (
     Unauthorized,
     Unavailable,
 )
-from markov_bandit_client.local.settings import Local
+from markov_bandit_client.local.decider import Local
 from markov_bandit_client.messages import (
     Decision,
     DecisionRequest,

@@ -9,9 +9,8 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeAlias, TypeVa
 import httpx
 
 from markov_bandit_client.errors import Unavailable
-from markov_bandit_client.local.decider import Decider
+from markov_bandit_client.local.decider import Decider, Local
 from markov_bandit_client.local.operations import LocalOperations
-from markov_bandit_client.local.settings import Local
 from markov_bandit_client.management import ExportFormat, ServerOperations
 from markov_bandit_client.messages import Json, LocalStatus
 from markov_bandit_client.operations import Fallback, Operations
@@ -81,7 +80,7 @@ class _Connection(Generic[Http]):
             use_proxy: Whether to obey HTTP_PROXY and its like. Loopback is never proxied.
         """
         self._server = Server(url, key, timeout, deadline, verify, fail_fast, use_proxy)
-        self._deciders: dict[str, Decider] = {}
+        self._deciders: dict[tuple[str, bool], Decider] = {}
         self._uncreated: dict[str, Json] = {}
         self._pools: PerProcess[Http] = PerProcess(self._connect)
 
@@ -90,19 +89,22 @@ class _Connection(Generic[Http]):
 
     def _open(self, key: str, fallback: Fallback | None, local: Local | bool) -> Operations:
         if not local:
-            return Operations(key, fallback, self._server, self._uncreated)
-        settings = Local() if local is True else local
-        decider = self._deciders.get(key)
-        if decider is None:
-            decider = self._deciders.setdefault(key, Decider(key, settings, self._server))
-        if local is not True and decider.settings != settings:
+            queue = self._decider(key, Local(), is_local=False) if fallback else None
+            return Operations(key, fallback, self._server, self._uncreated, queue)
+        decider = self._decider(key, Local() if local is True else local, is_local=True)
+        if local is not True and decider.settings != local:
             raise ValueError(f"this client already decides {key!r} with {decider.settings}")
         return LocalOperations(key, fallback, self._server, self._uncreated, decider)
+
+    def _decider(self, key: str, settings: Local, is_local: bool) -> Decider:
+        return self._deciders.get((key, is_local)) or self._deciders.setdefault(
+            (key, is_local), Decider(key, settings, self._server)
+        )
 
     def _close_deciders(self) -> None:
         deciders = list(self._deciders.values())
         for decider in deciders:  # So that they all send during one deadline.
-            decider.begin_closing()
+            decider.background.begin_closing()
         for decider in deciders:
             decider.close()
 
@@ -128,7 +130,7 @@ class Client(_Connection[httpx.Client]):
     revoke_key = _blocking(ServerOperations.revoke_key)
 
     def close(self) -> None:
-        """Sends what local experiments have queued, and releases the connections."""
+        """Sends what is queued, and releases the connections."""
         self._close_deciders()
         self._pools.get().close()
 
@@ -219,7 +221,7 @@ class AsyncClient(_Connection[httpx.AsyncClient]):
     revoke_key = _awaited(ServerOperations.revoke_key)
 
     async def aclose(self) -> None:
-        """Sends what local experiments have queued, and releases the connections."""
+        """Sends what is queued, and releases the connections."""
         if self._deciders:
             await asyncio.to_thread(self._close_deciders)
         await self._pools.get().aclose()

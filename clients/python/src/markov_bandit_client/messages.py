@@ -6,11 +6,14 @@ import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 Json = dict[str, Any]
 Context = Mapping[str, Any]
 """Features by name: numbers, strings, booleans, None, or lists or arrays of numbers."""
+
+Reason = Literal["shipped", "override", "audience", "traffic"]
+"""Why a decision is not enrolled."""
 
 UNENROLLED = "unenrolled"
 """The id of every decision that is not enrolled."""
@@ -24,7 +27,7 @@ class Decision:
 
     `propensities` holds each arm's probability of being put in its slot, where that is known.
     A local decision has no `round`, and names the `version` of the allocation that it was drawn
-    from. One that is not `enrolled` is outside the experiment, and its rewards are ignored. A
+    from. One that is not `enrolled` has a `reason`, and its rewards are ignored. A
     `fallback` decision has no `id`, and its rewards are dropped.
     """
 
@@ -36,7 +39,7 @@ class Decision:
     created_at: datetime
     propensities: tuple[float, ...] | None = None
     version: int | None = None
-    enrolled: bool = True
+    reason: Reason | None = None
     payloads: tuple[Any, ...] | None = None
 
     @property
@@ -50,21 +53,26 @@ class Decision:
         return self.payloads[0] if self.payloads else None
 
     @property
+    def enrolled(self) -> bool:
+        return self.id is not None and self.reason is None
+
+    @property
     def fallback(self) -> bool:
         return self.id is None
 
     @classmethod
     def from_json(cls, body: dict[str, Any]) -> Self:
         propensities, payloads = body.get("propensities"), body.get("payloads")
+        at = body["created_at"]  # A public key is not told.
         return cls(
             id=body["id"],
             round=body["round"],
             arms=tuple(body["arms"]),
             explored=body["explored"],
             holdout=body["holdout"],
-            created_at=datetime.fromisoformat(body["created_at"]),
+            created_at=datetime.fromisoformat(at) if at else datetime.now(UTC),
             propensities=None if propensities is None else tuple(propensities),
-            enrolled=body.get("enrolled", True),
+            reason=body.get("reason"),
             payloads=None if payloads is None else tuple(payloads),
         )
 
@@ -128,8 +136,8 @@ class Event:
 class Receipt:
     """What became of the rewards or events sent.
 
-    A local experiment has `queued` them. Only that, or one with a fallback, has `dropped` any.
-    Those of someone who is not enrolled are `ignored`.
+    A local experiment has `queued` them, as has one with a fallback during an outage. Only those
+    two have `dropped` any. Those of someone who is not enrolled are `ignored`.
     """
 
     accepted: int = 0
@@ -144,7 +152,8 @@ class Receipt:
 class LocalStatus:
     """The counts are of decisions, rewards and events together, in this process.
 
-    `age` is the seconds since the service last confirmed the allocation's `version`.
+    `age` is the seconds since the service last confirmed the allocation's `version`. `ignored`
+    counts events that were not uploaded because their subjects are not enrolled.
     """
 
     version: int | None
@@ -152,6 +161,7 @@ class LocalStatus:
     queued: int
     sent: int
     dropped: int
+    ignored: int
 
 
 def given(**fields: Any) -> Json:

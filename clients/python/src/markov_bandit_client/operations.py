@@ -12,7 +12,9 @@ from markov_bandit_client.errors import (
     InvalidRequest,
     NotFound,
     RewardConflict,
+    Unavailable,
 )
+from markov_bandit_client.local.decider import Decider
 from markov_bandit_client.management import EXPERIMENTS, Management, features_json
 from markov_bandit_client.messages import (
     UNENROLLED,
@@ -70,25 +72,30 @@ class Fallback:
         if not arms:
             return None
         payloads = tuple(map(self.payloads.get, arms)) if self.payloads else None
-        now = datetime.now(UTC)
-        return Decision(None, None, arms, None, False, now, enrolled=False, payloads=payloads)
+        return Decision(None, None, arms, None, False, datetime.now(UTC), payloads=payloads)
 
 
 class Operations(Management):
     """Plans the requests for one experiment. A local one overrides the private steps.
 
     `uncreated` is shared by a client's handles. It holds, by key, each definition whose `create`
-    met an outage, until the service is known to have the experiment.
+    met an outage, until the service is known to have the experiment. Only a local experiment, or
+    one with a fallback, has a `decider`, whose queue holds what is yet to be sent.
     """
 
     def __init__(
-        self, key: str, fallback: Fallback | None, server: Server, uncreated: dict[str, Json]
+        self,
+        key: str,
+        fallback: Fallback | None,
+        server: Server,
+        uncreated: dict[str, Json],
+        decider: Decider | None,
     ) -> None:
         super().__init__(key)
         self._fallback = fallback
         self._server = server
         self._uncreated = uncreated
-        self._deadline = fallback.after if fallback else None
+        self._queue = decider
         self._failures = 0
         self._ask_again_at = 0.0
 
@@ -195,10 +202,13 @@ class Operations(Management):
         return self._report("events", [event_json(event) for event in events], Receipt())
 
     def flush(self) -> None:
-        """Only a local experiment has a queue."""
+        if self._queue:
+            self._queue.background.flush()
 
     def local_status(self) -> LocalStatus:
-        raise TypeError("only an experiment opened with local=True has a local status")
+        if self._queue is None:
+            raise TypeError("only an experiment that is local or has a fallback has a queue")
+        return self._queue.status()
 
     def _decide(
         self,
@@ -228,14 +238,21 @@ class Operations(Management):
             counts = body["accepted"], body["duplicates"], body.get("late", 0)
             return Receipt(*counts, dropped=unsent.dropped, ignored=ignored)
 
-        def drop(error: BanditError) -> Receipt:
-            if self._fallback is None or _is_callers_mistake(error):
+        call = Call("POST", f"{self._path}/{route}", read, {route: items})
+        fallback, queue = self._fallback, self._queue
+        if fallback is None or queue is None:
+            return call
+
+        def queue_or_drop(error: BanditError) -> Receipt:
+            if _is_callers_mistake(error):
                 raise error
+            if isinstance(error, Unavailable):
+                log.warning("Queueing %d %s for %s: %s", len(items), route, self._key, error)
+                return queue.report(route, items, unsent)
             log.warning("Dropping %d %s for %s: %s", len(items), route, self._key, error)
             return replace(unsent, dropped=unsent.dropped + len(items))
 
-        path = f"{self._path}/{route}"
-        return Call("POST", path, read, {route: items}, deadline=self._deadline, recover=drop)
+        return replace(call, deadline=fallback.after, recover=queue_or_drop)
 
     def _spares(self, items: list[Json]) -> list[Decision] | None:
         """A fallback decision for each request, or None if any would have no arm."""

@@ -5,6 +5,7 @@ import logging
 import os
 import random
 import ssl
+import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -214,6 +215,29 @@ class _Attempts(Generic[T]):
             return self._call.recover(Busy(message, at_least) if is_busy else Unavailable(message))
         log.debug("Retrying %s in %.2f s: %s", what, wait, cause)
         return _Wait(wait)
+
+
+class Link:
+    """A background thread's connection. It runs calls until another thread cuts it."""
+
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._http: httpx.Client | None = None
+        self.deadline = server.deadline
+        self.cut = threading.Event()
+
+    def run(self, call: Call[T]) -> T:
+        self._sleep(0)
+        self._http = self._http or self._server.connect()
+        return self._server.run(call, self._http, self._sleep)
+
+    def close(self) -> None:
+        if self._http:
+            self._http.close()
+
+    def _sleep(self, seconds: float) -> None:
+        if self.cut.wait(seconds):
+            raise Unavailable("the client is closed")
 
 
 class PerProcess(Generic[T]):

@@ -2,8 +2,8 @@
 
 import { Busy, Unavailable } from "../errors.js";
 import { backoffMs, sleep, type Transport } from "../transport.js";
+import type { Settings } from "./decider.js";
 import type { Outbox } from "./outbox.js";
-import type { Settings } from "./settings.js";
 
 // How long closing waits for rewards whose assignments another process has yet to upload.
 const LAST_PATIENCE_MS = 2_000;
@@ -42,7 +42,7 @@ export class Background {
     return (this.#closing ??= this.#close());
   }
 
-  /** The first request starts before this returns, so it can outlive a page. */
+  /** The first request starts before the page's next task, so it can outlive the page. */
   sendNow(): void {
     this.outbox.sendBatch().catch(() => {}); // The timer tries again, and reports the failure.
   }

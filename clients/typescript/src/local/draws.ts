@@ -1,8 +1,8 @@
 // The arithmetic of a draw. The service and the Python client do the same, operation for
 // operation, and clients/draws.json holds all three to the same results.
 
-/** A subject's independent streams. */
-export const [ARMS, HOLDOUT, ROTATION] = [0, 1, 2];
+/** A subject's independent streams. Each later enrolment takes the next four. */
+export const [ARMS, HOLDOUT, ROTATION, TRAFFIC, STREAMS] = [0, 1, 2, 3, 4];
 
 const STREAM_STEP = 0x9e3779b9;
 const CRC_TABLE = Int32Array.from({ length: 256 }, (_, bits) => {
@@ -51,33 +51,56 @@ function crcStep(crc: number, byte: number): number {
   return CRC_TABLE[(crc ^ byte) & 255] ^ (crc >>> 8);
 }
 
-/** Chances that sum to `plays`, in proportion to the weights wherever no bound holds them. */
-export function boundedChances(weights: number[], plays: number, least: number, most: number) {
-  const count = weights.length;
-  const chances = weights.map(() => plays / count);
-  if (count * least >= plays || count * most <= plays) return chances;
+/** Raises each least share to the arm's floor, as far as the shares leave room. */
+export function withFloors(least: number[], most: number[], floors: number[], plays: number) {
+  const room = Math.max(0, plays - total(least)) / least.length;
+  return least.map((low, arm) => Math.min(Math.max(low, Math.min(floors[arm], room)), most[arm]));
+}
+
+/**
+ * Chances that sum to `plays`, in proportion to the weights wherever no bound holds them. Bounds
+ * that cannot be met are scaled until they can.
+ */
+export function boundedChances(
+  weights: number[],
+  plays: number,
+  least: number[],
+  most: number[],
+): number[] {
+  const all = (value: number) => weights.map(() => value);
+  const chances = all(plays / weights.length);
+  if (weights.length === plays) return chances;
+  if (total(least) >= plays || total(most) <= plays) {
+    const bounds = total(least) >= plays ? least : most;
+    const areEqual = bounds.every((bound) => bound === bounds[0]);
+    return areEqual ? chances : boundedChances(bounds, plays, all(0), all(1));
+  }
   let free = weights.map((_, arm) => arm);
   let left = plays;
   while (free.length) {
-    let [total, excess, shortfall] = [0, 0, 0];
-    for (const arm of free) total += weights[arm];
+    const weight = total(free.map((arm) => weights[arm]));
+    let [excess, shortfall] = [0, 0];
     for (const arm of free) {
-      chances[arm] = total ? (weights[arm] / total) * left : left / free.length;
-      excess += Math.max(chances[arm] - most, 0);
-      shortfall += Math.max(least - chances[arm], 0);
+      chances[arm] = weight ? (weights[arm] / weight) * left : left / free.length;
+      excess += Math.max(chances[arm] - most[arm], 0);
+      shortfall += Math.max(least[arm] - chances[arm], 0);
     }
     if (!excess && !shortfall) break;
     const tooHigh = excess >= shortfall;
     const stillFree = [];
     for (const arm of free) {
-      if (tooHigh ? chances[arm] > most : chances[arm] < least) {
-        chances[arm] = tooHigh ? most : least;
+      if (tooHigh ? chances[arm] > most[arm] : chances[arm] < least[arm]) {
+        chances[arm] = tooHigh ? most[arm] : least[arm];
         left -= chances[arm];
       } else stillFree.push(arm);
     }
     free = stillFree;
   }
   return chances;
+}
+
+function total(numbers: number[]): number {
+  return numbers.reduce((sum, number) => sum + number, 0);
 }
 
 /**

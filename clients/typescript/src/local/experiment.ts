@@ -1,29 +1,35 @@
 // The calls of an experiment that decides locally.
 
 import { Unavailable } from "../errors.js";
-import { Experiment, type Fallback, NOTHING, type Reported, requestsOf } from "../experiment.js";
-import type { Decision, DecisionRequest, Receipt, Repeatable } from "../messages.js";
-import type { Transport } from "../transport.js";
+import { Experiment, type Fallback, requestsOf, type Shared } from "../experiment.js";
+import type { Decision, DecisionRequest, Repeatable } from "../messages.js";
 import type { Published } from "./allocation.js";
 import type { Decider } from "./decider.js";
-import type { LocalStatus } from "./settings.js";
+import type { Reported } from "./outbox.js";
 
 export class LocalExperiment extends Experiment {
   readonly #decider: Decider;
+  #recovering: Promise<void> | undefined;
 
-  constructor(transport: Transport, key: string, decider: Decider, fallback?: Fallback) {
-    super(transport, key, fallback);
-    this.#decider = decider;
+  constructor(shared: Shared & { decider: Decider }, key: string, fallback?: Fallback) {
+    super(shared, key, fallback);
+    this.#decider = shared.decider;
   }
 
-  /** Waits for an allocation, after which `decideNow` can be used. */
+  /** Waits for an allocation, after which `decideNow` can be used. A fallback may stand in. */
   async ready(): Promise<void> {
-    if (!this.#decider.allocation) await this.#fetch();
+    if (!this.#decider.allocation)
+      await this.orFallBack<unknown>(() => this.#fetch(), this.fallback);
   }
 
   /** Decides without a promise. Before `ready`, it gives the fallback or throws `Unavailable`. */
   decideNow(request: DecisionRequest & Repeatable = {}): Decision {
     const { allocation } = this.#decider;
+    if (!allocation) {
+      this.#recovering ??= this.ready()
+        .catch((error) => this.transport.warn(`Cannot get the allocation of ${this.key}: ${error}`))
+        .finally(() => (this.#recovering = undefined));
+    }
     if (!allocation || allocation.published.status === "paused") {
       const spares = this.spares([request]);
       if (spares) return spares[0];
@@ -50,21 +56,8 @@ export class LocalExperiment extends Experiment {
     return requests.map((request) => this.decideNow(request));
   }
 
-  /** Sends all that is queued. Throws `Unavailable` if nothing moves for a deadline. */
-  flush(): Promise<void> {
-    return this.#decider.background.flush();
-  }
-
-  /** The allocation in use, and what has been queued, sent and dropped. */
-  localStatus(): LocalStatus {
-    return this.#decider.status();
-  }
-
   protected override async deliver(route: "rewards" | "events", items: Reported[]) {
-    // The upload may be much later.
-    if (route === "events") for (const event of items) event.at ??= new Date();
-    const queued = this.#decider.report(route, items);
-    return { ...NOTHING, queued, dropped: items.length - queued } satisfies Receipt;
+    return this.#decider.report(route, items);
   }
 
   /** An excluded arm that the allocation lacks may have just been added. */
@@ -74,10 +67,11 @@ export class LocalExperiment extends Experiment {
   }
 
   #fetchAndDecide(requests: DecisionRequest[]): Promise<Decision[]> {
-    return this.orFallBack(requests, async () => {
+    const decide = async () => {
       await this.#fetch();
       return requests.map((request) => this.decideNow(request));
-    });
+    };
+    return this.orFallBack(decide, this.spares(requests));
   }
 
   async #fetch(): Promise<void> {

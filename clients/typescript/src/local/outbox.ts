@@ -2,11 +2,20 @@
 // A batch is kept until the service has answered for it. The service knows a repeat by its id.
 
 import { Conflict, InvalidRequest, NotFound, type Refused } from "../errors.js";
-import type { Reported } from "../experiment.js";
 import type { Transport } from "../transport.js";
+import type { AssignmentReceipt } from "./subjects.js";
 
 const ROUTES = ["assignments", "rewards", "events"] as const; // A reward needs its assignment.
 export type Route = (typeof ROUTES)[number];
+
+export type Reported = Record<string, unknown>;
+
+/** What the upload needs from the decider. */
+export interface Source {
+  worthSending(events: Reported[]): Promise<Reported[]>;
+  /** Without a receipt, the service refused them. */
+  assignmentsSettled(assignments: Reported[], receipt?: AssignmentReceipt): void;
+}
 
 /** One request's items, and how many waits they have had. */
 interface Part {
@@ -21,11 +30,12 @@ const REASONS_SHOWN = 5;
 // Another process may not have uploaded a reward's assignment yet. These are the waits for it.
 const PATIENCE_MS = [250, 500, 1_000, 2_000, 4_000, 8_000, 16_000, 32_000];
 
-/** An item takes up room from when it is put in until it is settled, as sent or dropped. */
+/** An item takes up room from when it is put in until it is sent, dropped or ignored. */
 export class Outbox {
   queued = 0;
   sent = 0;
   dropped = 0;
+  ignored = 0;
   /** How many were ever put in, and how many of those have been put to the service. */
   added = 0;
   handled = 0;
@@ -44,6 +54,7 @@ export class Outbox {
     private readonly path: string,
     private readonly room: number,
     private readonly ownPrefix: string,
+    private readonly source: Source,
   ) {}
 
   get hasBacklog(): boolean {
@@ -74,7 +85,8 @@ export class Outbox {
   }
 
   close(): void {
-    if (this.queued) this.#settle(this.queued, "the client closed before the service took them");
+    if (this.queued) this.turnAway(this.queued, "the client closed before the service took them");
+    this.queued = 0;
     [this.#routes, this.#waiting, this.#parts, this.#early] = [[], [], [], []];
     this.handled = this.#taken = this.added;
     this.#isClosed = true;
@@ -112,6 +124,13 @@ export class Outbox {
 
   /** Returns what has to be sent in its place. */
   async #send(part: Part): Promise<Part[]> {
+    if (part.route === "events") {
+      const items = await this.source.worthSending(part.items);
+      if (items.length < part.items.length) {
+        this.#settle(part.items.length - items.length, "ignored");
+        return items.length ? [{ ...part, items }] : [];
+      }
+    }
     const path = `${this.path}/${part.route}`;
     let body: string;
     try {
@@ -121,7 +140,9 @@ export class Outbox {
     }
     if (body.length > MOST_CHARACTERS) return this.#halve(part, "it is too large to send");
     try {
-      await this.transport.send({ method: "POST", path, body, once: true, expects: "accepted" });
+      const call = { method: "POST", path, body, once: true, expects: "accepted" };
+      const receipt = await this.transport.send<AssignmentReceipt>(call);
+      if (part.route === "assignments") this.source.assignmentsSettled(part.items, receipt);
     } catch (error) {
       const isFinal =
         error instanceof InvalidRequest || error instanceof Conflict || error instanceof NotFound;
@@ -130,7 +151,7 @@ export class Outbox {
       }
       throw error;
     }
-    this.#settle(part.items.length);
+    this.#settle(part.items.length, "sent");
     return [];
   }
 
@@ -146,12 +167,12 @@ export class Outbox {
       const mayBeEarly =
         pointer.endsWith("/decision_id") && !String(item.decision_id).startsWith(this.ownPrefix);
       if (mayBeEarly && waits < PATIENCE_MS.length) early.push(item);
-      else this.#settle(1, `the service refused it: ${detail}`);
+      else this.#drop(route, [item], `the service refused it: ${detail}`);
     }
     if (!atFault.size) {
       const reason = `the service refused it: ${refusal.problem.detail}`;
       if (refusal instanceof InvalidRequest) return this.#halve(part, reason);
-      this.#settle(items.length, reason);
+      this.#drop(route, items, reason);
       return [];
     }
     if (early.length) {
@@ -165,17 +186,23 @@ export class Outbox {
   #halve(part: Part, reason: string): Part[] {
     const middle = part.items.length >> 1;
     if (!middle) {
-      this.#settle(1, reason);
+      this.#drop(part.route, part.items, reason);
       return [];
     }
     const halves = [part.items.slice(0, middle), part.items.slice(middle)];
     return halves.map((items) => ({ ...part, items }));
   }
 
-  #settle(count: number, droppedBecause?: string): void {
+  #drop(route: Route, items: Reported[], reason: string): void {
+    if (this.#isClosed) return;
+    if (route === "assignments") this.source.assignmentsSettled(items);
+    this.queued -= items.length;
+    this.turnAway(items.length, reason);
+  }
+
+  #settle(count: number, fate: "sent" | "ignored"): void {
     if (this.#isClosed) return; // They were already given up.
     this.queued -= count;
-    if (droppedBecause) this.turnAway(count, droppedBecause);
-    else this.sent += count;
+    this[fate] += count;
   }
 }

@@ -7,11 +7,14 @@ differently from Python 3.12 on.
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from functools import reduce
 from itertools import accumulate
+from operator import add
 from zlib import crc32
 
-ARMS, HOLDOUT, ROTATION = range(3)
-"""A subject's independent streams."""
+STREAMS = 4
+ARMS, HOLDOUT, ROTATION, TRAFFIC = range(STREAMS)
+"""A subject's independent streams. Each later enrolment takes the next four."""
 
 _MASK = 0xFFFFFFFF
 _STREAM_STEP = 0x9E3779B9
@@ -37,33 +40,57 @@ def _scramble(bits: int) -> int:
     return bits ^ bits >> 16
 
 
-def bounded_chances(weights: Sequence[float], plays: int, least: float, most: float) -> list[float]:
-    """Chances that sum to `plays`, in proportion to the weights wherever no bound holds them."""
+def with_floors(
+    least: list[float], most: list[float], floors: list[float], plays: int
+) -> list[float]:
+    """Raises each least share to the arm's floor, as far as the shares leave room."""
+    room = max(0.0, plays - _total(least)) / len(least)
+    return [
+        min(max(low, min(floor, room)), high)
+        for low, high, floor in zip(least, most, floors, strict=True)
+    ]
+
+
+def bounded_chances(
+    weights: list[float], plays: int, least: list[float], most: list[float]
+) -> list[float]:
+    """Chances that sum to `plays`, in proportion to the weights wherever no bound holds them.
+
+    Bounds that cannot be met are scaled until they can.
+    """
     count = len(weights)
-    if count * least >= plays or count * most <= plays:
-        return [plays / count for _ in weights]
+    if count == plays:
+        return [1.0] * count
+    if _total(least) >= plays or _total(most) <= plays:
+        bounds = least if _total(least) >= plays else most
+        if min(bounds) == max(bounds):
+            return [plays / count] * count
+        return bounded_chances(bounds, plays, [0.0] * count, [1.0] * count)
     chances = [0.0] * count
     free = list(range(count))
     left = float(plays)
     while free:
-        total = excess = shortfall = 0.0
-        for arm in free:
-            total += weights[arm]
+        total = _total([weights[arm] for arm in free])
+        excess = shortfall = 0.0
         for arm in free:
             chances[arm] = weights[arm] / total * left if total else left / len(free)
-            excess += max(chances[arm] - most, 0.0)
-            shortfall += max(least - chances[arm], 0.0)
+            excess += max(chances[arm] - most[arm], 0.0)
+            shortfall += max(least[arm] - chances[arm], 0.0)
         if not excess and not shortfall:
             break
         if excess >= shortfall:
-            bound, held = most, {arm for arm in free if chances[arm] > most}
+            held = {arm: most[arm] for arm in free if chances[arm] > most[arm]}
         else:
-            bound, held = least, {arm for arm in free if chances[arm] < least}
-        for arm in held:
+            held = {arm: least[arm] for arm in free if chances[arm] < least[arm]}
+        for arm, bound in held.items():
             chances[arm] = bound
             left -= bound
         free = [arm for arm in free if arm not in held]
     return chances
+
+
+def _total(numbers: list[float]) -> float:
+    return reduce(add, numbers, 0.0)
 
 
 class Sampler:

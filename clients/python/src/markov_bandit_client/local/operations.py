@@ -1,7 +1,6 @@
 """The calls of an experiment that decides locally."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
 
 from markov_bandit_client.errors import invalid
 from markov_bandit_client.local.allocation import Allocation
@@ -10,7 +9,6 @@ from markov_bandit_client.messages import (
     Context,
     Decision,
     Json,
-    LocalStatus,
     Receipt,
     context_json,
 )
@@ -27,14 +25,8 @@ class LocalOperations(Operations):
         uncreated: dict[str, Json],
         decider: Decider,
     ) -> None:
-        super().__init__(key, fallback, server, uncreated)
+        super().__init__(key, fallback, server, uncreated, decider)
         self._decider = decider
-
-    def flush(self) -> None:
-        self._decider.flush()
-
-    def local_status(self) -> LocalStatus:
-        return self._decider.status()
 
     def _decide(
         self,
@@ -65,7 +57,7 @@ class LocalOperations(Operations):
 
         def decide(allocation: Allocation) -> T:
             if allocation.is_paused and spares:
-                decider.keep_polling()
+                decider.background.start()
                 return shape(spares)
             if unknown := excluded - allocation.known_arms:
                 raise invalid("#/exclude", f"the experiment has no arm {unknown.pop()!r}")
@@ -84,7 +76,5 @@ class LocalOperations(Operations):
         call = Call("GET", decider.allocation_path, lambda body: decide(decider.adopt(body)))
         return self._or_fall_back(call, items, shape)
 
-    def _report(self, kind: str, items: list[Json], unsent: Receipt) -> Plan[Receipt]:
-        for item in items if kind == "events" else ():  # The upload may be much later.
-            item.setdefault("at", datetime.now(UTC).isoformat())
-        return self._decider.report(kind, items, unsent)
+    def _report(self, route: str, items: list[Json], unsent: Receipt) -> Plan[Receipt]:
+        return self._decider.report(route, items, unsent)
