@@ -78,13 +78,13 @@ def _time_python(client: Client, create: Callable[..., str]) -> None:
 def _time(
     decide: Decide, visitors: list[str], experiments: list[Experiment]
 ) -> tuple[float, float]:
-    start = time.process_time()
+    start, whole = time.thread_time(), time.process_time()
     for visitor in visitors:
         decide(visitor)
-    call = time.process_time() - start
+    call = time.thread_time() - start
     for experiment in experiments:
         experiment.flush()
-    return 1e6 * call / len(visitors), 1e6 * (time.process_time() - start) / len(visitors)
+    return 1e6 * call / len(visitors), 1e6 * (time.process_time() - whole) / len(visitors)
 
 
 def _growthbook() -> Decide:

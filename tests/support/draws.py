@@ -7,8 +7,6 @@ only add cases.
 import json
 from pathlib import Path
 
-from service.experiments.slates import Slates
-
 from service.core.subject_draws import ARMS, HOLDOUT, ROTATION, SubjectDraws
 from service.experiments.commands.allocating import ReadAllocation
 from service.experiments.commands.deciding import Decide
@@ -16,6 +14,7 @@ from service.experiments.commands.managing import ChangeExperiment
 from service.experiments.in_memory import InMemory
 from service.experiments.schemas.definition import Definition
 from service.experiments.schemas.requests import DecisionRequest, ExperimentChanges
+from service.experiments.slates import Slates
 
 VECTORS = Path(__file__).parents[2] / "clients/draws.json"
 

@@ -49,7 +49,7 @@ export interface Shared {
 }
 
 type Answer = Omit<Decision, "arm" | "payload" | "fallback" | "createdAt" | "version"> & {
-  created_at: string | null;
+  created_at: string;
 };
 
 const NOTHING: Receipt = { accepted: 0, duplicates: 0, late: 0, dropped: 0, queued: 0, ignored: 0 };
@@ -207,7 +207,7 @@ export class Experiment extends Management {
         payloads,
         holdout: false,
         enrolled: false,
-        created_at: null,
+        created_at: new Date().toISOString(),
       });
     });
     return spares.every((spare) => spare.arms.length) ? spares : undefined;
@@ -243,7 +243,7 @@ function decisionOf({ created_at, ...answer }: Answer): Decision {
     arm: answer.arms[0],
     payload: answer.payloads?.[0] ?? null,
     fallback: answer.id === null,
-    createdAt: created_at ? new Date(created_at) : new Date(), // A public key is not told.
+    createdAt: new Date(created_at),
     version: null,
   };
 }

@@ -63,14 +63,13 @@ class Decision:
     @classmethod
     def from_json(cls, body: dict[str, Any]) -> Self:
         propensities, payloads = body.get("propensities"), body.get("payloads")
-        at = body["created_at"]  # A public key is not told.
         return cls(
             id=body["id"],
             round=body["round"],
             arms=tuple(body["arms"]),
             explored=body["explored"],
             holdout=body["holdout"],
-            created_at=datetime.fromisoformat(at) if at else datetime.now(UTC),
+            created_at=datetime.fromisoformat(body["created_at"]),
             propensities=None if propensities is None else tuple(propensities),
             reason=body.get("reason"),
             payloads=None if payloads is None else tuple(payloads),
