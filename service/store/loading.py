@@ -1,7 +1,7 @@
 """Reading experiments into memory, or just what has changed since they were last read."""
 
 from collections import defaultdict, namedtuple
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -30,6 +30,9 @@ _SCAN, _SEEK = (
         ("experiment_id =", "indexed_version >"),
     )
 )
+_BY_NAME = lookup(
+    tables.statistics, "experiment_id =", "pruned =", "name =", names=rows.StatisticRow._fields
+)
 
 _Sum = TypeVar("_Sum", rows.UsageRow, rows.StatisticRow)
 
@@ -47,8 +50,9 @@ class Loaded:
 
     @property
     def is_indexed(self) -> bool:
-        """Whether it has so many arms that its changed sums are best found through an index."""
-        return len(self.experiment.bandit.arms) > _MOST_ARMS_TO_SCAN
+        """Whether it has so many sums that the changed ones are best found through an index."""
+        experiment = self.experiment
+        return experiment.measures is not None or len(experiment.bandit.arms) > _MOST_ARMS_TO_SCAN
 
 
 def find(bulk: Bulk, key: str) -> Any:
@@ -63,8 +67,9 @@ def version_of(head: Any) -> Version:
     return Version(head.version, orjson.loads(head.writers or "{}"))
 
 
-def load(bulk: Bulk, key: str) -> Loaded:
-    return _load_whole(bulk, find(bulk, key))
+def load(bulk: Bulk, key: str, *, without: Collection[str] = ()) -> Loaded:
+    """The statistics named in `without` stay empty, for a reader that has no use for them."""
+    return _load_whole(bulk, find(bulk, key), without)
 
 
 def bring_up_to_date(
@@ -90,12 +95,20 @@ def load_settings(bulk: Bulk, ids: Sequence[int]) -> dict[int, Settings]:
     return {row[0]: read_settings(row, arms[row[0]]) for row in bulk.read(_SETTINGS, keys)}
 
 
-def load_sums(bulk: Bulk, id_: int, experiment: Experiment, *, pruned: bool) -> None:
+def load_sums(
+    bulk: Bulk, id_: int, experiment: Experiment, *, pruned: bool, without: Collection[str] = ()
+) -> None:
     """Fills a new experiment, whose round and turns have been set."""
     bandit = experiment.bandit
     for row in _read_sums(bulk, rows.UsageRow, id_, pruned):
         bandit.arms[row.arm].usage = rows.read_usage(bandit, row)
-    _load_statistics(experiment, read_statistics(bulk, id_, pruned=pruned))
+    stored = experiment.settings.statistics
+    if any(name in stored for name in without):
+        found = bulk.read(_BY_NAME, [(id_, pruned, name) for name in stored if name not in without])
+        parts = [part for part in map(rows.StatisticRow._make, found) if part.data is not None]
+    else:
+        parts = read_statistics(bulk, id_, pruned=pruned)
+    _load_statistics(experiment, parts)
     bandit.reindex()
 
 
@@ -108,11 +121,11 @@ def _read_sums(bulk: Bulk, row: type[_Sum], id_: int, pruned: bool, after: int =
     return list(map(row._make, bulk.read(_SCAN[row], [(id_, pruned, after)])))
 
 
-def _load_whole(bulk: Bulk, head: Any) -> Loaded:
+def _load_whole(bulk: Bulk, head: Any, without: Collection[str] = ()) -> Loaded:
     experiment = Experiment(load_settings(bulk, [head.id])[head.id])
     experiment.progress, bandit = rows.read_progress(head), experiment.bandit
     bandit.round, bandit.turns, bandit.faded_turns = head.round, head.turns, head.faded_turns
-    load_sums(bulk, head.id, experiment, pruned=False)
+    load_sums(bulk, head.id, experiment, pruned=False, without=without)
     return Loaded(head.id, version_of(head), head.settings_version, experiment)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 from sqlalchemy import select
 
+from service.core.statistics.metrics import SegmentTable
 from service.experiments.experiment import Catalogue, Experiment
 from service.experiments.refusals import Cause, Refusal
 from service.experiments.reporting.timeline import describe_timeline
@@ -45,9 +46,10 @@ def get_experiment(database: Database, key: str) -> View:
     return describe_experiment(catalogue.settings, head.round)
 
 
-def load_experiment(database: Database, key: str) -> Experiment:
+def load_experiment(database: Database, key: str, *, segments: bool = False) -> Experiment:
+    """For a report. The sums by segment can be most of it, so they are read only on request."""
     with database.reading() as bulk:
-        experiment = load(bulk, key).experiment
+        experiment = load(bulk, key, without=() if segments else [SegmentTable.name]).experiment
         # Some figures depend on how long plays have waited, which the last write could not know.
         experiment.progress.clock = max(experiment.progress.clock, database.now(bulk))
     return experiment
@@ -55,7 +57,7 @@ def load_experiment(database: Database, key: str) -> Experiment:
 
 def get_timeline(database: Database, key: str, arms: Sequence[str]) -> View:
     with database.reading() as bulk:
-        loaded = load(bulk, key)
+        loaded = load(bulk, key, without=[SegmentTable.name])
         found = map(rows.SNAPSHOTS.record, bulk.read(_SNAPSHOTS, [(loaded.id,)]))
     return describe_timeline(loaded.experiment, sorted(found), arms)
 

@@ -12,6 +12,7 @@ from service.experiments.schemas.definition import Definition
 from service.experiments.schemas.requests import BatchRequest, DecisionRequest
 from service.store import connecting, lifecycle, pruning, recounting
 from service.store.store import Store
+from service.store.writes.cache import ExperimentCache
 from tests.support.experiments import definition
 
 pytestmark = pytest.mark.slow
@@ -84,3 +85,19 @@ def test_work_that_a_deletion_overtakes_is_refused(tmp_path):
     with pytest.raises(Refusal) as refused:
         during_slow_batch(f"sqlite:///{tmp_path}/bandit.db", meanwhile)
     assert refused.value.cause == Cause.EXPERIMENT_NOT_FOUND
+
+
+def test_an_experiment_is_served_again_after_a_transaction_thread_fails(tmp_path, monkeypatch):
+    async def run(database):
+        store = Store(database)
+        async with store.running(), asyncio.timeout(30):
+            await store.create(Definition.model_validate(definition(key="one")))
+            with monkeypatch.context() as patch:
+                patch.setattr(ExperimentCache, "put", lambda *_: 1 / 0)
+                with pytest.raises(Refusal, match="Retry"):
+                    await decide(store, "one")
+            return orjson.loads(await decide(store, "one"))["round"]
+
+    with connecting.open_database(f"sqlite:///{tmp_path}/bandit.db") as database:
+        connecting.migrate(database)
+        assert asyncio.run(run(database)) in (1, 2)  # The first may have been committed.

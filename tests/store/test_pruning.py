@@ -107,7 +107,7 @@ def test_ten_times_the_rows_is_about_ten_times_the_work(sqlite, name):
     def work(size):
         trial, table = sqlite.create(), tables.metadata.tables[name]
         with sqlite.database.writing() as bulk:
-            ours = {"experiment_id": loading.find(bulk, trial.key).id}
+            ours = {"experiment_id": trial.id}
             rows = [ours | OLD_OR_NEW[name](key, key % 2 * sqlite.now) for key in range(size)]
             bulk.connection.execute(insert(table), rows)
         thousands.clear()

@@ -17,7 +17,15 @@ from service.experiments.records import SECOND, timestamp
 from service.experiments.schemas.definition import Definition, ExperimentChanges
 from service.experiments.schemas.events import EventsRequest
 from service.experiments.schemas.requests import BatchRequest, RewardsRequest
-from service.store import connecting, exporting, lifecycle, pruning, queries, recounting, tables
+from service.store import (
+    connecting,
+    exporting,
+    lifecycle,
+    loading,
+    pruning,
+    queries,
+    recounting,
+)
 from service.store.writes.cache import ExperimentCache
 from service.store.writes.transaction import Transactions
 from tests.support.experiments import definition
@@ -56,6 +64,8 @@ class Stored:
         settings = Settings.new(Definition.model_validate(fields))
         settings.secret = "5e" * 16
         lifecycle.create(self.database, Experiment.new(settings))
+        with self.database.reading() as bulk:
+            self.id = loading.find(bulk, self.key).id
 
     def run(self, command, caller=SERVICE):
         command.caller = caller
@@ -93,7 +103,7 @@ class Stored:
         return total
 
     def load(self):
-        return queries.load_experiment(self.database, self.key)
+        return queries.load_experiment(self.database, self.key, segments=True)
 
     def learned(self):
         """The number of rewards that have been learned, and their sum."""
@@ -106,10 +116,9 @@ class Stored:
         ]
 
     def rows(self, table):
-        ours = select(tables.experiments.c.id).where(tables.experiments.c.key == self.key)
         with self.database.reading() as bulk:
-            id_ = bulk.connection.scalar(ours)
-            return bulk.connection.execute(select(table).where(table.c.experiment_id == id_)).all()
+            query = select(table).where(table.c.experiment_id == self.id)
+            return bulk.connection.execute(query).all()
 
     def differences(self):
         return recounting.verify(self.database, self.key)
