@@ -1,6 +1,5 @@
 """`markov-bandit verify` and `markov-bandit prune`."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -14,8 +13,6 @@ from service.lab.errors import BadInput
 Keys = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY]...", help="Experiments. By default, all.")
 ]
-
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def verify(keys: Keys = None) -> None:
@@ -97,12 +94,9 @@ def _prune_each(
 
 
 def _seconds(age: str) -> float:
-    from service.experiments.schemas.fields import MAX_SECONDS
+    from service.api.config import seconds_of
 
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)([smhd])", age)
-    if match is None:
-        raise BadInput(f"--older-than {age!r} is not an age. Write it like 90s, 12h or 30d.")
-    seconds = float(match[1]) * _UNIT_SECONDS[match[2]]
-    if seconds > MAX_SECONDS:
-        raise BadInput(f"--older-than {age} is too long. The most is {MAX_SECONDS // 86_400}d.")
-    return seconds
+    try:
+        return seconds_of(age)
+    except ValueError as error:
+        raise BadInput(f"--older-than {error}") from None

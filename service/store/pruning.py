@@ -96,12 +96,6 @@ def prune_piece(database: Database, key: str, older_than_seconds: float) -> Piec
     return Piece(+pruned, done)
 
 
-def prune_some(database: Database, key: str, older_than_seconds: float) -> Counter[str]:
-    while not any(piece := prune_piece(database, key, older_than_seconds)):
-        pass
-    return piece.pruned
-
-
 def _prune_log(bulk: Bulk, head: Any, recount: Recount, cutoff: int, pruned: Counter[str]) -> bool:
     """Prunes the oldest decisions and imports, and says whether those were the last to go."""
     recount.count_only_what_is_compared()

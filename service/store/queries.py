@@ -33,13 +33,6 @@ def keys(database: Database) -> list[str]:
         return list(bulk.connection.scalars(query.order_by(experiments.c.id)))
 
 
-def bulk_evaluation_keys(database: Database) -> list[str]:
-    query = select(experiments.c.key).order_by(experiments.c.id)
-    query = query.where(experiments.c.key.is_not(None), experiments.c.bulk_evaluation)
-    with database.reading() as bulk:
-        return list(bulk.connection.scalars(query))
-
-
 def get_experiment(database: Database, key: str) -> View:
     with database.reading() as bulk:
         head, catalogue = _catalogue(bulk, key)
