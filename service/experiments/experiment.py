@@ -8,6 +8,7 @@ import numpy as np
 
 from service.core.allocation import Shares, with_control
 from service.core.analysis.lift import Group
+from service.core.assessment import report_statistics
 from service.core.bandit import Bandit
 from service.core.families.base import Floats
 from service.core.policies.base import Policy
@@ -15,7 +16,6 @@ from service.core.policies.contextual.models import Models
 from service.core.statistics.base import KINDS, Statistic
 from service.core.statistics.in_flight import InFlight
 from service.core.statistics.recency import Recency
-from service.core.statistics.reported import report_statistics
 from service.core.statistics.reporting import Reporting
 from service.core.statistics.sample_counts import SampleCounts
 from service.experiments.catalogue import Catalogue

@@ -76,8 +76,3 @@ class Settings:
         """With only that many arms, all active, for playing its log again."""
         update = {"arms": self.arm_names[:count], "control": None}
         return replace(self, definition=self.definition.model_copy(update=update), retired=set())
-
-    @property
-    def options(self) -> Definition:
-        """The former name, until its last user has moved."""
-        return self.definition

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Table, delete, insert, select, tuple_, update
 
-from service.experiments.experiment import CLOCK_TOLERANCE, Experiment, Settings
+from service.experiments.experiment import CLOCK_TOLERANCE, Experiment
 from service.experiments.refusals import Cause, Refusal, no_such_experiment
 from service.experiments.reporting.views import describe_experiment
 from service.experiments.revising import is_defined_by
@@ -19,11 +19,6 @@ from service.store.versions import Version, first_version
 from service.store.writes.saving import Changes
 
 ROWS_AT_A_TIME = 5_000
-
-
-def existing(database: Database, settings: Settings) -> dict[str, Any] | None:
-    """The former name, until its last user has moved."""
-    return created_before(database, settings.definition)
 
 
 def created_before(database: Database, definition: Definition) -> dict[str, Any] | None:

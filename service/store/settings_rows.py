@@ -57,8 +57,6 @@ def read_settings(row: Row, arm_rows: list[Row]) -> Settings:
         "policy": orjson.loads(policy),
         "description": description,
     }
-    if seconds := options.get("window_seconds"):
-        live["reward_window"] = live["reward_window"] | {"seconds": seconds}
     return _SETTINGS.validate_python(
         {
             **{name: options[name] for name in _IN_OPTIONS & options.keys()},

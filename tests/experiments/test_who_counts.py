@@ -14,6 +14,7 @@ from service.experiments.commands.managing import ChangeArms, ChangeExperiment
 from service.experiments.commands.rewarding import TakeRewards
 from service.experiments.in_memory import InMemory
 from service.experiments.records import SECOND
+from service.experiments.reporting.report import assess
 from service.experiments.schemas.assignments import AssignmentsRequest
 from service.experiments.schemas.definition import Definition, ExperimentChanges
 from service.experiments.schemas.events import EventsRequest
@@ -53,6 +54,12 @@ class Shop:
         self.run(
             TakeEvents(EventsRequest.model_validate({"events": [{"id": id_, "subject": "ann"}]}))
         )
+
+    def tell(self, *rewards):
+        self.run(TakeRewards(RewardsRequest.model_validate({"rewards": list(rewards)})))
+
+    def checks(self):
+        return [finding.name for finding in assess(self.experiment).findings]
 
     def totals(self):
         self.second += 100
@@ -108,12 +115,24 @@ def test_a_stand_in_is_stable_and_the_subject_stays_counted_under_its_first_arm(
     assert shop.totals()["abc".index(own)] == (1, 1)
 
 
-def test_a_name_that_many_share_is_counted():
+@pytest.mark.parametrize("name", ["undefined", None])
+def test_a_name_that_many_share_is_noticed(name):
     shop = Shop(**BY_SUBJECT)
     for subject in VISITORS:
         shop.decide(subject)
-        shop.decide("undefined")
-    assert 190 < shop.experiment.progress.most_visits <= 200
+        shop.decide(name or subject)
+    assert ("shared-subject" in shop.checks()) == (name is not None)
+
+
+@pytest.mark.parametrize("liked", ["a", "ab"])
+def test_an_arm_that_brings_subjects_back_is_noticed(liked):
+    shop, random = Shop(arms=["a", "b"], sticky_seconds=600), Random(0)
+    for subject in map(str, range(600)):
+        decisions = [shop.decide(subject)]
+        if decisions[0]["arms"][0] in liked:
+            decisions += [shop.decide(subject) for _ in range(random.randrange(4))]
+        shop.tell(*(reward(decision, random.random() < 0.3) for decision in decisions))
+    assert ("uneven-returns" in shop.checks()) == (liked == "a")
 
 
 def test_the_first_upload_stands_and_the_others_are_told_of_it():
@@ -174,8 +193,7 @@ def test_versions_follow_the_evidence_and_not_the_polls(policy):
         for _ in range(polls):
             shop.second += 1
             decision = shop.decide(None)
-            items = [reward(decision, random.random() < 0.3)] * rewards
-            shop.run(TakeRewards(RewardsRequest.model_validate({"rewards": items})))
+            shop.tell(*[reward(decision, random.random() < 0.3)] * rewards)
             seen.add(shop.allocation()["version"])
         return len(seen) - 1
 

@@ -6,7 +6,6 @@ from typing import Any
 from pydantic import ConfigDict, Field
 
 from service.api.responses.base import Answer, Cursor
-from service.api.responses.report import Check, Verdict
 from service.experiments.commands.managing import CHANGE_KINDS
 from service.experiments.schemas.definition import Definition, Status
 from service.experiments.schemas.policies import PolicySpec
@@ -35,20 +34,6 @@ class Experiment(Definition):
     created_at: datetime
     warnings: list[str]
     """About the model. The report adds those about the data."""
-
-
-class ListedExperiment(Experiment):
-    verdict: Verdict | None
-    """As of a few seconds ago, or longer on a busy server. Null before the first decision."""
-    checks: list[Check]
-    last_decision_at: datetime | None
-
-
-class ExperimentPage(Answer):
-    items: list[ListedExperiment]
-    next_cursor: Cursor
-    total: int
-    """Of those that match, on all pages."""
 
 
 class HistoryReceipt(Answer):

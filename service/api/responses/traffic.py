@@ -12,7 +12,7 @@ from service.experiments.enrolment import Reason
 class Decision(Answer):
     id: str = Field(examples=["5f0c1d2e3a4b-41-9c2e1"])
     round: int | None = Field(examples=[41])
-    """Null if it is not enrolled."""
+    """Null if it is not enrolled, and perhaps for a public key."""
     arms: list[str] = Field(examples=[["ch11", "ch1"]])
     """Best first."""
     explored: str | None = Field(examples=["ch1"])
@@ -20,8 +20,7 @@ class Decision(Answer):
     holdout: bool = Field(examples=[False])
     propensities: list[float] | None = Field(default=None, examples=[None])
     """For each slot, the probability with which that arm was put there. Null if unknown."""
-    created_at: datetime | None
-    """Null for a public key."""
+    created_at: datetime
     enrolled: bool = Field(default=True, examples=[True])
     """If not, nothing is logged, and its rewards and events teach nothing."""
     reason: Reason | None = Field(default=None, examples=[None])

@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 
 from service.core.allocation import Shares
-from service.core.analysis.ranking import stand_ins
+from service.core.assessment import stand_ins
 from service.experiments.commands.unit_of_work import Command, UnitOfWork
 from service.experiments.experiment import Experiment
 from service.experiments.records import SECOND, AllocationRecord

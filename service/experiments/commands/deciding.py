@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from service.core.allocation import Allocation, with_holdout
-from service.core.analysis.ranking import stand_ins
+from service.core.assessment import stand_ins
 from service.core.decision import NOBODY, Context, Decision, Slate
 from service.core.statistics.in_flight import InFlight
 from service.experiments.commands.recording import (

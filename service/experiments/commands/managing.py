@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from service.core.analysis.ranking import ranking
 from service.core.decision import Decision
 from service.core.statistics.in_flight import InFlight
 from service.experiments import revising
@@ -14,6 +13,7 @@ from service.experiments.commands.unit_of_work import Answer, Command, UnitOfWor
 from service.experiments.experiment import Experiment
 from service.experiments.principal import SERVICE
 from service.experiments.records import ChangeRecord
+from service.experiments.reporting.report import assess
 from service.experiments.reporting.views import describe_experiment
 from service.experiments.schemas.definition import (
     ADJUSTABLE_PARTS,
@@ -79,7 +79,7 @@ class ChangeExperiment(_Change):
             revising.patched(experiment.settings, changes),
             changes.status,
             None if names is None else experiment.positions_of(names, "#/winners"),
-            lambda: ranking(experiment.bandit, unit.now),
+            lambda: assess(experiment, unit.now).order,
         )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import orjson
 
 from service.core.decision import Context, Decision
+from service.core.statistics.subjects import Returns
 from service.experiments.commands.events import claim_waiting_events, want_waiting_events
 from service.experiments.commands.unit_of_work import UnitOfWork
 from service.experiments.experiment import Experiment
@@ -120,13 +121,15 @@ def _note_visit(
     if experiment.definition.unit == "subject":
         subject.enrol(decision)
         claim_waiting_events(experiment, unit, decision)
-    elif unit.now < subject.sticky_until:
-        subject.visits += 1
-    else:
-        subject.round, subject.visits = decision.round, 0
+    elif unit.now >= subject.sticky_until:
+        subject.round = decision.round
         if subject.holdout != decision.holdout:
             subject.holdout, subject.closed_plays, subject.reward = decision.holdout, 0, 0.0
         if experiment.stickiness:
             subject.arms, subject.propensities = list(decision.arms), decision.propensities
-            subject.sticky_until = unit.now + experiment.stickiness
+            subject.sticky_until, subject.visits = unit.now + experiment.stickiness, 1
+            experiment.bandit.statistic(Returns).count(subject.arms[0], subject.round, 0)
+    elif subject.visits:  # An earlier release did not count the visit that made a promise.
+        experiment.bandit.statistic(Returns).count(subject.arms[0], subject.round, subject.visits)
+        subject.visits += 1
     subject.needed_until = max(subject.needed_until, subject.sticky_until, decision.deadline or 0)

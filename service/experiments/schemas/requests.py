@@ -5,11 +5,10 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from service.experiments.schemas.context import Features
-from service.experiments.schemas.definition import ArmFeatures, ExperimentChanges, Status
+from service.experiments.schemas.definition import ArmFeatures
 from service.experiments.schemas.fields import (
     MAX_ARMS,
     MAX_BATCH_DECISIONS,
-    MAX_HISTORY,
     MAX_REWARDS,
     MAX_SECONDS,
     Name,
@@ -19,8 +18,6 @@ from service.experiments.schemas.fields import (
     example,
 )
 from service.experiments.schemas.metrics import MAX_METRICS
-
-__all__ = ["ExperimentChanges", "Status"]
 
 ArmStatus = Literal["active", "retired"]
 _Excluded = Annotated[
@@ -87,32 +84,6 @@ class RewardsRequest(Schema):
         {"rewards": [{"decision_id": "5f0c1d2e3a4b-41-9c2e1", "arm": "ch1", "state": "good"}]}
     )
     rewards: list[ReportedReward] = Field(max_length=MAX_REWARDS)
-
-
-class PastObservation(Schema):
-    arm: Name
-    state: Name | None = None
-    value: Value | None = None
-    previous_state: Name | None = Field(
-        default=None,
-        description="The state before this one, to join a log sent in parts. `null` marks a gap.",
-    )
-
-
-class HistoryRequest(Schema):
-    model_config = example(
-        {"observations": [{"arm": "ch1", "state": "good"}, {"arm": "ch1", "state": "bad"}]}
-    )
-    observations: list[PastObservation] = Field(max_length=MAX_HISTORY)
-
-    def meaning(self) -> str:
-        """Here alone, a null says something that leaving the field out does not."""
-        gaps = [
-            index
-            for index, each in enumerate(self.observations)
-            if each.previous_state is None and "previous_state" in each.model_fields_set
-        ]
-        return f"{super().meaning()} {gaps}"
 
 
 class PruneRequest(Schema):
