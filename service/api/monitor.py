@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 
+from service.experiments.commands.guarding import EnforceGuardrails
 from service.experiments.refusals import Refusal
 from service.store import summaries
 from service.store.background import Task, surviving_failure
@@ -60,6 +61,9 @@ class Monitor:
                     _SKIPPING_SECONDS, self._skipping.discard, key
                 )
             raise
+        # After a change the summary is outdated again, and the next one tells of it.
+        if revision.needs_enforcing and await self._store.writer.submit(key, EnforceGuardrails()):
+            return revision.cpu_seconds
         await self._store.write(summaries.save, revision, notify=self._notify)
         return revision.cpu_seconds
 

@@ -11,7 +11,9 @@ from typing import Any
 import orjson
 from sqlalchemy import exc, func, insert, select, true, update
 
+from service.experiments.commands.guarding import guardrails_need_enforcing
 from service.experiments.records import SECOND
+from service.experiments.reporting.metrics import Scorecard
 from service.experiments.reporting.summary import Summary, describe_news, summarise
 from service.store import rows
 from service.store.backends.database import Database
@@ -34,6 +36,7 @@ class Revision:
     summary: Summary
     news: dict[str, Any] | None
     is_guarded: bool
+    needs_enforcing: bool
     now: int
     cpu_seconds: float
 
@@ -73,15 +76,17 @@ def revise(database: Database, key: str) -> Revision:
         ).first()
     version, text = stored or (None, None)
     experiment, earlier = loaded.experiment, read_summary(text)
-    summary = summarise(experiment, now)
+    scorecard = Scorecard(experiment)
+    summary = summarise(experiment, now, scorecard)
     news = (
         describe_news(experiment, summary, earlier, now) if summary.is_news_after(earlier) else None
     )
-    metrics = (experiment.definition.metrics or {}).values()
-    is_guarded = any(metric.guardrail is not None for metric in metrics)
-    spent = time.thread_time() - started
     return Revision(
-        loaded.id, loaded.version.number, version, summary, news, is_guarded, now, spent
+        *(loaded.id, loaded.version.number, version, summary, news),
+        is_guarded=bool(scorecard.guardrails),
+        needs_enforcing=guardrails_need_enforcing(experiment, scorecard),
+        now=now,
+        cpu_seconds=time.thread_time() - started,
     )
 
 

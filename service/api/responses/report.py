@@ -5,6 +5,7 @@ from typing import Literal
 
 from service.api.responses.base import Answer, Interval
 from service.api.responses.context import ContextReport, TradeOff
+from service.api.responses.metrics import MetricReport
 from service.experiments.schemas.definition import Status
 from service.experiments.schemas.requests import ArmStatus
 
@@ -110,6 +111,8 @@ class Report(Answer):
     """Under the policy `contextual`."""
     trade_off: TradeOff | None
     """Under a price or a budget."""
+    metrics: list[MetricReport]
+    """The reward, and then each named metric."""
     arms: list[ArmReport]
 
 

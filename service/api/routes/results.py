@@ -7,9 +7,11 @@ from fastapi import APIRouter, Query, Request, Response
 
 from service.api.access import Permission, needs
 from service.api.problems import documented
+from service.api.responses.metrics import Segments
 from service.api.responses.report import ArmTransitions, Plan, Report, Timeline
 from service.api.routes.route import Route
 from service.api.routes.shared import EXPERIMENT, KEYED, PROBLEMS, json_response, key_of, store_of
+from service.experiments.reporting.metrics import Scorecard
 from service.experiments.reporting.planning import PlanRequest, answer_plan
 from service.experiments.reporting.report import compare_transitions, report
 from service.store import queries
@@ -24,6 +26,17 @@ async def get_report(request: Request) -> Response:
     key = key_of(request)
     answer = await store_of(request).read(
         lambda database: orjson.dumps(report(queries.load_experiment(database, key)))
+    )
+    return json_response(answer)
+
+
+@router.get(f"{EXPERIMENT}/segments", response_model=Segments, openapi_extra=KEYED)
+@needs(Permission.READ)
+async def get_segments(request: Request) -> Response:
+    """Every metric by arm, within each value of the `segments` features."""
+    key = key_of(request)
+    answer = await store_of(request).read(
+        lambda database: Scorecard(queries.load_experiment(database, key)).describe_segments()
     )
     return json_response(answer)
 

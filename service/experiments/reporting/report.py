@@ -17,11 +17,13 @@ from service.experiments.records import SECOND, timestamp
 from service.experiments.refusals import invalid
 from service.experiments.reporting.arms import count_rows, describe_arms
 from service.experiments.reporting.context import context_section
+from service.experiments.reporting.metrics import Scorecard
 from service.experiments.reporting.trade_off import trade_off_findings, trade_off_section
 
 
-def assess(experiment: Experiment, now: int = 0) -> Assessment:
+def assess(experiment: Experiment, now: int = 0, scorecard: Scorecard | None = None) -> Assessment:
     """As of `now`, or else of the experiment's last write."""
+    scorecard = scorecard or Scorecard(experiment)
     settings, default = experiment.settings, experiment.default_outcome
     limits = [Finding("model-limits", text) for text in settings.model_warnings]
     setting = Setting(
@@ -30,6 +32,9 @@ def assess(experiment: Experiment, now: int = 0) -> Assessment:
         counts_subjects=settings.definition.unit == "subject",
         most_visits=experiment.progress.most_visits,
         findings=[*limits, *trade_off_findings(experiment)],
+        breached=scorecard.arms_whose_guardrails("breached"),
+        unproved=scorecard.arms_whose_guardrails("unknown"),
+        cells=scorecard.adjusted_reward(),
         frozen=settings.frozen_order,
         window=settings.definition.window_seconds,
         now=max(now, experiment.progress.clock),
@@ -42,7 +47,8 @@ def assess(experiment: Experiment, now: int = 0) -> Assessment:
 
 def report(experiment: Experiment, now: int = 0) -> dict[str, Any]:
     bandit, settings, progress = experiment.bandit, experiment.settings, experiment.progress
-    assessment, model = assess(experiment, now), bandit.model
+    scorecard = Scorecard(experiment)
+    assessment, model = assess(experiment, now, scorecard), bandit.model
     estimates, total = assessment.estimates, math.fsum(assessment.sums.arms.totals)
     slots = estimates.slot_weights.tolist() if model.slots else None
     arms = describe_arms(experiment, assessment)
@@ -71,6 +77,7 @@ def report(experiment: Experiment, now: int = 0) -> dict[str, Any]:
         "warnings": [finding.text for finding in assessment.findings],
         "context": context_section(experiment),
         "trade_off": trade_off_section(experiment),
+        "metrics": scorecard.describe(assessment),
         "arms": arms,
     }
 

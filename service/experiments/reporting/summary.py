@@ -5,6 +5,7 @@ from typing import Any
 
 from service.experiments.experiment import Experiment
 from service.experiments.records import timestamp
+from service.experiments.reporting.metrics import Scorecard
 from service.experiments.reporting.report import assess, leader_names
 
 
@@ -28,8 +29,8 @@ class Summary:
         return self.state != "open" and set(self.leaders) != set(earlier.leaders)
 
 
-def summarise(experiment: Experiment, now: int) -> Summary:
-    assessment = assess(experiment, now)
+def summarise(experiment: Experiment, now: int, scorecard: Scorecard) -> Summary:
+    assessment = assess(experiment, now, scorecard)
     return Summary(
         assessment.verdict.state,
         assessment.verdict.text,
