@@ -20,7 +20,7 @@ import numpy as np
 import typer
 
 from markov_bandit import Bandit, Bernoulli, Model, Observation, Policy, replay, simulate
-from service.core.analysis.ranking import ranking
+from service.core.assessment import ranking
 from service.core.policies.restless.policy import Restless
 from service.lab.logs.reading import read_log
 from service.lab.simulation.contenders import Entry, contenders

@@ -1,6 +1,7 @@
 """The public Python API: the families, the policies, the bandit and the lab."""
 
-from service.core.analysis.verdict import Assessment, watch
+from service.core.analysis.sums import Setting
+from service.core.assessment import Assessment, watch
 from service.core.bandit import Bandit
 from service.core.errors import InvalidModel
 from service.core.families.base import lower_bound_constant
@@ -55,6 +56,7 @@ __all__ = [
     "Request",
     "Restless",
     "RoundRobinKLUCB",
+    "Setting",
     "Slate",
     "SlatePolicy",
     "Statistic",

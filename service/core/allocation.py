@@ -6,7 +6,7 @@ on, round differently. At ten arms the loops are also faster.
 """
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import accumulate, repeat
@@ -45,9 +45,6 @@ class Shares:
 
     def of(self, arm: int) -> tuple[float, float]:
         return self.by_arm.get(arm) or (self.least, self.most)
-
-    def __iter__(self) -> Iterator[float]:
-        return iter((self.least, self.most))
 
 
 _UNBOUNDED = Shares()
@@ -148,14 +145,13 @@ class Allocation:
         plays: int = 1,
         *,
         excluded: Set[int] = frozenset(),
-        shares: Shares | tuple[float, float] | None = None,
+        shares: Shares | None = None,
         floor: float | Sequence[float] = 0.0,
         order: Iterable[int] | None = None,
         mixing: float = 0.0,
         first: Iterable[int] = (),
         slot_ranks: Sequence[int] | None = None,
     ) -> None:
-        shares = Shares(*shares) if isinstance(shares, tuple) else shares
         self.plays = plays
         self._first = [arm for arm in first if arm not in excluded][:plays]
         self._draws = draws = plays - len(self._first)

@@ -75,10 +75,6 @@ class Bandit(BanditState):
     def policy(self, policy: Policy) -> None:
         self.set_policy(policy)
 
-    @property
-    def slate_policy(self) -> Policy:
-        return self._answers
-
     def set_policy(self, policy: Chooser, seed: int | None = None, checked: bool = False) -> None:
         self._policy = policy = cast(Policy, policy)
         self.seed = self.seed if seed is None else seed
@@ -99,9 +95,9 @@ class Bandit(BanditState):
         self.model = model
         self.reindex()
 
-    def set_shares(self, shares: Shares | tuple[float, float] | None) -> None:
+    def set_shares(self, shares: Shares | None) -> None:
         """Bounds each available arm's probability of being in a decision."""
-        self.shares = Shares(*shares) if isinstance(shares, tuple) else shares
+        self.shares = shares
 
     def statistic(self, kind: Callable[[BanditState], Kept]) -> Kept:
         found = self.statistics.get(kind)

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 Kept = TypeVar("Kept")
 Stale = tuple[float, float, int]
 """An arm's weighted count and total from before a leader changed, and the round they stand at."""
-ShareBounds = tuple[float, float]
 
 _SPARE_ENTRIES = 256  # That the journal keeps, beyond one for each arm.
 

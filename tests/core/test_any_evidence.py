@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from service.core.analysis.intervals import adjusted_intervals, plain_intervals
-from service.core.analysis.review import Setting
-from service.core.analysis.verdict import Assessment
+from service.core.analysis.sums import Setting
+from service.core.assessment import Assessment
 from service.core.families.iid import Exponential, Gaussian, Poisson
 from service.core.model import Model
 from service.core.observation import NO_STATE
@@ -55,12 +54,12 @@ def test_figures_are_finite_and_consistent(seed):
         for assessment in history(seed):
             estimates = assessment.estimates
             assert assessment.verdict.state == "open" or not assessment.undermining
-            assert assessment.probabilities.sum() == pytest.approx(assessment.bandit.plays)
+            assert assessment.probabilities.sum() == pytest.approx(assessment.sums.plays)
             assert 0 <= (assessment.expected_loss or 0) < np.inf
-            assert np.isfinite([*estimates.adjusted, *estimates.compared.slots.weights]).all()
+            assert np.isfinite([*estimates.adjusted, *estimates.slot_weights]).all()
             for means, intervals in (
-                (estimates.samples.means, plain_intervals(estimates)),
-                (estimates.adjusted, adjusted_intervals(estimates)),
+                (estimates.sums.arms.means, estimates.plain_intervals()),
+                (estimates.adjusted, estimates.adjusted_intervals()),
             ):
                 for mean, (low, high) in (
                     (m, i) for m, i in zip(means, intervals, strict=True) if i

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from service.core.analysis.ranking import ranking
+from service.core.assessment import ranking
 from service.core.bandit import Bandit
 from service.core.errors import InvalidModel
 from service.core.families.iid import Bernoulli

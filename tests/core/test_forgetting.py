@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from service.core.analysis.ranking import ranking
+from service.core.assessment import ranking
 from service.core.bandit import Bandit
 from service.core.families.iid import Bernoulli, Gaussian
 from service.core.model import Model

@@ -2,7 +2,7 @@
 
 import pytest
 
-from service.experiments.schemas.policies import SPECS, Facts, catalogue
+from service.experiments.schemas.policies import SPECS, Facts
 
 
 def spec(name, **fields):
@@ -20,18 +20,12 @@ def test_a_spec_declares_what_its_policy_can_do(name):
         (Facts("bernoulli", slots=True), "thompson top_two fixed"),
         (Facts("bernoulli", propensities=True), "thompson top_two fixed contextual"),
         (Facts("bernoulli", priced=True), "thompson contextual"),
-        (Facts("bernoulli", arm_features=True), "contextual"),
         (Facts("markov", True, "minimize"), "thompson top_two fixed restless load_aware"),
     ],
 )
-def test_the_catalogue_and_the_refusals_agree(facts, suited):
-    by_rules = [
-        entry["name"]
-        for entry in catalogue()
-        if all(getattr(facts, rule["fact"]) in rule["allowed"] for rule in entry["rules"])
-    ]
+def test_each_policy_refuses_what_it_cannot_do(facts, suited):
     accepted = [name for name in SPECS if not list(spec(name).conflicts(facts, ["a", "b"], 2))]
-    assert by_rules == accepted == suited.split()
+    assert accepted == suited.split()
 
 
 @pytest.mark.parametrize(("weights", "named"), [({"a": 1}, "'b'"), ({"a": 1, "c": 1}, "'c'")])

@@ -193,6 +193,7 @@ class Policy:
 
 
 SlatePolicy = Policy
+"""The name that the manual has given it for those who override `select`."""
 
 
 def default_delta(arms: int) -> float:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from service.core.allocation import Weights
+from service.core.effects import TINY
 from service.core.policies.base import Abilities
 from service.core.policies.thompson.adjustment import statistics_for
 from service.core.policies.thompson.posterior import present_beliefs
@@ -15,8 +16,9 @@ class TopTwo(Weighted):
 
     It is a top-two algorithm (Russo, COLT 2016) in the form of weights. With z the gap to the arm
     across the line between leaders and rivals, in standard errors, an arm's weight on its side
-    is exp(−z²/2) over its observations. The sides are scaled so that their squared weights sum to
-    the same, as in the best allocation for normal rewards. Two arms are so split evenly.
+    is 1 / (1 + z²)². Weights that fall more steeply jump between rivals, which wastes plays when
+    arms are compared within periods. The sides are scaled so that their squared weights sum to the
+    same, as in the best allocation for normal rewards. Two arms are therefore split evenly.
     """
 
     abilities = Abilities(
@@ -38,10 +40,9 @@ class TopTwo(Weighted):
             ranked = observed[np.argsort(-means[observed], kind="stable")]
             leaders, rivals = ranked[:plays], ranked[plays:]
             for side, across in ((leaders, rivals[0]), (rivals, leaders[-1])):
-                noise = errors[side] ** 2 + errors[across] ** 2 + 1e-300
-                logs = -((means[side] - means[across]) ** 2) / noise / 2
-                logs -= np.log1p(table.observations[side])
-                shares = np.exp(np.maximum(logs - logs.max(), -30.0))
+                noise = errors[side] ** 2 + errors[across] ** 2 + TINY
+                z_squared = (means[side] - means[across]) ** 2 / noise
+                shares = ((1 + z_squared.min()) / (1 + z_squared)) ** 2
                 weights[side] = shares / np.linalg.norm(shares)
             weights[observed] *= len(observed) / state.active_arms / weights[observed].sum()
         order, slots = list(range(arms)), list(range(plays))

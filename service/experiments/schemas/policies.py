@@ -2,10 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import reduce
 from operator import or_
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self, get_args
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple, Self, get_args
 
 from pydantic import Field
 
@@ -82,16 +82,12 @@ class Spec(Schema):
         """With the settings filled in that follow from the number of active arms."""
         return self
 
-    @property
-    def needs_transitions(self) -> bool:
-        return self.abilities.needs_transitions
-
     @classmethod
     def policy_name(cls) -> str:
         return str(get_args(cls.model_fields["name"].annotation)[0])
 
     @classmethod
-    def rules(cls, family: str = "markov") -> Iterator[Rule]:
+    def rules(cls, family: str) -> Iterator[Rule]:
         """What its abilities ask of an experiment. `family` only changes a message."""
         can, policy = cls.abilities, f"the policy {cls.policy_name()}"
         if can.needs_transitions:
@@ -100,7 +96,6 @@ class Spec(Schema):
         for fact, ability, lack in (
             ("slots", "slots", "does not allow for `slots`"),
             ("propensities", "propensities", "has no `propensities` to log"),
-            ("arm_features", "reads_context", "reads no `arm_features`"),
             ("priced", "takes_price", "cannot keep to a metric's `price` or `budget`"),
         ):
             if not getattr(can, ability):
@@ -117,7 +112,7 @@ class Spec(Schema):
         """Why it cannot run. `names` are the experiment's arms, if the policy is being set."""
         for fact, allowed, message in self.rules(facts.family):
             if getattr(facts, fact) not in allowed:
-                yield "#/arm_features" if fact == "arm_features" else "#/policy/name", message
+                yield "#/policy/name", message
         yield from self._own_conflicts(facts, names, active)
 
     def _own_conflicts(self, facts: Facts, names: Names | None, active: int) -> Iterator[Fault]:
@@ -279,19 +274,6 @@ def able(ability: str) -> str:
     'thompson, top_two or fixed'
     """
     return _any_of([name for name, spec in SPECS.items() if getattr(spec.abilities, ability)])
-
-
-def catalogue() -> list[dict[str, Any]]:
-    """Every policy with its abilities and rules, as JSON."""
-    return [
-        {
-            "name": name,
-            "summary": spec.__doc__,
-            "abilities": asdict(spec.abilities),
-            "rules": [rule._asdict() for rule in spec.rules()],
-        }
-        for name, spec in SPECS.items()
-    ]
 
 
 def _any_of(names: Names) -> str:

@@ -1,3 +1,0 @@
-from service.core.policies.thompson.policy import heaviest_first
-
-__all__ = ["heaviest_first"]

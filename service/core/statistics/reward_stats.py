@@ -1,3 +1,0 @@
-from service.core.arm import zeros
-
-__all__ = ["zeros"]
