@@ -3,7 +3,7 @@
     python -m benchmarks.metrics [coverage width guardrails segments covariate] [--runs 400]
 
 Real policies make the splits. Their plays are then summed into the service's own periods, and
-looked at whenever they have grown by about a tenth.
+looked at whenever they have grown by about a tenth, or by 3% for the time to a breach.
 """
 
 import argparse
@@ -65,7 +65,7 @@ def split(random: Generator, policy: str, clicks: Floats, protected: bool = Fals
     """The arm of each round. `clicks` has a row for each arm, and comes after each batch."""
     arms, rounds = clicks.shape
     if policy == "fixed":
-        return random.integers(arms, size=rounds)
+        return np.asarray(random.integers(arms, size=rounds))
     seed = int(random.integers(2**32))
     bandit = Bandit(Model(Bernoulli(), (0, 1)), ADAPTIVE[policy](seed), arms, seed=seed)
     if protected:
@@ -94,7 +94,7 @@ def covered(random: Generator, policy: str, rounds: int) -> dict[str, list[bool]
     """Whether both intervals of each of two arms held the truth at every look."""
     base, arms = moving_base(random, rounds), 3
     rates, sizes = 0.01 * random.uniform(0.7, 1.4, arms), 50 * random.uniform(0.8, 1.25, arms)
-    clicks = 1.0 * (random.random((arms, rounds)) < rates[:, None] * base)
+    clicks = (random.random((arms, rounds)) < rates[:, None] * base).astype(float)
     arm, start = split(random, policy, clicks), period_starts(rounds, arms)
     clicked = clicks[arm, np.arange(rounds)]
     revenue = clicked * sizes[arm] * random.lognormal(-(1.5**2) / 2, 1.5, rounds)
@@ -137,16 +137,17 @@ def width_ratio(decisions: int) -> float:
     return (high - low) / 2 / math.sqrt(z_squared * 4 * float(clicks.var()) / decisions)
 
 
-def first_breaches(arm: Indices, metrics: list[Measured], margin: float) -> dict[int, int]:
-    """The arms that broke any of five guardrails, each with its plays by then."""
-    others, found = range(1, int(arm.max()) + 1), dict[int, int]()
+def breaches(
+    arm: Indices, metrics: list[Measured], margin: float, growth: float = _GROWTH
+) -> Iterator[tuple[int, int]]:
+    """At each look, the arms that break one of five guardrails, each with its plays by then."""
+    others = range(1, int(arm.max()) + 1)
     ends = [*metrics[0].cells.starts[1:] - 1, len(arm)]
-    for look in looks(metrics[0].cells):
+    for look in looks(metrics[0].cells, growth):
         for metric in metrics:
             states = guardrail_states(until(metric, look), 0, others, margin, -1, 5, False)
             for other in (other for other in others if states[other - 1] == "breached"):
-                found.setdefault(other, int((arm[: ends[look]] == other).sum()))
-    return found
+                yield other, int((arm[: ends[look]] == other).sum())
 
 
 def harmless_arm_is_retired(random: Generator, rounds: int) -> bool:
@@ -163,16 +164,17 @@ def harmless_arm_is_retired(random: Generator, rounds: int) -> bool:
         Measured(Cells.of(arm, refunds, start=start), "amount"),
         Measured(Cells.of(arm, latency, reports, start), "amount", "reports"),
     ]
-    return bool(first_breaches(arm, metrics, 0.0))
+    return any(breaches(arm, metrics, 0.0))
 
 
 def plays_until_retired(random: Generator, policy: str, rounds: int) -> float:
     """The last of six arms triples a 2% rate of errors, and has the most clicks."""
-    clicks = 1.0 * (random.random((6, rounds)) < np.array([[0.05]] * 5 + [[0.08]]))
+    clicks = (random.random((6, rounds)) < np.array([[0.05]] * 5 + [[0.08]])).astype(float)
     arm = split(random, policy, clicks, protected=True)
     errors = random.random(rounds) < np.where(arm == 5, 0.06, 0.02)
     metric = Measured(Cells.of(arm, errors, start=period_starts(rounds, 6)), "rate")
-    return first_breaches(arm, [metric], 0.2).get(5, math.inf)
+    found = breaches(arm, [metric], 0.2, growth=1.03)
+    return next((plays for other, plays in found if other == 5), math.inf)
 
 
 def any_segment_differs(random: Generator, rounds: int) -> bool:

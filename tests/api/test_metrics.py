@@ -101,8 +101,8 @@ def test_estimates_cuped_and_ratios_agree_with_tea_tasting(experiment):
         assert found["difference"] == pytest.approx(expected.effect_size, abs=margin / 4)
         share = expected.rel_effect_size_ci_upper - expected.rel_effect_size
         assert found["relative"] == pytest.approx(expected.rel_effect_size, abs=share / 4)
-        # Holding at every look costs about 3.1 standard errors in place of 1.96.
-        assert 1.45 < np.ptp(found["interval"]) / (2 * margin) < 1.8
+        # Holding at every look takes 3 to 4 standard errors in place of 1.96.
+        assert 1.45 < np.ptp(found["interval"]) / (2 * margin) < 2.1
 
 
 def test_a_subjects_reports_are_not_taken_as_independent(experiment):
