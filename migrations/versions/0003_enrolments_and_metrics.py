@@ -178,7 +178,8 @@ def _convert_ids(head: Any, definition: dict[str, Any]) -> None:
 
 def _convert_subjects(id_: int) -> None:
     for page in _pages("subjects", id_, "hash", "", "details IS NOT NULL"):
-        subjects, events = [], []
+        subjects: list[dict[str, Any]] = []
+        events: list[dict[str, Any]] = []
         for row in page:
             round_, holdout, propensities, by_arm, waiting = json.loads(row.details)
             earnings = {arm: {"plays": plays, "score": score} for arm, (plays, score) in by_arm}
@@ -216,7 +217,8 @@ def _enrol_once(id_: int, definition: dict[str, Any]) -> None:
             AND subject BETWEEN :first AND :last"""
         for decision in _rows(query, id=id_, first=page[0].hash, last=page[-1].hash):
             logged.get(decision.subject, []).append(decision)
-        enrolled, returns = [], []
+        enrolled: list[dict[str, Any]] = []
+        returns: list[Any] = []
         for subject in page:
             counted: list[Any] = []
             for decision in sorted(logged[subject.hash], key=lambda each: each.round):

@@ -74,7 +74,7 @@ class ContextRecord(NamedTuple):
     context: str  # JSON.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Tally:
     """The values that one play got under one name. Negative events are kept apart as refunds."""
 

@@ -75,10 +75,11 @@ class Windows:
         """Whether it has a window that has closed, or is due to."""
         if decision.deadline is None:
             return False
-        return now > decision.deadline or not any(
-            stretch.first <= decision.round <= stretch.last and stretch.dropped_at is None
-            for stretch in self.stretches
-        )
+        if now <= decision.deadline:
+            for stretch in self.stretches:
+                if stretch.first <= decision.round <= stretch.last:
+                    return stretch.dropped_at is not None
+        return True
 
     def next_due(self) -> Stretch | None:
         return min(self.stretches, key=attrgetter("due_at"), default=None)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import orjson
-from sqlalchemy import select
+from sqlalchemy import Table, select
 
 from service.core.statistics.base import KINDS
 from service.experiments.experiment import Experiment, Settings
@@ -22,7 +22,7 @@ _Head = namedtuple("_Head", tables.experiments.c.keys())  # type: ignore[misc]
 _BY_ID = lookup(tables.experiments)
 _SETTINGS = lookup(tables.settings)
 _ARMS = lookup(tables.arms, "experiment_id =")
-_SUMS = {rows.UsageRow: tables.arm_usage, rows.StatisticRow: tables.statistics}
+_SUMS: dict[Any, Table] = {rows.UsageRow: tables.arm_usage, rows.StatisticRow: tables.statistics}
 _SCAN, _SEEK = (
     {row: lookup(table, *conditions, names=row._fields) for row, table in _SUMS.items()}
     for conditions in (

@@ -87,8 +87,9 @@ def prune_piece(database: Database, key: str, older_than_seconds: float) -> Piec
             totals, head = rows.to_json(recount.totals()), find(bulk, key)
         done = False
         if scan is not None:
-            is_whole = scan.older_than is not None and now - scan.at < _SCAN_IS_FRESH_FOR
-            scan.older_than, scan.at = max(scan.older_than, age) if is_whole else None, now
+            is_fresh = now - scan.at < _SCAN_IS_FRESH_FOR
+            earlier = scan.older_than if is_fresh else None
+            scan.older_than, scan.at = None if earlier is None else max(earlier, age), now
             if _continue_scan(bulk, head, scan, now - age, pruned):
                 done, scan = scan.older_than == age, None
         if pruned or scan or stored_scan:

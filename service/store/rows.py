@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 from operator import attrgetter
+from types import SimpleNamespace
 from typing import Any, Generic, NamedTuple, TypeVar, get_type_hints
 
 import orjson
@@ -34,14 +35,18 @@ class Details:
         defaults, hints = _defaults(kind), get_type_hints(kind)
         self.defaults = {name: defaults[name] for name in names}
         self._readers = {name: TypeAdapter(hints[name]).validate_python for name in self.defaults}
+        self._values_of = attrgetter(*self.defaults) if self.defaults else lambda _: None
+        self._unchanged = self._values_of(SimpleNamespace(**self.defaults))
 
     def write(self, holder: object) -> str | None:
+        if self._values_of(holder) == self._unchanged:
+            return None
         changed = {
             name: value
             for name, default in self.defaults.items()
             if (value := getattr(holder, name)) != default
         }
-        return to_json(changed) if changed else None
+        return to_json(changed)
 
     def read(self, text: str | None) -> dict[str, Any]:
         """Passes over fields that an earlier release had and this one has not."""
@@ -93,7 +98,7 @@ class Layout(Generic[Record]):
         return row
 
     def record(self, row: Row) -> Record:
-        _, *values = row
+        values = list(row[1:])
         for index, read in self._readers:
             if values[index] is not None:
                 values[index] = read(values[index])
@@ -126,9 +131,9 @@ SNAPSHOTS = Layout(tables.snapshots, Snapshot, ["mark"])
 
 _PROGRESS_COLUMNS = [name for name in get_type_hints(Progress) if name in tables.experiments.c]
 _PROGRESS_COLUMNS.remove("groups")
+_NOT_DETAILS = {*_PROGRESS_COLUMNS, "groups", "uploaded"}  # The last is only a cache.
 _PROGRESS_DETAILS = Details(
-    Progress,
-    get_type_hints(Progress).keys() - {*_PROGRESS_COLUMNS, "groups", "uploaded"},
+    Progress, (name for name in get_type_hints(Progress) if name not in _NOT_DETAILS)
 )
 _GROUPS: TypeAdapter[Any] = TypeAdapter(get_type_hints(Progress)["groups"])
 

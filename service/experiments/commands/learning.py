@@ -54,11 +54,9 @@ def revise_open_reward(
     """Keeps the sum of rewards that wait for their windows. `after` is None once one closes."""
     record, score = before or after, experiment.outcomes.score
     assert record is not None
-    scores = (
-        None if each is None or each.value is None else score(each.state, each.value)
-        for each in (before, after)
-    )
-    experiment.bandit.statistic(OpenRewards).change(record.arm, *scores)
+    old = None if before is None or before.value is None else score(before.state, before.value)
+    new = None if after is None or after.value is None else score(after.state, after.value)
+    experiment.bandit.statistic(OpenRewards).change(record.arm, old, new)
 
 
 def want_to_learn(

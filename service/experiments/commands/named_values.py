@@ -51,7 +51,7 @@ def check_public(experiment: Experiment, name: str, value: float | None) -> None
 def tally_of(unit: UnitOfWork, arm: int, round_: int, name: str) -> Tally | None:
     """The play's row of `metrics` must have been wanted."""
     record = unit.metrics.get((arm, round_))
-    return record and record.get(name)
+    return None if record is None else record.get(name)
 
 
 def set_tally(

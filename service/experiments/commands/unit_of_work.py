@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
@@ -71,7 +72,7 @@ class LogTable(Generic[Key, Record]):
     def __init__(self, record: type[Record], *key: str) -> None:
         self.record = record
         self.key = key
-        self.key_of: attrgetter[Key] = attrgetter(*key)
+        self.key_of: Callable[[Record], Any] = attrgetter(*key)
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
@@ -124,6 +125,12 @@ class UnitOfWork:
         self.changed_arms: set[int] = set()
         self.changed_settings = False
         self.changed = False  # Set by every command that has something to store.
+
+    def wants_rows(self) -> bool:
+        for rows in self.tables.values():
+            if rows.wanted:
+                return True
+        return bool(self.wanted_neighbours or self.wanted_waiting)
 
     def subject_to_change(self, hash_: str) -> Subject:
         """The subject, which must have been wanted, or a new one."""

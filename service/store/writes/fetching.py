@@ -31,6 +31,8 @@ _WAITING = _EVENTS.lookup("subject =")
 
 def fetch_wanted(bulk: Bulk, units: Mapping[int, UnitOfWork]) -> None:
     """Fetches what the units want now, and forgets that they did."""
+    if not any(map(UnitOfWork.wants_rows, units.values())):
+        return
     keys: defaultdict[str, list[Row]] = defaultdict(list)
     plays: list[Row] = []
     subjects: list[Row] = []
