@@ -11,6 +11,7 @@ from typing import Any
 import orjson
 from sqlalchemy import exc, func, insert, select, true, update
 
+from service.core.statistics.metrics import SegmentTable
 from service.experiments.commands.guarding import guardrails_need_enforcing
 from service.experiments.records import SECOND
 from service.experiments.reporting.metrics import Scorecard
@@ -69,7 +70,7 @@ def outdated(database: Database, skipping: Set[str], *, urgent: bool) -> list[st
 def revise(database: Database, key: str) -> Revision:
     started = time.thread_time()
     with database.reading() as bulk:
-        loaded, now = load(bulk, key), database.now(bulk)
+        loaded, now = load(bulk, key, without=[SegmentTable.name]), database.now(bulk)
         query = select(summaries.c.version, summaries.c.summary)
         stored = bulk.connection.execute(
             query.where(summaries.c.experiment_id == loaded.id)

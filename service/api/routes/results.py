@@ -36,7 +36,9 @@ async def get_segments(request: Request) -> Response:
     """Every metric by arm, within each value of the `segments` features."""
     key = key_of(request)
     answer = await store_of(request).read(
-        lambda database: Scorecard(queries.load_experiment(database, key)).describe_segments()
+        lambda database: Scorecard(
+            queries.load_experiment(database, key, segments=True)
+        ).describe_segments()
     )
     return json_response(answer)
 
