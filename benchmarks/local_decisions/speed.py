@@ -1,8 +1,10 @@
 """What one local decision costs at ten arms: in Python, beside GrowthBook's SDK, and in Node.js."""
 
+import gc
 import statistics
 import subprocess
 import time
+from collections import deque
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
@@ -78,6 +80,9 @@ def _time_python(client: Client, create: Callable[..., str]) -> None:
 def _time(
     decide: Decide, visitors: list[str], experiments: list[Experiment]
 ) -> tuple[float, float]:
+    # Otherwise one case pays, by chance, for a pass over the objects that the others keep.
+    gc.collect()
+    gc.freeze()
     start, whole = time.thread_time(), time.process_time()
     for visitor in visitors:
         decide(visitor)
@@ -92,7 +97,7 @@ def _growthbook() -> Decide:
 
     Its callback only notes the exposure, as our call only queues it.
     """
-    exposures: list[object] = []
+    exposures: deque[object] = deque(maxlen=1)
     rules = [
         {"condition": {"id": {"$in": list(LAUNCH["overrides"])}}, "force": {"title": ARMS[1]}},
         {
