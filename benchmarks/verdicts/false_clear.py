@@ -1,6 +1,6 @@
-"""How often identical arms get a `clear` verdict at any of 50 looks."""
+"""How often identical arms are `clear` at any look, and how often plain intervals say so."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from zlib import crc32
 
 import numpy as np
@@ -8,17 +8,20 @@ import numpy as np
 from benchmarks.verdicts import traffic
 from benchmarks.verdicts.running import looks
 from benchmarks.verdicts.traffic import Kind
-from service.core.bandit import Policy
-from service.core.policies.round_robin import RoundRobinKLUCB
-from service.core.policies.thompson.policy import Thompson
+from service.core.assessment import Assessment
+from service.core.families.iid import Gaussian
+from service.core.model import Model
+from service.core.statistics.cells import ratio
 
-LOOKS = 50
+LOOKS = 40
 
 KINDS: dict[str, Kind] = {
     "steady": traffic.steady,
+    "rare": traffic.rare,
     "stepped": traffic.stepped,
     "trending": traffic.trending,
     "weekly": traffic.weekly,
+    "jumping": traffic.jumping,
     "lognormal": traffic.lognormal,
     "pareto": traffic.pareto,
     "overdispersed": traffic.overdispersed,
@@ -26,22 +29,40 @@ KINDS: dict[str, Kind] = {
     "slots-given": traffic.slots(are_given=True),
     "slots-learned": traffic.slots(are_given=False),
     "heavy-subjects": traffic.heavy_subjects,
-}
-# With amounts and slots the default policy is `thompson`, since Algorithm 1 cannot run.
-FOR_ALGORITHM_1 = {name: kind for name, kind in KINDS.items() if "slots" not in name} | {
-    name: traffic.as_gaussian(KINDS[name]) for name in ("lognormal", "pareto")
-}
-POLICIES: dict[str, tuple[Callable[[int], Policy], dict[str, Kind]]] = {
-    "thompson": (Thompson, KINDS),
-    "round_robin_klucb": (lambda seed: RoundRobinKLUCB(), FOR_ALGORITHM_1),
+    "exclusions": traffic.exclusions,
+    "lost-failures": traffic.lost_failures,
 }
 
 
-def is_ever_clear(policy: str, kind: str, seed: int, decisions: int) -> bool:
-    """Each run also draws its number of arms, and how many decisions await their rewards."""
-    random = np.random.default_rng([crc32(kind.encode()), seed])
-    new_policy, kinds = POLICIES[policy]
-    every = decisions // LOOKS
-    arms, batch = int(random.choice([2, 2, 3, 6])), int(random.choice([1, every // 3, every]))
-    run = looks(kinds[kind](random, arms, decisions), new_policy(seed), every, batch)
-    return any(assessment.is_clear for assessment in run)
+def can_run(policy: str, kind: str) -> bool:
+    return policy != "round_robin_klucb" or "slots" not in kind
+
+
+def false_winners(policy: str, kind: str, seed: int, decisions: int) -> tuple[bool, bool]:
+    """Whether the verdict was ever `clear`, and whether plain 95% intervals ever parted.
+
+    Each run also draws its number of arms, and how many decisions await their rewards.
+    """
+    random, every = np.random.default_rng([crc32(kind.encode()), seed]), decisions // LOOKS
+    arms, batch = (
+        int(random.choice([2, 2, 3, 6])),
+        int(random.choice([every // 3, every, every, 2 * every])),
+    )
+    drawn = KINDS[kind](random, arms, decisions)
+    if policy == "round_robin_klucb" and drawn.model.learns_spread:  # It needs a `sigma`.
+        sigma = float(np.diff(drawn.values).std() / 2**0.5 * random.uniform(0.5, 1.5))
+        drawn = replace(drawn, model=Model(Gaussian(sigma)))
+    clear = parted = False
+    for assessment in looks(drawn, policy, random, every, batch):
+        clear, parted = clear or assessment.is_clear, parted or _plain_intervals_part(assessment)
+    return clear, parted
+
+
+def _plain_intervals_part(assessment: Assessment) -> bool:
+    """Each arm's mean ± 1.96 standard errors: the leaders' all lie above the others'."""
+    arms, cells, plays = assessment.sums.arms, assessment.sums.cells, assessment.sums.plays
+    squares = cells.by_arm(cells.scatter + cells.total**2 / cells.count, len(arms.means))
+    variances = np.maximum(ratio(squares, arms.counts) - arms.means**2, 0.0)
+    margins, order = 1.96 * np.sqrt(ratio(variances, arms.counts)), np.argsort(-arms.means)
+    lows, highs = (arms.means - margins)[order[:plays]], (arms.means + margins)[order[plays:]]
+    return bool(variances.all() and lows.min() > highs.max())

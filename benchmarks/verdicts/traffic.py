@@ -10,6 +10,7 @@ from scipy.signal import lfilter
 from service.core.families.base import Floats
 from service.core.families.iid import Bernoulli, Gaussian, Poisson
 from service.core.model import Model
+from service.core.statistics.cells import Mask
 
 CLICKS = Model(Bernoulli(), (0.0, 1.0))
 AMOUNTS = Model(None, amounts=True)
@@ -19,13 +20,17 @@ AMOUNTS = Model(None, amounts=True)
 class Traffic:
     """`values[arm, slot, round]` is what a play would earn.
 
-    If `rested`, the last index counts the arm's own plays. `subjects` holds each round's.
+    If `rested`, the last index counts the arm's own plays. `subjects` holds each round's. In a
+    `restricted` round the caller rules out the `excluded` arms. `lost[arm, round]` goes unreported.
     """
 
     model: Model
     values: Floats
     rested: bool = False
     subjects: list[int] | None = None
+    restricted: Mask | None = None
+    excluded: frozenset[int] = frozenset()
+    lost: Mask | None = None
 
 
 Kind = Callable[[Generator, int, int], Traffic]
@@ -51,6 +56,31 @@ steady = _base_rates(lambda random, times: 0 * times)
 stepped = _base_rates(lambda random, times: (times > random.uniform(0.1, 0.6)).astype(float))
 trending = _base_rates(lambda random, times: times)
 weekly = _base_rates(lambda random, times: (times * random.uniform(2, 8) % 1 > 5 / 7).astype(float))
+
+
+def rare(random: Generator, arms: int, rounds: int) -> Traffic:
+    return clicks(random, np.full((arms, rounds), random.uniform(0.001, 0.01)))
+
+
+def jumping(random: Generator, arms: int, rounds: int) -> Traffic:
+    """Normal rewards whose level jumps by several standard deviations, a few times."""
+    jumps = (random.random(rounds) < 6 / rounds) * random.normal(0, 4, rounds)
+    return Traffic(Model(None), random.normal(10 + jumps.cumsum(), 1, (arms, 1, rounds)))
+
+
+def exclusions(random: Generator, arms: int, rounds: int) -> Traffic:
+    """One arm is ruled out for a group of visitors, who convert less or more than the rest."""
+    restricted = random.random(rounds) < random.uniform(0.2, 0.6)
+    rates = random.uniform(0.05, 0.2) * np.where(restricted, random.choice([0.3, 2.5]), 1.0)
+    traffic = clicks(random, np.tile(rates, (arms, 1)))
+    return replace(traffic, restricted=restricted, excluded=frozenset([0]))
+
+
+def lost_failures(random: Generator, arms: int, rounds: int) -> Traffic:
+    """Some of one arm's failures are skipped."""
+    traffic = clicks(random, np.full((arms, rounds), random.uniform(0.1, 0.5)))
+    lost = (traffic.values[:, 0] == 0) & (random.random(rounds) < random.uniform(0.05, 0.4))
+    return replace(traffic, lost=lost & (np.arange(arms) == 0)[:, None])
 
 
 def _revenue(sizes: Callable[[Generator, tuple[int, ...]], Floats]) -> Kind:

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.verdicts.false_clear import POLICIES as BENCHMARKED
-from benchmarks.verdicts.false_clear import is_ever_clear
-from benchmarks.verdicts.power import CONTESTS, race
+from benchmarks.verdicts import races
+from benchmarks.verdicts.__main__ import POWER
+from benchmarks.verdicts.coverage import DIFFERENCES, difference_covered
+from benchmarks.verdicts.false_clear import KINDS, can_run, false_winners
 from service.core.analysis.sums import Setting
 from service.core.assessment import ranking, stand_ins
 from service.core.families.iid import Exponential, Gaussian, Poisson
@@ -207,14 +208,25 @@ def test_little_constant_or_forgotten_evidence_gives_finite_figures(family, slot
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("policy", BENCHMARKED)
-def test_a_short_run_of_the_benchmark_finds_few_false_winners(policy):
-    kinds = BENCHMARKED[policy][1]
-    runs = [is_ever_clear(policy, kind, seed, 1000) for kind in kinds for seed in range(5)]
-    assert np.mean(runs) <= 0.05
+@pytest.mark.parametrize("policy", ["thompson", "round_robin_klucb"])
+def test_a_short_run_of_the_benchmark_finds_few_false_winners_where_plain_intervals_find_many(
+    policy,
+):
+    kinds = [kind for kind in KINDS if can_run(policy, kind)]
+    runs = [false_winners(policy, kind, seed, 20_000) for kind in kinds for seed in range(2)]
+    ours, plain = np.mean(runs, axis=0)
+    assert ours <= 0.05 < 0.2 < plain
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in CONTESTS if CONTESTS[name].fixed_size()])
+@pytest.mark.parametrize("name", POWER)
 def test_a_short_run_of_the_benchmark_finds_the_true_winners(name):
-    assert sum(race(name, seed).clear_leader == 1 for seed in range(5)) >= 4
+    assert (
+        sum(races.run(POWER[name], "fixed", seed, "clear", 800).loss == 0 for seed in range(8)) >= 6
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", DIFFERENCES)
+def test_a_short_run_of_the_benchmark_covers_the_true_difference(name):
+    assert sum(difference_covered(name, "thompson", seed) for seed in range(10)) >= 9
