@@ -18,7 +18,7 @@ def simulate(
             help="A JSON file, or one of komiyama-1, komiyama-2, garivier-cappe, moulos, "
             "sticky-0.05, sticky-0.01, mixed-stickiness, four-states, steady, launch, growth, "
             "weekly, revenue, lagree, carousel, break-to-0, break-to-3, returning, exclusions, "
-            "tight and roomy."
+            "ab-test, guardrail, budget, tight and roomy."
         ),
     ],
     policies: options.Policies = None,
@@ -45,6 +45,9 @@ def simulate(
     stop_at: Annotated[
         str | None,
         typer.Option(metavar="clear|close", help="Play only the leaders once the verdict is this."),
+    ] = None,
+    tolerance: Annotated[
+        float | None, typer.Option(help="The share of the reward that `close` may cost.")
     ] = None,
     jobs: options.Jobs = None,
     plot: Annotated[
@@ -73,6 +76,7 @@ def simulate(
         "batch": batch,
         "looks": looks,
         "stop_at": stop_at,
+        "tolerance": tolerance,
     }
     of_arms = {option: value for option, value in of_arms.items() if value is not None}
     common: dict[str, Any] = {"runs": runs, "rounds": rounds, "seed": seed, "jobs": jobs}

@@ -8,6 +8,7 @@ from service.cli.main import app
 from service.lab.simulation.scenario import SCENARIOS
 
 SHORT = ("--runs", 2, "--rounds", 60)
+STOPPING = {"looks": 3, "tolerance": 0.5, "stop_at": "close"}
 
 
 def run(*arguments):
@@ -33,6 +34,7 @@ def test_json_goes_to_stdout_and_progress_to_stderr():
         (["--half-life", 5], {"half_life": 5}),
         (["--restless"], {"restless": True}),
         (["--learn-dynamics"], {"learn_dynamics": True}),
+        (["--looks", 3, "--tolerance", 0.5, "--stop-at", "close"], STOPPING),
         (["--baselines"], {"baselines": True}),
     ],
 )

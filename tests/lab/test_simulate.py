@@ -30,7 +30,7 @@ GAUSSIAN = {"family": "gaussian", "sigma": 2}
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_every_built_in_scenario_runs_with_its_baselines(name):
-    labels = [result.label for result in simulate(name, runs=1, rounds=40).results]
+    labels = [result.label for result in simulate(name, runs=1, rounds=40, baselines=True).results]
     assert {"thompson", "uniform"} <= set(labels)
     assert ("beta_thompson" in labels) == (name not in ("revenue", "returning"))
 

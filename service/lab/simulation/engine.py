@@ -39,7 +39,7 @@ def run_once(
 ) -> Outcome:
     """One run, in which the verdict is read `looks` times at even intervals."""
     episode = world.episode(seed, run)
-    player = stage(Run(world, contender, episode, feedback, looks))
+    player = started = stage(Run(world, contender, episode, feedback, looks))
     held = None if feedback == IMMEDIATE else DelayedRewards(feedback, episode.generator(FEEDBACK))
     checkpoints, looked_at = set(world.checkpoints()), set(look_rounds(world.rounds, looks))
     plays, seen, done = episode.plays, [], 0
@@ -53,6 +53,8 @@ def run_once(
             for slot, arm in enumerate(arms):
                 state, value = episode.play(arm, round_, slot)
                 rewards.append((arm, Observation(round_, plays[arm], state, value, slot)))
+                if world.metrics:
+                    player.measure(round_, arm, episode.measure(arm))
             if due := held.exchange(round_, rewards) if held else rewards:
                 player.report(due)
         if stop in checkpoints:
@@ -67,7 +69,9 @@ def run_once(
         if advance:
             advance(stop - done)
         done = stop
-    return Outcome(episode.regret(), plays, episode.earned, seen)
+    metrics = {name: total / world.rounds for name, total in episode.measured.items()}
+    found = dict(started.retired), started.segments_differ
+    return Outcome(episode.regret(), plays, episode.earned, seen, metrics, *found)
 
 
 def compare(

@@ -1,20 +1,25 @@
 """What a run plays against the arms: a bare bandit, or a whole experiment through its API."""
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, Protocol
+from types import MappingProxyType
+from typing import Any
 
 import orjson
 
-from service.core.analysis.verdict import Assessment, watch
+from service.core.analysis.sums import Setting
+from service.core.assessment import Assessment, watch
 from service.core.observation import Arrival, Observation, ObservedRuns
 from service.experiments.commands.deciding import Decide
 from service.experiments.commands.events import TakeEvents
+from service.experiments.commands.guarding import EnforceGuardrails, are_due
 from service.experiments.commands.rewarding import TakeRewards
 from service.experiments.in_memory import InMemory
 from service.experiments.records import SECOND
 from service.experiments.refusals import Refusal
+from service.experiments.reporting.metrics import Scorecard
 from service.experiments.reporting.report import report
 from service.experiments.schemas.definition import Definition
 from service.experiments.schemas.events import EventsRequest
@@ -41,24 +46,37 @@ class Run:
     looks: int
 
 
-class Player(Protocol):
+class Player(ABC):
+    """`retired` has the plays after which a guardrail took an arm out. `segments_differ` says
+    whether a segment has been said to differ at any look."""
+
+    retired: Mapping[int, int] = MappingProxyType({})
+    segments_differ: bool | None = None
+
+    @abstractmethod
     def decide(self, round_: int, visitor: Visitor) -> Sequence[int]:
         """The arms of that round, by slot."""
 
+    @abstractmethod
     def report(self, rewards: Rewards) -> None: ...
 
+    @abstractmethod
     def look(self) -> Look: ...
+
+    def measure(self, round_: int, arm: int, values: Mapping[str, float]) -> None:
+        """A play's further values, which come at once. Only a whole experiment reads them."""
+        return
 
 
 Stage = Callable[[Run], Player]
 """Sets up the player of a run."""
 
 
-class BanditPlayer:
+class BanditPlayer(Player):
     """The fast path: the core's `Bandit`, with no experiment around it."""
 
-    def __init__(self, run: Run) -> None:
-        arms = len(run.world.arms)
+    def __init__(self, run: Run, setting: Setting | None = None) -> None:
+        arms, self._setting = len(run.world.arms), setting or Setting()
         self._bandit = run.contender.bandit(arms, run.world.plays, run.episode.policy_seed())
         if run.looks:
             watch(self._bandit)
@@ -75,8 +93,8 @@ class BanditPlayer:
             bandit.observe(arm, play, observed[arm].insert(play) if observed else None)
 
     def look(self) -> Look:
-        assessment = Assessment(self._bandit)
-        return assessment.verdict.state, assessment.leaders
+        assessment = Assessment(self._bandit, self._setting)
+        return assessment.state, assessment.leaders
 
 
 Json = dict[str, Any]
@@ -84,9 +102,10 @@ Call = Callable[[str, Json | None], Any]
 """Sends a body to one of an experiment's routes, such as `decisions`, and returns the answer."""
 
 _ITEMS_PER_REQUEST = 2_000
+_ROUNDS_BETWEEN_GUARDS = 100  # A server checks every few seconds.
 
 
-class ExperimentPlayer:
+class ExperimentPlayer(Player):
     """Like a real client, it sends nothing for a play that earned what its window assumes."""
 
     def __init__(self, call: Call, definition: Definition, groups: Sequence[Group] = ()) -> None:
@@ -109,6 +128,16 @@ class ExperimentPlayer:
             told = (each for each in rewards if (each[1].state, each[1].value) != self._unreported)
             self._send("rewards", [self._reward(arm, play) for arm, play in told])
 
+    def measure(self, round_: int, arm: int, values: Mapping[str, float]) -> None:
+        decision_id, subject = self._visits[round_ - 1]
+        if self._definition.unit == "subject":
+            named = ({"name": name, "value": value} for name, value in values.items())
+            events = [{"id": next(self._event_ids), "subject": subject, **each} for each in named]
+            self._send("events", events)
+        elif values:
+            play = {"decision_id": decision_id, "arm": self._definition.arms[arm]}
+            self._send("rewards", [{**play, "metrics": values}])
+
     def look(self) -> Look:
         report = self._call("report", None)
         return report["verdict"]["state"], [self._positions[name] for name in report["leaders"]]
@@ -118,7 +147,9 @@ class ExperimentPlayer:
             return {}
         group = self._groups[visitor.group]
         exclude = [self._definition.arms[arm] for arm in group.exclude]
-        request = {"subject": visitor.subject, "exclude": exclude, "context": group.context}
+        covariate = self._definition.covariate
+        context = group.context | ({covariate: visitor.factor} if covariate else {})
+        request = {"subject": visitor.subject, "exclude": exclude, "context": context}
         return {field: value for field, value in request.items() if value}
 
     def _event(self, play: Observation) -> Json:
@@ -138,7 +169,7 @@ class ExperimentPlayer:
             self._call(route, {route: items[start : start + _ITEMS_PER_REQUEST]})
 
 
-class Shipped:
+class Shipped(Player):
     """What follows a stop: the leaders for everyone, and another arm where one is excluded."""
 
     def __init__(self, world: World, look: Look) -> None:
@@ -188,11 +219,23 @@ class _MemoryPlayer(ExperimentPlayer):
     ) -> None:
         super().__init__(self._answer, definition, groups)
         self._service, self._seconds_per_round, self._now = service, seconds_per_round, 0
+        self.retired: dict[int, int] = {}
 
     def decide(self, round_: int, visitor: Visitor) -> Sequence[int]:
         self._now = round(round_ * self._seconds_per_round * SECOND)
         self._service.close_windows(self._now)
+        experiment = self._service.experiment
+        if round_ % _ROUNDS_BETWEEN_GUARDS == 0 and are_due(experiment):
+            self._service.run(EnforceGuardrails(), self._now)
+            for arm in experiment.settings.retired:
+                self.retired.setdefault(arm, experiment.bandit.arms[arm].usage.plays)
         return super().decide(round_, visitor)
+
+    def look(self) -> Look:
+        if self._definition.segments and not self.segments_differ:
+            segments = Scorecard(self._service.experiment).describe_segments()["segments"]
+            self.segments_differ = any(segment["differs"] for segment in segments)
+        return super().look()
 
     def _answer(self, route: str, body: Json | None) -> Any:
         run, now = self._service.run, self._now

@@ -1,8 +1,8 @@
 """What a comparison found, as objects, as JSON and as tables."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -83,6 +83,18 @@ class Outcome:
     plays: Sequence[int]
     earned: float = 0.0
     looks: Sequence[Seen] = ()
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    retired: Mapping[int, int] = field(default_factory=dict)
+    segments_differ: bool | None = None
+
+
+@dataclass(frozen=True)
+class Retirement:
+    """The share of runs in which a guardrail retired that arm, and its median plays until then."""
+
+    arm: int
+    share: float
+    median_plays: float
 
 
 @dataclass(frozen=True)
@@ -100,6 +112,7 @@ class Result:
 
     `plays` holds each arm's mean number of plays, and `regrets` each run's final regret.
     `earned_mean` is the sum of a run's rewards, or of its costs, averaged over the runs.
+    `metrics` are means for a round. `segments_differ` is the share of runs in which one ever did.
     """
 
     policy: str
@@ -112,6 +125,9 @@ class Result:
     regrets: list[float]
     earned_mean: float = 0.0
     verdicts: Verdicts | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    retired: list[Retirement] = field(default_factory=list)
+    segments_differ: float | None = None
 
     def regret_at(self, round_: int) -> float:
         """The mean regret after a round of `curve`, such as one after which an arm changes."""
@@ -129,6 +145,7 @@ def summarise(
         )
         for round_, at in zip(checkpoints, regret.T, strict=True)
     ]
+    differ = [outcome.segments_differ for outcome in outcomes]
     return Result(
         policy,
         label,
@@ -142,7 +159,21 @@ def summarise(
         verdicts=summarise_verdicts([each.looks for each in outcomes])
         if outcomes[0].looks
         else None,
+        metrics={
+            name: float(np.mean([each.metrics[name] for each in outcomes]))
+            for name in outcomes[0].metrics
+        },
+        retired=_retirements(outcomes),
+        segments_differ=None if None in differ else sum(map(bool, differ)) / runs,
     )
+
+
+def _retirements(outcomes: Sequence[Outcome]) -> list[Retirement]:
+    found = []
+    for arm in sorted({arm for each in outcomes for arm in each.retired}):
+        plays = [each.retired[arm] for each in outcomes if arm in each.retired]
+        found.append(Retirement(arm, len(plays) / len(outcomes), float(np.median(plays))))
+    return found
 
 
 def results_json(results: Sequence[Result]) -> dict[str, Any]:
@@ -178,11 +209,23 @@ def verdicts_table(results: Sequence[Result]) -> Table:
     return table
 
 
+def metrics_table(results: Sequence[Result], rounds: int) -> Table:
+    table = _table("Reward", *results[0].metrics, "Retired by a guardrail")
+    for result in results:
+        means = (result.earned_mean / rounds, *result.metrics.values())
+        retired = "\n".join(
+            f"arm {each.arm} in {each.share:.0%}, after {each.median_plays:,.0f} plays"
+            for each in result.retired
+        )
+        table.add_row(Text(result.label), *(f"{mean:#.4g}" for mean in means), retired or "-")
+    return table
+
+
 def _table(*headings: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
     table.add_column("Policy", overflow="fold")
     for heading in headings:
-        table.add_column(heading, justify="right", overflow="fold")
+        table.add_column(Text(heading), justify="right", overflow="fold")
     return table
 
 

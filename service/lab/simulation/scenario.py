@@ -3,8 +3,9 @@
 import json
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 import numpy as np
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
@@ -17,6 +18,7 @@ from service.core.families.markov import MarkovFamily
 from service.core.model import Model
 from service.experiments.schemas.definition import Definition
 from service.experiments.schemas.fields import MAX_ARMS, MAX_REWARD, Reward, Schema
+from service.experiments.schemas.metrics import REWARD
 from service.experiments.schemas.models import SMALLEST_EXPONENTIAL_VALUE, ModelSpec
 from service.lab.errors import BadInput, blaming
 from service.lab.explain import explain
@@ -26,6 +28,7 @@ from service.lab.simulation.sources import (
     Amounts,
     Chain,
     Coin,
+    Constant,
     Distribution,
     Independent,
     NegativeBinomial,
@@ -90,6 +93,13 @@ class ArmChange(Schema):
     factor: Factor
 
 
+class SimulatedMetric(Schema):
+    """A value of that `size`, by default 1, in a share `rate` of the plays, and 0 in the rest."""
+
+    size: Distribution = Constant(distribution="constant", mean=1)
+    rate: float | None = Field(default=None, ge=0, le=1)
+
+
 class SimulatedArm(Schema):
     """The family's member with that `mean` or `theta`, or any chain on the model's states.
 
@@ -103,6 +113,7 @@ class SimulatedArm(Schema):
     size: Distribution | None = None
     rate: float | None = Field(default=None, ge=0)
     changes: list[ArmChange] = Field(default_factory=list, max_length=1000)
+    metrics: dict[str, SimulatedMetric] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -224,11 +235,26 @@ class Scenario(Schema):
     holdout: Any = None
     sticky_seconds: Any = None
     unit: Any = None
+    tolerance: Any = None
+    control: Any = None
+    traffic: Any = None
+    audience: Any = None
+    metrics: Any = None
+    segments: Any = None
+    covariate: Any = None
 
     @property
     def is_whole_experiment(self) -> bool:
         """Whether it uses anything that a bare bandit does not know of."""
-        return bool(self.reward_window or self.holdout or self.sticky_seconds or self.subjects)
+        by_arm = any(isinstance(share, dict) for share in (self.min_share, self.max_share))
+        has_any = self.reward_window or self.holdout or self.metrics or by_arm
+        return bool(has_any or self._subjects() or self.traffic is not None)
+
+    def _subjects(self) -> Subjects | None:
+        needs_them = self.unit == "subject" or self.sticky_seconds or self.audience
+        return self.subjects or (
+            Subjects() if needs_them or self.segments or self.covariate else None
+        )
 
     def definition(self) -> Definition:
         """The experiment that the scenario describes. Its arms are named by position."""
@@ -253,7 +279,6 @@ class Scenario(Schema):
         return model, sources
 
     def world(self, sources: list[Source]) -> World:
-        needs_subjects = self.unit == "subject" or self.sticky_seconds
         world = World(
             sources,
             self.plays,
@@ -262,7 +287,7 @@ class Scenario(Schema):
             sign=-1.0 if self.goal == "minimize" else 1.0,
             base_rate=self.base_rate,
             slot_weights=self._true_slot_weights(),
-            subjects=self.subjects or (Subjects() if needs_subjects else None),
+            subjects=self._subjects(),
             changes=[
                 Change(change.round, position, change.factor)
                 for position, arm in enumerate(self.arms)
@@ -274,7 +299,32 @@ class Scenario(Schema):
                 "base_rate, changes, slot weights and subjects who differ all scale an arm's mean, "
                 "which a Markov chain does not allow; use arms with independent rewards"
             )
-        return world
+        return self._with_metrics(world)
+
+    def _with_metrics(self, world: World) -> World:
+        definition = self.definition()
+        specs = {spec.source or name: spec for name, spec in (definition.metrics or {}).items()}
+        for position, arm in enumerate(self.arms):
+            for name in sorted((arm.metrics.keys() ^ specs.keys()) - {REWARD}):
+                cause = "is missing, and a metric reads it" if name in specs else "is in no metric"
+                raise BadInput(f"arms/{position}/metrics: {name!r} {cause}")
+        if not specs:
+            return world
+        metrics = [
+            {name: Amounts(each.size, each.rate) for name, each in arm.metrics.items()}
+            for arm in self.arms
+        ]
+        control = int(definition.control or next(iter(definition.holdout_arms), 0))
+        penalties = np.zeros(len(self.arms))
+        for name, spec in (definition.metrics or {}).items():
+            means = np.array(_true_means(world, metrics, spec.source or name, spec.family))
+            penalties += (spec.price or 0.0) * means
+            if spec.budget is not None:
+                penalties[means * self.plays > max(spec.budget, means.min() * self.plays)] = np.inf
+            if spec.guardrail is not None:
+                harm = (means - means[control]) * (1 if spec.goal == "minimize" else -1)
+                penalties[harm > spec.guardrail * abs(means[control])] = np.inf
+        return replace(world, metrics=metrics, penalties=penalties.tolist())
 
     def _true_slot_weights(self) -> list[float] | None:
         return self.slot_weights or (self.slots if isinstance(self.slots, list) else None)
@@ -308,6 +358,16 @@ class Scenario(Schema):
                 "it must never be below 0, and not always 0"
             )
         return float(rates.min()) * min(weights), float(rates.max()) * max(weights)
+
+
+def _true_means(
+    world: World, metrics: list[dict[str, Amounts]], name: str, family: str
+) -> list[float]:
+    """Each arm's mean of a metric that reads that name."""
+    sources = world.arms if name == REWARD else [each[name] for each in metrics]
+    if family == "bernoulli" and all(isinstance(source, Amounts) for source in sources):
+        return [1.0 if each.rate is None else each.rate for each in cast(list[Amounts], sources)]
+    return world.means() if name == REWARD else [source.mean for source in sources]
 
 
 def load_scenario(scenario: GivenScenario) -> Scenario:

@@ -3,14 +3,18 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from rich.console import Group, RenderableType
+from rich.text import Text
 
 from service.core.allocation import Shares
+from service.core.analysis.sums import Setting
 from service.core.families.base import lower_bound_constant
 from service.core.model import Model
+from service.experiments.schemas.metrics import priced_metric
 from service.lab.errors import BadInput, blaming
 from service.lab.simulation.contenders import Entry, as_seen, check_contenders, contenders
 from service.lab.simulation.engine import StopAt, compare
@@ -19,6 +23,7 @@ from service.lab.simulation.players import BanditPlayer, MemoryStage, Stage
 from service.lab.simulation.results import (
     Result,
     figure,
+    metrics_table,
     results_json,
     results_table,
     verdicts_table,
@@ -63,6 +68,13 @@ class Simulation:
         if verdicts := self.results[0].verdicts:
             looks = f"\nRuns in which the verdict was so at any of {len(verdicts.curve):,} looks:\n"
             parts += [looks, verdicts_table(self.results)]
+        if any(result.metrics or result.retired for result in self.results):
+            parts += ["\nMeans for a round:\n", metrics_table(self.results, self.rounds)]
+        for result in self.results:
+            if (share := result.segments_differ) is not None:
+                parts.append(
+                    Text(f"Under {result.label}, a segment differed in {share:.0%} of runs.")
+                )
         if (constant := self.lower_bound_constant) is not None:
             bound = figure(constant * math.log(self.rounds))
             parts.append(f"\nAsymptotic lower bound: C·ln T = {bound}, with C = {constant:.8g}")
@@ -96,6 +108,7 @@ def simulate(
     batch: int | None = None,
     looks: int | None = None,
     stop_at: StopAt | None = None,
+    tolerance: float | None = None,
 ) -> Simulation:
     """Runs policies on a built-in scenario, a JSON file, or a mapping with such a file's fields.
 
@@ -111,6 +124,7 @@ def simulate(
         given = load_scenario(scenario)
         given.rounds = _either(rounds, given.rounds)
         given.restless = _either(restless, given.restless)
+        given.tolerance = _either(tolerance, given.tolerance)
         model, sources = given.build()
         world, seen = given.world(sources), as_seen(model, learn_dynamics)
     feedback = Feedback(
@@ -129,14 +143,15 @@ def simulate(
     with blaming(name if policies is None else None):
         field = contenders(entries, seen, len(sources), _either(half_life, shared.half_life_rounds))
         check_contenders(field, shared)
-    if shared.min_share is not None or shared.max_share is not None:
-        shares = Shares.given(shared.min_share, shared.max_share)
+    stage: Stage = MemoryStage(shared, given.seconds_per_round)
+    if not given.is_whole_experiment:
+        stage = partial(BanditPlayer, setting=Setting(tolerance=shared.tolerance))
+        shares = Shares.given(given.min_share, given.max_share)
         field = [replace(each, shares=shares) for each in field]
-    stage: Stage = BanditPlayer
-    if given.is_whole_experiment:
-        stage = MemoryStage(shared, given.seconds_per_round)
     runs, looks = _either(runs, given.runs), _either(looks, given.looks)
     stop_at = _either(stop_at, given.stop_at)
+    if given.segments and not looks:
+        raise BadInput("segments are read with the verdict; say how often with --looks")
     results = compare(world, field, runs, seed, feedback, jobs, progress, stage, looks, stop_at)
     constant = _constant(given, model, world)
     return Simulation(name, world.plays, world.rounds, runs, seed, world.means(), results, constant)
@@ -147,6 +162,8 @@ def _own_entries(given: Scenario, model: Model, restless: bool) -> list[Entry]:
     if given.policies is not None:
         return list(given.policies)
     entries: list[Entry] = ["thompson"]
+    if priced_metric(given.definition().metrics):
+        return [*entries, *_baselines(model)]
     if model.family is not None and model.slots is None:
         entries[:0] = ["round_robin_klucb", "klucb"]
         if model.rewards:

@@ -1,6 +1,7 @@
 """The arms that a policy plays against, and the regret that it runs up."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, pairwise, repeat
@@ -10,12 +11,12 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from service.core.families.base import Floats
-from service.lab.simulation.sources import Scalable, Source, Step
+from service.lab.simulation.sources import Amounts, Scalable, Source, Step
 from service.lab.simulation.traffic import BaseRate, Group, Subjects, Visitor
 
 _CURVE_POINTS = 50
 # What a run's random numbers are for. Each purpose has a stream of its own.
-ARMS, POLICY, FEEDBACK, VISITORS, SECRET = range(5)
+ARMS, POLICY, FEEDBACK, VISITORS, SECRET, METRICS = range(6)
 
 
 class Change(NamedTuple):
@@ -33,6 +34,9 @@ class World:
     A rested arm moves only when it is played, and a restless one in every round. `sign` is -1
     where values are costs. A play's mean is its arm's, times the factors of its latest change,
     the base rate, the slot and the subject. Those need `Scalable` arms.
+
+    `metrics` has each arm's further values by name. `penalties` lower the arms' scores when a
+    verdict is judged: by a priced cost, or infinitely for an arm that must not win.
     """
 
     arms: Sequence[Source]
@@ -44,6 +48,8 @@ class World:
     slot_weights: Sequence[float] | None = None
     subjects: Subjects | None = None
     changes: Sequence[Change] = ()
+    metrics: Sequence[Mapping[str, Amounts]] = ()
+    penalties: Sequence[float] = ()
 
     @property
     def is_scaled(self) -> bool:
@@ -76,14 +82,20 @@ class World:
 
     def are_best(self, arms: Sequence[int], round_: int = 1) -> bool:
         """Whether each of these arms is strictly better than every other."""
-        scores = self.sign * np.array(self.means(round_))
+        scores = self._standing(round_)
         return bool(scores[list(arms)].min() > np.delete(scores, arms).max(initial=-np.inf))
 
     def loss(self, arms: Sequence[int], round_: int = 1) -> float:
         """What playing these arms loses, as a share of what the best would earn or cost."""
-        scores = np.sort(self.sign * np.array(means := self.means(round_)))[-self.plays :]
-        lost = scores.sum() - self.sign * sum(means[arm] for arm in arms)
-        return max(float(lost / abs(scores.sum())), 0.0) if scores.sum() else 0.0
+        scores = self._standing(round_)
+        best, played = np.sort(scores)[-self.plays :].sum(), scores[list(arms)].sum()
+        if played >= best:
+            return 0.0
+        # The share has no value if the best earn 0, or if one of these must not win.
+        return float((best - played) / abs(best)) if best and played > -np.inf else 1.0
+
+    def _standing(self, round_: int) -> Floats:
+        return self.sign * np.array(self.means(round_)) - np.array(self.penalties or 0.0)
 
     def episode(self, seed: int, run: int) -> "Episode":
         return (ScaledEpisode if self.is_scaled else Episode)(self, seed, run)
@@ -94,6 +106,7 @@ class Episode:
 
     In each round call `visit`, and then `play` for each arm. Call `mark` after each of the
     world's checkpoints. `plays` counts each arm's plays so far, and `earned` adds up their values.
+    `measured` adds up what `measure` gave, by name.
     """
 
     def __init__(self, world: World, seed: int, run: int) -> None:
@@ -107,6 +120,8 @@ class Episode:
         self._scores = world.sign * np.array([arm.mean for arm in world.arms])
         self.plays = [0] * len(world.arms)
         self.earned = 0.0
+        self.measured = Counter[str]()
+        self._metric_generator = self.generator(METRICS)
 
     def generator(self, *purpose: int) -> np.random.Generator:
         key = (self._run, *purpose)
@@ -129,6 +144,13 @@ class Episode:
             step = next(self._sequences[arm])
         self.earned += step[1]
         return step
+
+    def measure(self, arm: int) -> dict[str, float]:
+        """One play's further values."""
+        sources = self._world.metrics[arm].items()
+        values = {name: source.draw(self._metric_generator, 1.0)[1] for name, source in sources}
+        self.measured.update(values)
+        return values
 
     def mark(self) -> None:
         if self._world.restless:
