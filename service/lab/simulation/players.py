@@ -14,7 +14,7 @@ from service.core.assessment import Assessment, watch
 from service.core.observation import Arrival, Observation, ObservedRuns
 from service.experiments.commands.deciding import Decide
 from service.experiments.commands.events import TakeEvents
-from service.experiments.commands.guarding import EnforceGuardrails, are_due
+from service.experiments.commands.guarding import EnforceGuardrails
 from service.experiments.commands.rewarding import TakeRewards
 from service.experiments.in_memory import InMemory
 from service.experiments.records import SECOND
@@ -225,7 +225,7 @@ class _MemoryPlayer(ExperimentPlayer):
         self._now = round(round_ * self._seconds_per_round * SECOND)
         self._service.close_windows(self._now)
         experiment = self._service.experiment
-        if round_ % _ROUNDS_BETWEEN_GUARDS == 0 and are_due(experiment):
+        if round_ % _ROUNDS_BETWEEN_GUARDS == 0 and experiment.measures:
             self._service.run(EnforceGuardrails(), self._now)
             for arm in experiment.settings.retired:
                 self.retired.setdefault(arm, experiment.bandit.arms[arm].usage.plays)
