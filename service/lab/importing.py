@@ -76,7 +76,7 @@ def import_log(
     observations = _observations(log, list(state_names(model)), steps)
     if plays.context:
         _add_contexts(plays, observations)
-    _add_metrics(plays, observations)
+    _add_metrics(plays, observations, live)
     in_order = [observations[row] for row in plays.order.tolist() if row in observations]
     _send(experiment, list(_parts(in_order)), progress)
     return Imported(len(in_order), len(log.arms), log.warnings)
@@ -121,10 +121,14 @@ def _read(experiment: Experiment, layout: Layout) -> _Json:
     return live
 
 
+def _metrics_read(live: _Json) -> list[tuple[str, _Json]]:
+    """Each metric, with the name that it reads."""
+    return [(spec.get("from") or name, spec) for name, spec in (live.get("metrics") or {}).items()]
+
+
 def _plays_for(live: _Json, path: Path, layout: Layout) -> Plays:
     """The log's plays, with those of its columns that the experiment's metrics read."""
-    metrics = (live.get("metrics") or {}).items()
-    names = {column_key(name): name for name in (spec.get("from") or key for key, spec in metrics)}
+    names = {column_key(name): name for name, _ in _metrics_read(live)}
     names.pop("reward", None)
     header = read_header(path)
     has_arm_columns = {column_key(layout.arm_column), *map(column_key, live["arms"])} & {*header}
@@ -179,12 +183,15 @@ def _add_contexts(plays: Plays, observations: dict[int, _Json]) -> None:
                 raise plays.table.fault(row, cause_of(error.errors()[0])) from None
 
 
-def _add_metrics(plays: Plays, observations: dict[int, _Json]) -> None:
+def _add_metrics(plays: Plays, observations: dict[int, _Json], live: _Json) -> None:
+    unsigned = {name for name, spec in _metrics_read(live) if spec.get("family") != "gaussian"}
     for name, column in plays.extras.items():
         values = read_values(plays.table, column, f"metric {name!r}", gaps=True)
+        lowest = 0.0 if name in unsigned else -MAX_REWARD
         for row in np.flatnonzero(~np.isnan(values)).tolist():
-            if abs(values[row]) > MAX_REWARD:
-                raise plays.table.fault(row, f"the metric {name!r} is beyond {MAX_REWARD:g}")
+            if not lowest <= values[row] <= MAX_REWARD:
+                cause = f"the metric {name!r} takes values from {lowest:g} to {MAX_REWARD:g}"
+                raise plays.table.fault(row, cause)
             if row in observations:
                 observations[row].setdefault("metrics", {})[name] = float(values[row])
 

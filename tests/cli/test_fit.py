@@ -1,13 +1,16 @@
 import json
 import uuid
+from pathlib import Path
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 from markov_bandit import fit
 from service.cli.main import app
-from tests.support.experiments import Trial, reward
+from tests.support.experiments import BERNOULLI, Trial, reward
 
+RADIO = Path(__file__).parents[3] / "shared" / "traces" / "radio_5g_cqi.csv"
 STATES = ["down"] * 10 + ["up"] * 40
 
 
@@ -93,3 +96,57 @@ def test_warnings_and_gaps_are_in_the_report_and_not_in_the_model(tmp_path):
     assert [state["name"] for state in json.loads(result.stdout)["states"]] == ["0", "1"]
     for remark in ("line 20: 'Total,8'", "differ only in spelling", "2 states, and 2 gaps"):
         assert remark in result.stderr
+
+
+def chains(arm, switch, seed, rounds=3000):
+    states = np.cumsum(np.random.default_rng(seed).random(rounds) < switch) % 2
+    return [{"arm": arm, "state": ("bad", "good")[state]} for state in states]
+
+
+def contradictions(server, key):
+    checks = server.http.get(f"/v1/experiments/{key}/report").json()["checks"]
+    return [check for check in checks if "--refit" in json.dumps(check)]
+
+
+def test_a_live_experiment_is_refitted_in_place_from_its_own_log(server):
+    states = [{"name": name, "reward": x} for name, x in (("good", 1), ("bad", 0), ("unseen", 2))]
+    model = {"family": "markov", "states": states, "transitions": [[0.4, 0.4, 0.2]] * 3}
+    trial = Trial(server.http, model=model)
+    history = {"observations": chains("a", 0.05, 0) + chains("b", 0.05, 1)}
+    server.http.post(f"{trial.path}/history", json=history).raise_for_status()
+    assert contradictions(server, trial.key)
+    result = run("--refit", trial.key, "--url", server.url)
+    assert result.exit_code == 0, result.stderr
+    live = server.http.get(trial.path).json()
+    assert live["model"] == json.loads(result.stdout)
+    assert [state["name"] for state in live["model"]["states"]] == ["good", "bad", "unseen"]
+    assert live["model"]["transitions"][0] == pytest.approx([0.95, 0.05, 0], abs=0.01)
+    assert (live["policy"]["name"], trial.total("observations")) == ("round_robin_klucb", 6000)
+    assert not contradictions(server, trial.key)
+
+
+@pytest.mark.parametrize("real", [False, True])
+def test_the_advice_for_arms_that_no_shared_model_fits_ends_the_contradiction(
+    server, tmp_path, real
+):
+    log, key = RADIO if real else tmp_path / "log.csv", uuid.uuid4().hex
+    if not real:
+        rows = chains("a", 0.02, 0) + chains("b", 0.4, 1)
+        log.write_text(
+            "arm,state\n" + "".join(f"{r['arm']},{r['state'] == 'good'}\n" for r in rows)
+        )
+    elif not log.exists():
+        pytest.skip("the 5G trace is not at hand")
+    created = CliRunner().invoke(app, ["import", key, str(log), "--create", "--url", server.url])
+    assert f"fit --refit {key} --learn-dynamics" in created.stderr
+    assert "--learn-dynamics" in json.dumps(contradictions(server, key))
+    assert run("--refit", key, "--learn-dynamics", "--url", server.url).exit_code == 0
+    assert not contradictions(server, key)
+    assert server.http.get(f"/v1/experiments/{key}").json()["policy"]["name"] == "thompson"
+
+
+def test_a_refit_needs_a_server_a_markov_model_and_a_log(server):
+    assert "give both --refit KEY and --url" in run("--refit", "links").stderr
+    assert "name a log" in run().stderr
+    for fields, cause in (({"model": BERNOULLI}, "has no transitions"), ({}, "no rewards yet")):
+        assert cause in run("--refit", Trial(server.http, **fields).key, "--url", server.url).stderr

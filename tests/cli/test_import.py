@@ -222,3 +222,40 @@ def test_a_bad_address_or_key_gets_one_line(server, tmp_path, key, url, message)
     result = CliRunner().invoke(app, ["import", key, str(tmp_path / "log.csv"), "--url", url])
     (line,) = result.stderr.splitlines()
     assert message in line
+
+
+ROUTER = {"model": BERNOULLI, "metrics": {"cost": {"goal": "minimize", "from": "usd", "budget": 1}}}
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "options"),
+    [
+        ("topic,a:quality,a:usd,b:quality,b:usd", ["art,1,$0.5,0,$2", "law,0,,1,$3"], []),
+        (
+            "arm,state,topic,USD",
+            ["a,1,art,0.5", "b,0,art,2", "a,0,law,", "b,1,law,3"],
+            ["--context-column", "topic"],
+        ),
+    ],
+)
+def test_history_carries_context_and_metrics(server, send, header, rows, options):
+    trial = Trial(server.http, **ROUTER)
+    result = send(trial.key, rows, *options, header=header)
+    assert result.exit_code == 0, result.stderr
+    exported = map(json.loads, server.http.get(f"{trial.path}/export?format=jsonl").iter_lines())
+    assert [(row["arm"], row["value"], row["context"], row["usd"]) for row in exported] == [
+        ("a", 1, {"topic": "art"}, 0.5),
+        ("b", 0, {"topic": "art"}, 2),
+        ("a", 0, {"topic": "law"}, None),
+        ("b", 1, {"topic": "law"}, 3),
+    ]
+
+
+def test_a_metric_that_the_experiment_cannot_take_imports_nothing(server, send):
+    trial = Trial(server.http, **ROUTER)
+    result = send(trial.key, ["a,1,2", "a,1,-2"], header="arm,state,usd")
+    assert "line 3: the metric 'usd' takes values from 0" in result.stderr
+    observations = [{"arm": "a", "value": 1}, {"arm": "a", "value": 1, "metrics": {"eur": 1}}]
+    answer = server.http.post(f"{trial.path}/history", json={"observations": observations})
+    assert answer.json()["errors"][0]["pointer"] == "#/observations/1/metrics/eur"
+    assert trial.total("observations") == 0

@@ -5,6 +5,7 @@ import random
 import orjson
 
 from service.core.observation import NO_STATE
+from service.experiments.commands.named_values import read_metrics
 from service.experiments.commands.unit_of_work import Command, UnitOfWork
 from service.experiments.experiment import Experiment
 from service.experiments.outcomes import BadOutcome
@@ -12,15 +13,15 @@ from service.experiments.records import HistoryRecord
 from service.experiments.refusals import Fault, refuse_faults
 from service.experiments.schemas.history import HistoryRequest
 
-_Play = tuple[int, int, float, int]
-"""An arm, its state and value, and its state before."""
+_Play = tuple[int, int, float, int, str | None, dict[str, float] | None]
+"""The fields of a `HistoryRecord`, from its arm on."""
 
 
 class ImportHistory(Command[bytes]):
     def __init__(self, request: HistoryRequest) -> None:
         self._observations = request.observations
-        self._totals = getattr(request, "totals", ())
-        self.items = len(request.observations) + sum(each.plays for each in self._totals)
+        self._totals = request.totals
+        self.items = request.plays
 
     def apply(self, experiment: Experiment, unit: UnitOfWork) -> bytes:
         faults: list[Fault] = []
@@ -52,11 +53,13 @@ class ImportHistory(Command[bytes]):
                     previous, _ = outcomes.read_state(observation.previous_state, "previous_state")
                 elif "previous_state" in observation.model_fields_set:
                     previous = NO_STATE
+                metrics = read_metrics(experiment, observation.metrics or {})
             except BadOutcome as error:
                 faults.append(error.at(f"#/observations/{index}"))
                 continue
             last_states[arm] = state
-            plays.append((arm, state, value, previous))
+            context = orjson.dumps(observation.context).decode() if observation.context else None
+            plays.append((arm, state, value, previous, context, metrics or None))
         return plays
 
     def _from_totals(self, experiment: Experiment, faults: list[Fault]) -> list[_Play]:
@@ -72,8 +75,8 @@ class ImportHistory(Command[bytes]):
             except BadOutcome as error:
                 faults.append(error.at(f"#/totals/{index}"))
                 continue
-            plays += [(arm, 1, 1.0, NO_STATE)] * each.total
-            plays += [(arm, 0, 0.0, NO_STATE)] * (each.plays - each.total)
+            plays += [(arm, 1, 1.0, NO_STATE, None, None)] * each.total
+            plays += [(arm, 0, 0.0, NO_STATE, None, None)] * (each.plays - each.total)
         random.Random(experiment.progress.imported).shuffle(plays)
         return plays
 

@@ -4,7 +4,9 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from service.experiments.schemas.context import Features
 from service.experiments.schemas.fields import MAX_ARMS, MAX_HISTORY, Name, Schema, Value, example
+from service.experiments.schemas.metrics import MAX_METRICS
 
 
 class PastObservation(Schema):
@@ -14,6 +16,10 @@ class PastObservation(Schema):
     previous_state: Name | None = Field(
         default=None,
         description="The state before this one, to join a log sent in parts. `null` marks a gap.",
+    )
+    context: Features | None = Field(default=None, description="What was known before the play.")
+    metrics: dict[Name, Value] | None = Field(
+        default=None, max_length=MAX_METRICS, description="By name. They teach what an arm costs."
     )
 
 

@@ -30,6 +30,8 @@ def refit(
         raise BadInput(f"{live['key']} is of the {model.family} family, which has no transitions")
     with TemporaryDirectory() as folder:
         if path is None:
+            if not any(arm["observations"] for arm in experiment.report()["arms"]):
+                raise BadInput(f"{live['key']} has no rewards yet; name a log to fit")
             path = Path(folder, f"{live['key']}.csv")
             with path.open("wb") as export:
                 export.writelines(experiment.export("csv"))

@@ -147,8 +147,3 @@ def _told_apart(names: list[str]) -> list[str]:
     """Quotes names, with escapes if two of them would look the same on a screen."""
     looks = {unicodedata.normalize("NFC", name) for name in names}
     return list(map(quoted if len(looks) == len(names) else ascii, names))
-
-
-def spelling_warnings(table: Table, names: Sequence[str]) -> list[str]:
-    warn_of_spellings(table, names)
-    return table.warnings
