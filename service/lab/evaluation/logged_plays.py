@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from service.core.policies.contextual.sample import Columns, Floats, Sample, _joined
+from service.core.policies.contextual.sample import Columns, Floats, Sample
 from service.lab.errors import BadInput
 from service.lab.logs.cells import read_values
 from service.lab.logs.plays import Layout, Plays, read_plays
@@ -98,7 +98,7 @@ def _contexts(read: Plays, slot: str | None) -> Columns:
     contexts, parts = read.contexts(), []
     while part := list(islice(contexts, _ROWS_AT_A_TIME)):
         parts.append(Columns.of(part))
-    columns = _joined(parts)
+    columns = Columns.joined(parts)
     if slot:
         columns.add(f"\0{slot}", read.table.columns[slot])  # No feature has such a name.
     return columns
