@@ -55,18 +55,20 @@ def demo(
 
 
 def _play(url: str, rate: int, context: bool, stop: Event) -> None:
-    from service.lab import demo_prompts, demo_traffic
-    from service.lab.remote import Remote
+    from markov_bandit_client import BanditError
 
-    with Remote(url) as remote:
+    from service.lab import demo_prompts, demo_traffic
+    from service.lab.connection import connect
+
+    with connect(url) as client:
         key = demo_prompts.KEY if context else demo_traffic.KEY
-        traffic = (demo_prompts.DemoPrompts if context else demo_traffic.DemoTraffic)(remote, rate)
+        traffic = (demo_prompts.DemoPrompts if context else demo_traffic.DemoTraffic)(client, rate)
         traffic.create()
         typer.echo(f"Open {url}/ui/{key}\nCtrl-C stops the demo and removes its database.")
         told = None
         while not stop.is_set():
             try:
                 traffic.play_until(stop)
-            except BadInput as refusal:  # The visitor may pause or delete the experiment.
+            except BanditError as refusal:  # The visitor may pause or delete the experiment.
                 if not stop.wait(_SECONDS_AFTER_A_REFUSAL) and str(refusal) != told:
                     typer.echo(told := str(refusal), err=True)

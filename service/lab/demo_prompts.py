@@ -6,7 +6,7 @@ import time
 from threading import Event
 from typing import Any
 
-from service.lab.remote import Remote, experiment_path
+from markov_bandit_client import Client
 
 KEY = "prompt-router"
 
@@ -27,22 +27,22 @@ _DEFINITION = {
 
 
 class DemoPrompts:
-    def __init__(self, server: Remote, rounds_a_second: int) -> None:
-        self._server, self._path = server, experiment_path(KEY)
+    def __init__(self, server: Client, rounds_a_second: int) -> None:
+        self._server, self._path = server, f"/v1/experiments/{KEY}"
         self._count = max(round(rounds_a_second * _TICK_SECONDS), 1)
         self._interval = self._count / rounds_a_second
 
     def create(self) -> None:
-        self._server.call("POST", "/v1/experiments", _DEFINITION)
+        self._server.request("POST", "/v1/experiments", _DEFINITION)
 
     def play_until(self, stop: Event) -> None:
         while not stop.is_set():
             due = time.monotonic() + self._interval
             prompts = [_prompt() for _ in range(self._count)]
             body = {"requests": [{"context": prompt} for prompt in prompts]}
-            made = self._server.call("POST", f"{self._path}/decisions/batch", body, once=True)
+            made = self._server.request("POST", f"{self._path}/decisions/batch", body)
             rewards = [_answer(*pair) for pair in zip(made["items"], prompts, strict=True)]
-            self._server.call("POST", f"{self._path}/rewards", {"rewards": rewards})
+            self._server.request("POST", f"{self._path}/rewards", {"rewards": rewards})
             stop.wait(due - time.monotonic())
 
 

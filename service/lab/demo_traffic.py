@@ -7,9 +7,9 @@ from threading import Event
 from typing import Any
 
 import numpy as np
+from markov_bandit_client import Client
 
 from service.core.families.markov import MarkovFamily
-from service.lab.remote import Remote, experiment_path
 from service.lab.simulation.sources import Chain, Step
 
 KEY = "radio-channels"
@@ -39,25 +39,25 @@ _DEFINITION = {
 class DemoTraffic:
     """Acts as a radio would: no acknowledgement comes in an outage, so the window fills it in."""
 
-    def __init__(self, server: Remote, rounds_a_second: int) -> None:
+    def __init__(self, server: Client, rounds_a_second: int) -> None:
         self._server = server
-        self._path = experiment_path(KEY)
+        self._path = f"/v1/experiments/{KEY}"
         self._count = max(round(rounds_a_second * _TICK_SECONDS), 1)
         self._interval = self._count / rounds_a_second
         self._family = MarkovFamily(_TRANSITIONS, list(_STATES.values()))
         self._channels: dict[str, Iterator[Step]] = {}
 
     def create(self) -> None:
-        self._server.call("POST", "/v1/experiments", _DEFINITION)
+        self._server.request("POST", "/v1/experiments", _DEFINITION)
 
     def play_until(self, stop: Event) -> None:
         """Goes on where it left off, if called again after a refusal."""
         while not stop.is_set():
             due = time.monotonic() + self._interval
             path, body = f"{self._path}/decisions/batch", {"count": self._count}
-            decisions = self._server.call("POST", path, body, once=True)["items"]
+            decisions = self._server.request("POST", path, body)["items"]
             rewards = [reward for decision in decisions for reward in self._transmit(decision)]
-            self._server.call("POST", f"{self._path}/rewards", {"rewards": rewards})
+            self._server.request("POST", f"{self._path}/rewards", {"rewards": rewards})
             stop.wait(due - time.monotonic())
 
     def _transmit(self, decision: dict[str, Any]) -> Iterator[dict[str, str]]:

@@ -121,26 +121,25 @@ def _read(experiment: Experiment, layout: Layout) -> _Json:
     return live
 
 
-def _metrics_read(live: _Json) -> list[tuple[str, _Json]]:
-    """Each metric, with the name that it reads."""
-    return [(spec.get("from") or name, spec) for name, spec in (live.get("metrics") or {}).items()]
-
-
 def _plays_for(live: _Json, path: Path, layout: Layout) -> Plays:
     """The log's plays, with those of its columns that the experiment's metrics read."""
-    names = {column_key(name): name for name, _ in _metrics_read(live)}
-    names.pop("reward", None)
+    metrics = (live.get("metrics") or {}).items()
+    # A column may have the metric's own name, as in an export, or the name that it reads.
+    sources = {name: spec.get("from") or name for name, spec in metrics}
+    sources |= {source: source for source in sources.values()}
+    sources = {name: source for name, source in sources.items() if source != "reward"}
     header = read_header(path)
     has_arm_columns = {column_key(layout.arm_column), *map(column_key, live["arms"])} & {*header}
     if has_arm_columns or not measure_columns(header):
-        return read_plays(path, layout, optional=list(names.values()))
-    plays = read_wide(path, layout, measures=True).stacked()
-    extras = {}
-    for measure, column in plays.extras.items():
-        if column_key(measure) in names:
-            extras[names[column_key(measure)]] = column
+        plays = read_plays(path, layout, optional=list(sources))
+    else:
+        plays = read_wide(path, layout, measures=True).stacked()
+    by_key, extras = {column_key(name): source for name, source in sources.items()}, {}
+    for name, column in plays.extras.items():
+        if column_key(name) in by_key:
+            extras[by_key[column_key(name)]] = column
         else:
-            plays.table.warn(None, f"{quoted(measure)} is left out, since no metric reads it")
+            plays.table.warn(None, f"{quoted(name)} is left out, since no metric reads it")
     return replace(plays, extras=extras)
 
 
@@ -184,7 +183,8 @@ def _add_contexts(plays: Plays, observations: dict[int, _Json]) -> None:
 
 
 def _add_metrics(plays: Plays, observations: dict[int, _Json], live: _Json) -> None:
-    unsigned = {name for name, spec in _metrics_read(live) if spec.get("family") != "gaussian"}
+    metrics = (live.get("metrics") or {}).items()
+    unsigned = {spec.get("from") or name for name, spec in metrics if spec["family"] != "gaussian"}
     for name, column in plays.extras.items():
         values = read_values(plays.table, column, f"metric {name!r}", gaps=True)
         lowest = 0.0 if name in unsigned else -MAX_REWARD

@@ -232,7 +232,7 @@ ROUTER = {"model": BERNOULLI, "metrics": {"cost": {"goal": "minimize", "from": "
     [
         ("topic,a:quality,a:usd,b:quality,b:usd", ["art,1,$0.5,0,$2", "law,0,,1,$3"], []),
         (
-            "arm,state,topic,USD",
+            "arm,state,topic,Cost",
             ["a,1,art,0.5", "b,0,art,2", "a,0,law,", "b,1,law,3"],
             ["--context-column", "topic"],
         ),
@@ -243,7 +243,7 @@ def test_history_carries_context_and_metrics(server, send, header, rows, options
     result = send(trial.key, rows, *options, header=header)
     assert result.exit_code == 0, result.stderr
     exported = map(json.loads, server.http.get(f"{trial.path}/export?format=jsonl").iter_lines())
-    assert [(row["arm"], row["value"], row["context"], row["usd"]) for row in exported] == [
+    assert [(row["arm"], row["value"], row["context"], row["cost"]) for row in exported] == [
         ("a", 1, {"topic": "art"}, 0.5),
         ("b", 0, {"topic": "art"}, 2),
         ("a", 0, {"topic": "law"}, None),

@@ -13,7 +13,7 @@ from typing import Any
 
 import orjson
 
-from service.experiments.reporting.cells import unescape_cell
+from service.experiments.reporting.csv_escaping import unescape_cell
 from service.lab.errors import BadInput
 
 EXPORT_COLUMNS = ("arm", "state", "value", "play", "status", "decision_id")

@@ -214,6 +214,9 @@ def definition_for(contender: Contender, shared: Definition, seed: int = 0) -> D
         fields["policy"] = policy = contender.spec.model_dump()
         if "seed" in policy and policy["seed"] is None:
             policy["seed"] = seed
+    else:  # Only the service's policies keep to a price or a budget.
+        for metric in (fields["metrics"] or {}).values():
+            metric["price"] = metric["budget"] = None
     return checked_definition(fields)
 
 
