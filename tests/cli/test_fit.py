@@ -105,7 +105,7 @@ def chains(arm, switch, seed, rounds=3000):
 
 def contradictions(server, key):
     checks = server.http.get(f"/v1/experiments/{key}/report").json()["checks"]
-    return [check for check in checks if "--refit" in json.dumps(check)]
+    return [check for check in checks if "model-mismatch" in check.values()]
 
 
 def test_a_live_experiment_is_refitted_in_place_from_its_own_log(server):
@@ -139,7 +139,7 @@ def test_the_advice_for_arms_that_no_shared_model_fits_ends_the_contradiction(
         pytest.skip("the 5G trace is not at hand")
     created = CliRunner().invoke(app, ["import", key, str(log), "--create", "--url", server.url])
     assert f"fit --refit {key} --learn-dynamics" in created.stderr
-    assert "--learn-dynamics" in json.dumps(contradictions(server, key))
+    assert "learn the dynamics" in json.dumps(contradictions(server, key))
     assert run("--refit", key, "--learn-dynamics", "--url", server.url).exit_code == 0
     assert not contradictions(server, key)
     assert server.http.get(f"/v1/experiments/{key}").json()["policy"]["name"] == "thompson"

@@ -53,10 +53,6 @@ class Family(ABC):
         radius = budget / observations if observations else np.inf
         return float(self.bounds(np.array([mean]), np.array([radius]))[0])
 
-    def within(self, x: float, y: float, radius: float) -> bool:
-        """Whether D(x‖y) < radius, for x ≤ y: Algorithm 1's one check of a round."""
-        return self.divergence(x, y) < radius
-
 
 class Mirrored(Family):
     """The negated rewards of `family`, so that policies which maximise can serve costs."""

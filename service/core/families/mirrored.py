@@ -1,5 +1,0 @@
-"""Moved to `base`."""
-
-from service.core.families.base import Mirrored
-
-__all__ = ["Mirrored"]
