@@ -83,7 +83,7 @@ def coverage(world: World, logs: int) -> dict[str, tuple[float, float, float]]:
                 low, high = estimate.interval
                 found.setdefault(estimate.target, []).append((low <= truth <= high, high - low))
     return {
-        target: (np.mean(held), np.median(widths), len(held) / logs)
+        target: (float(held.mean()), float(np.median(widths)), len(held) / logs)
         for target, rows in found.items()
         for held, widths in [np.array(rows).T]
     }

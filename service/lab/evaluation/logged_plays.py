@@ -91,7 +91,8 @@ def _shares(table: Table, split: Split, arms: list[str]) -> Floats:
         raise table.fault(None, f"--split names {quoted(name)}, which no row has")
     for name in sorted(set(arms) - weights.keys()):
         raise table.fault(None, f"--split gives no share to the arm {quoted(name)}")
-    return np.array([weights[arm] for arm in arms]) / sum(weights.values())
+    total = sum(weights.values())
+    return np.array([weights[arm] / total for arm in arms])
 
 
 def _contexts(read: Plays, slot: str | None) -> Columns:

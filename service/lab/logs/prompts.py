@@ -47,7 +47,7 @@ def read_prompts(path: Path, layout: Layout = DEFAULT_LAYOUT) -> Prompts:
         return found
 
     values = numbers(wide.outcomes)
-    kept = ~np.isnan(values).all(axis=1)
+    kept = np.asarray(~np.isnan(values).all(axis=1))
     if not kept.any():
         raise table.fault(None, "no row has a value")
     if not kept.all():

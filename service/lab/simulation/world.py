@@ -95,7 +95,7 @@ class World:
         return float((best - played) / abs(best)) if best and played > -np.inf else 1.0
 
     def _standing(self, round_: int) -> Floats:
-        return self.sign * np.array(self.means(round_)) - np.array(self.penalties or 0.0)
+        return np.asarray(self.sign * np.array(self.means(round_)) - (self.penalties or 0.0))
 
     def episode(self, seed: int, run: int) -> "Episode":
         return (ScaledEpisode if self.is_scaled else Episode)(self, seed, run)
