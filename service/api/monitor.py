@@ -53,19 +53,19 @@ class Monitor:
         try:
             revision = await self._store.read(summaries.revise, key)
         except Exception as error:
-            if not isinstance(
-                error, Refusal
-            ):  # A damaged experiment would always be first in line.
-                self._skipping.add(key)
-                asyncio.get_running_loop().call_later(
-                    _SKIPPING_SECONDS, self._skipping.discard, key
-                )
+            if not isinstance(error, Refusal):
+                self._skip_for_a_while(key)
             raise
         # After a change the summary is outdated again, and the next one tells of it.
         if revision.needs_enforcing and await self._store.writer.submit(key, EnforceGuardrails()):
             return revision.cpu_seconds
         await self._store.write(summaries.save, revision, notify=self._notify)
         return revision.cpu_seconds
+
+    def _skip_for_a_while(self, key: str) -> None:
+        """A damaged experiment gets no summary, and so would always be first in line."""
+        self._skipping.add(key)
+        asyncio.get_running_loop().call_later(_SKIPPING_SECONDS, self._skipping.discard, key)
 
 
 async def _rest(worked: float, most_times: int) -> None:

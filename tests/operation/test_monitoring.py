@@ -15,7 +15,7 @@ from standardwebhooks import Webhook
 
 from service.api.webhook import retry_after
 from service.store import outbox
-from tests.support.experiments import BERNOULLI, Trial, answer
+from tests.support.experiments import BERNOULLI, Trial, answer, reward
 from tests.support.servers import Server, run_command, wait_until
 
 pytestmark = pytest.mark.slow
@@ -188,6 +188,27 @@ def test_messages_are_signed_and_retried_in_order_through_a_restart(database_url
     *_, won, reopened = receiver.delivered()
     assert (won["key"], won["verdict"]["state"], won["leaders"]) == (experiment.key, "clear", ["b"])
     assert reopened["before"]["verdict"] == "clear"
+
+
+def test_each_breach_of_a_guardrail_is_told(tmp_path, receiver):
+    metrics = {"errors": {"family": "bernoulli", "goal": "minimize", "guardrail": 0.2}}
+    with Server(f"sqlite:///{tmp_path}/bandit.db", receiver.settings) as server:
+        fixed = {"name": "fixed"}
+        experiment = Trial(server.http, model=BERNOULLI, policy=fixed, metrics=metrics)
+
+        def told_of_breaking(arm, *earlier):
+            def errors(decision):
+                return {"errors": int(decision["arms"] == [arm] or decision["round"] % 10 == 0)}
+
+            made = experiment.batch(1000)
+            experiment.tell(*(reward(d, d["round"] % 2) | {"metrics": errors(d)} for d in made))
+            expected = sorted([*earlier, arm])
+            return wait_until(
+                lambda: [data for data in receiver.delivered() if data["retired"] == expected]
+            )[0]
+
+        assert told_of_breaking("b")["breaches"] == {"b": ["errors"]}
+        assert told_of_breaking("c", "b")["breaches"]["c"] == ["errors"]
 
 
 def test_a_receiver_is_left_alone_for_as_long_as_it_asks(tmp_path, receiver):

@@ -1,13 +1,16 @@
 """Several teams on two replicas, and the retention that those replicas share."""
 
 import json
+import threading
 import time
 from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from service.store import connecting, retention
 from tests.support.experiments import BERNOULLI, Trial, answer, problem
+from tests.support.proxies import documented_nginx
 from tests.support.servers import Server, run_command, wait_until
 
 pytestmark = pytest.mark.slow
@@ -79,6 +82,30 @@ def test_two_teams_and_a_web_page_share_two_replicas(postgres, tmp_path):
         # However slow the machine, a request that is sent 5 s later must not be served.
         time.sleep(5)
         problem(two.http.post(f"{cart}/decisions", **visitor), 401)
+
+
+class SignIn(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(202 if self.headers["Cookie"] == "signed=in" else 401)
+        self.end_headers()
+
+
+def test_the_documented_authenticating_proxy_adds_a_key_for_those_signed_in(tmp_path, needs):
+    needs("nginx")
+    with ExitStack() as stack:
+        url = f"sqlite:///{tmp_path}/bandit.db"
+        server = stack.enter_context(Server(url, {"BANDIT_ADMIN_KEYS": "TEAM_KEY"}))
+        provider = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), SignIn))
+        threading.Thread(target=provider.serve_forever, daemon=True).start()
+        stack.callback(provider.shutdown)
+        ports = {":8000": f":{server.port}", ":4180": f":{provider.server_port}"}
+        server.http.base_url = stack.enter_context(documented_nginx("keys.md", ports))
+        assert server.http.get("/v1/access").status_code == 401
+        server.http.headers.update({"Cookie": "signed=in", "Origin": "https://bandit.example"})
+        path = f"{Trial(server.http).path}/decisions"
+        assert (
+            server.http.post(path, headers={"Origin": "https://other.example"}).status_code == 403
+        )
 
 
 def test_the_server_prunes_by_itself_and_keeps_what_it_learned(database_url):

@@ -6,14 +6,15 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.postgres import USER
 from tests.support.servers import free_port, wait_until
 
-_NGINX_CONF = Path(__file__).parents[2] / "deploy/nginx.conf"
+_ROOT = Path(__file__).parents[2]
+_NGINX_CONF = _ROOT / "deploy/nginx.conf"
 
 
 def find_program(name: str) -> str | None:
@@ -76,6 +77,23 @@ def nginx(replica_ports: Sequence[int]) -> Iterator[str]:
         lambda line: " ".join(f"server 127.0.0.1:{each}{line[1]}" for each in replica_ports),
         site.replace("listen 8080", f"listen 127.0.0.1:{port}"),
     )
+    with _nginx(site, port) as url:
+        yield url
+
+
+@contextmanager
+def documented_nginx(page: str, addresses: Mapping[str, str]) -> Iterator[str]:
+    """The URL of a proxy that is set up as that page of the docs shows, with these replacements."""
+    (locations,) = re.findall(r"```nginx\n(.*?)```", (_ROOT / "docs" / page).read_text(), re.S)
+    for shown, real in addresses.items():
+        locations = locations.replace(shown, real)
+    port = free_port()
+    with _nginx(f"server {{ listen 127.0.0.1:{port}; access_log off;\n{locations} }}", port) as url:
+        yield url
+
+
+@contextmanager
+def _nginx(site: str, port: int) -> Iterator[str]:
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     folders = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
     settings = f"daemon off; pid pid; error_log stderr; events {{}} http {{ {folders}\n{site} }}"
