@@ -29,8 +29,7 @@ from service.api.routes import (
     teams,
     traffic,
 )
-from service.api.routes.fast_route import add_fast_routes
-from service.api.routes.route import Route
+from service.api.routes.route import Route, add_fast_routes
 from service.api.webhook import Webhook
 from service.dashboard.routes import add_dashboard
 from service.store.backends.database import Database

@@ -25,7 +25,7 @@ _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 class BodyParser:
     def __init__(self, model: Any) -> None:
         self._thorough: TypeAdapter[Any] = TypeAdapter(model)
-        # Without the last argument, nested models would keep the validators that they have.
+        # Without this private flag, each model would keep its own validator and list every fault.
         self._quick = SchemaValidator(
             _failing_fast(self._thorough.core_schema), _use_prebuilt=False
         )

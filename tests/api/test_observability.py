@@ -1,8 +1,14 @@
+import asyncio
 import json
 import re
+from importlib import metadata
 
 from prometheus_client.parser import text_string_to_metric_families
+from structlog.testing import capture_logs
+from typer.testing import CliRunner
 
+from service.cli.main import app
+from service.store import background
 from tests.support.experiments import Trial, reward
 from tests.support.servers import wait_until
 
@@ -44,6 +50,26 @@ def test_each_request_is_one_json_line_under_its_id(server):
     lines = [json.loads(line) for line in server.log().splitlines()]
     (line,) = (line for line in lines if line.get("request_id") == "trace-7")
     assert (line["path"], line["status"]) == ("/v1/experiments/a\nb", 404)
+
+
+def test_the_version_is_shown(server):
+    released = metadata.version("markov-bandit")
+    assert server.http.get("/healthz").json() == {"status": "ok", "version": released}
+    assert CliRunner().invoke(app, ["--version"]).output == f"markov-bandit {released}\n"
+
+
+def test_a_background_task_that_ends_is_counted_and_started_again(monkeypatch):
+    monkeypatch.setattr(background, "_PAUSE_SECONDS", 0)
+    endings = [asyncio.CancelledError(), None, KeyError()]
+
+    async def task():
+        if ending := endings.pop():
+            raise ending
+
+    with capture_logs() as lines, pytest.raises(asyncio.CancelledError):
+        asyncio.run(background.supervise("trial", task))
+    assert [line["task"] for line in lines] == ["trial", "trial"]
+    assert background.failures["trial"] == 2
 
 
 def test_the_api_docs_load_from_this_server_alone(server):

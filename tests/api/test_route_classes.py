@@ -10,8 +10,7 @@ from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from service.api.access import Permission, needs
 from service.api.logs import configure_logs
 from service.api.responses.traffic import RewardReceipt
-from service.api.routes.fast_route import add_fast_routes
-from service.api.routes.route import Route
+from service.api.routes.route import Route, add_fast_routes
 from service.api.routes.shared import json_response
 from service.experiments.schemas.requests import DecisionRequest
 from tests.support.checked_answers import CheckedAnswers
@@ -34,6 +33,11 @@ def test_a_fast_route_refuses_a_dependency_at_any_level(level):
     app.include_router(router, dependencies=at("inclusion"))
     with pytest.raises(TypeError, match="decide has dependencies"):
         add_fast_routes(app, router)
+
+
+def test_a_route_must_declare_its_permission():
+    with pytest.raises(TypeError, match="must declare its permission"):
+        APIRouter(route_class=Route).get("/v1/it")(lambda: None)
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,7 @@ def test_put_takes_its_key_from_the_path(server, key):
     assert pointers(server.http.put(f"/v1/experiments/{key}", json=body)) == ["#/key"]
     del body["key"]
     assert pointers(server.http.put("/v1/experiments/-bad", json=body)) == ["#/key"]
+    problem(server.http.put(f"/v1/experiments/{key}?dry-run=true", json=body), 422)
     assert answer(server.http.put(f"/v1/experiments/{key}", json=body), 201)["created"]
 
 

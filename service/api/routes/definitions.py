@@ -77,6 +77,8 @@ async def put_experiment(
     dry_run: Annotated[bool, Query(description="Only list the changes.")] = False,
 ) -> Response:
     """Creates the experiment, or makes the live one match. What was learned stays."""
+    if request.query_params.keys() - {"dry_run"}:  # A misspelt dry run must not be a real one.
+        raise invalid("#", "the only query parameter is `dry_run`")
     key, store = request.path_params["key"], store_of(request)
     definition = _with_key(body, key)
     while True:
@@ -112,7 +114,8 @@ def _with_key(body: WantedDefinition, key: str) -> Definition:
         raise invalid("#/key", "must be the key in the path, or be left out")
     if not re.fullmatch(KEY_PATTERN, key):
         raise invalid("#/key", KEY_ADVICE)
-    return Definition.model_construct(body.model_fields_set | {"key"}, **dict(body) | {"key": key})
+    fields: dict[str, Any] = dict(body) | {"key": key}
+    return Definition.model_construct(body.model_fields_set | {"key"}, **fields)
 
 
 @contextmanager

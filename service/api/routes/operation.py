@@ -1,5 +1,7 @@
 """The routes for orchestrators and monitoring."""
 
+from typing import Literal
+
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -7,12 +9,18 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from service import VERSION
 from service.api.access import Permission, needs
 from service.api.problems import documented
-from service.api.responses.operation import Health
+from service.api.responses.base import Answer
 from service.api.routes.route import Route
 from service.api.routes.shared import store_of
 from service.experiments.refusals import Cause, Refusal
 from service.store.connecting import check_ready
 from service.store.errors import StoreError
+
+
+class Health(Answer):
+    status: Literal["ok"]
+    version: str
+
 
 _HEALTHY = Health(status="ok", version=VERSION)
 
