@@ -3,6 +3,7 @@ import json
 import re
 from importlib import metadata
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from structlog.testing import capture_logs
 from typer.testing import CliRunner
