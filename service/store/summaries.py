@@ -99,9 +99,7 @@ def save(database: Database, revision: Revision, *, notify: bool) -> None:
         "made_at": revision.now,
         "state": summary.state,
         "check_names": " ".join(summary.check_names),
-        "alarming": any(
-            check["undermines"] or check["name"] == "guardrail-breached" for check in summary.checks
-        ),
+        "alarming": summary.is_alarming,
         "guarded": revision.is_guarded,
         "summary": rows.to_json(summary),
     }

@@ -17,41 +17,55 @@ class Summary:
     text: str = ""
     leaders: list[str] = field(default_factory=list)
     checks: list[dict[str, Any]] = field(default_factory=list)
+    breaches: dict[str, list[str]] = field(default_factory=dict)  # By arm, the metrics.
+
+    @property
+    def is_alarming(self) -> bool:
+        return bool(self.breaches) or any(check["undermines"] for check in self.checks)
 
     @property
     def check_names(self) -> list[str]:
         return sorted({check["name"] for check in self.checks})
 
+    @property
+    def _facts(self) -> tuple[Any, ...]:
+        return self.state, self.check_names, self.breaches
+
     def is_news_after(self, earlier: "Summary") -> bool:
         """Texts move with every reward, and so do the leaders while the verdict is open."""
-        if (self.state, self.check_names) != (earlier.state, earlier.check_names):
+        if self._facts != earlier._facts:
             return True
         return self.state != "open" and set(self.leaders) != set(earlier.leaders)
 
 
 def summarise(experiment: Experiment, now: int, scorecard: Scorecard) -> Summary:
     assessment = assess(experiment, now, scorecard)
+    breached = scorecard.arms_whose_guardrails("breached")
     return Summary(
         assessment.verdict.state,
         assessment.verdict.text,
         leader_names(assessment),
         [asdict(finding) for finding in assessment.findings],
+        {experiment.settings.arm_names[arm]: sorted(names) for arm, names in breached.items()},
     )
 
 
 def describe_news(
     experiment: Experiment, summary: Summary, earlier: Summary, now: int
 ) -> dict[str, Any]:
+    settings = experiment.settings
     return {
         "type": "experiment.changed",
         "timestamp": timestamp(now),
         "data": {
             "key": experiment.definition.key,
-            "status": experiment.settings.status,
+            "status": settings.status,
             "round": experiment.bandit.round,
             "verdict": {"state": summary.state, "text": summary.text},
             "leaders": summary.leaders,
             "checks": summary.checks,
+            "breaches": summary.breaches,
+            "retired": [settings.arm_names[arm] for arm in sorted(settings.retired)],
             "before": {
                 "verdict": earlier.state,
                 "leaders": earlier.leaders,
