@@ -107,13 +107,14 @@ def test_the_interval_is_within_a_tenth_of_one_tuned_to_twenty_thousand_decision
     assert 0.95 < half_width(compare(cells, 0, 1, scale="rate")) / theirs < 1.1
 
 
-def test_real_values_get_the_larger_of_their_own_variance_and_the_pooled_one():
+@pytest.mark.parametrize("spreads", [(3, 1), (1, 3)])
+def test_real_values_get_the_larger_of_welchs_variance_and_the_pooled_one(spreads):
     random = np.random.default_rng(0)
-    wide, narrow = random.normal(5, 3, 30), random.normal(4, 1, 10)
-    scatters = np.array([30 * wide.var(), 10 * narrow.var()]) * 40 / 39
-    variance = scatters[0] / 30**2 + scatters.sum() / 40 / 10
-    found = compare(sampled(wide, narrow), 0, 1, scale="real")
-    assert found.estimate == pytest.approx(wide.mean() - narrow.mean())
+    many, few = random.normal(5, spreads[0], 30), random.normal(4, spreads[1], 10)
+    scatters = np.array([30 * many.var(), 10 * few.var()]) * 40 / 39
+    variance = max(scatters @ [1 / 30**2, 1 / 10**2], scatters.sum() / 40 * (1 / 30 + 1 / 10))
+    found = compare(sampled(many, few), 0, 1, scale="real")
+    assert found.estimate == pytest.approx(many.mean() - few.mean())
     assert half_width(found) ** 2 == pytest.approx(variance * student(z_squared(7.5), 38))
 
 
@@ -122,7 +123,9 @@ def test_amounts_get_poissons_bounds_with_their_own_spread_and_kishs_freedom():
     a, b = (random.lognormal(2, 1, n) * (random.random(n) < 0.2) for n in (900, 300))
     both = np.concatenate([a, b])
     pooled = (900 * a.var() + 300 * b.var()) / 1200 / both.mean()
-    spreads = [max(x.var() / x.mean(), pooled) * 1200 / 1199 / len(x) for x in (a, b)]
+    own, pooled = np.array([[x.var() / x.mean() / len(x), pooled / len(x)] for x in (a, b)]).T
+    spreads = np.maximum(own, pooled)
+    spreads *= max(own.sum(), pooled.sum()) / spreads.sum() * 1200 / 1199
     needed = student(z_squared(both.mean() / sum(spreads)), both.sum() ** 2 / (both**2).sum())
 
     def margin(side, end):
@@ -162,7 +165,7 @@ def test_a_ratio_of_sums_has_the_delta_methods_variance():
         variances.append(gradient @ np.cov(x, y, ddof=0) @ gradient / 500 * 1000 / 999)
     found = compare(sampled(*ys, x=xs.ravel()), 0, 1, scale="real", per_x=True)
     assert found.means == pytest.approx(ratios)
-    variance = max(variances) + np.mean(variances)
+    variance = sum(variances)
     assert half_width(found) ** 2 == pytest.approx(variance * student(z_squared(250), 998))
     assert compare(sampled(*ys, x=np.repeat([1, 0], 500)), 0, 1, per_x=True).estimate is None
 

@@ -212,8 +212,11 @@ class _Pairs:
         return sum_by(self.pair, figures, self.arms.shape[1])
 
     def observed_spread(self, shape: Family, dependence: Floats) -> Floats:
-        """The larger of a side's own and the pair's: no arm wins by one huge value, or loses for
-        the lack of one."""
+        """From the larger of two variances: by each arm's own scatter, and by the pair's.
+
+        The first keeps an arm from winning by one huge value, and the second from losing for the
+        lack of one.
+        """
         misfit = self.residual * self.count[::-1] / self.units
         # Fitting a stratum's level takes up one unit's scatter, or that of one streak.
         kept = np.maximum(1 - dependence.mean(axis=0)[self.pair] / self.units, 0.5)
@@ -224,8 +227,11 @@ class _Pairs:
         constant = self.sum(self.leverage * self.count) * (self.means**2).max(axis=0)
         has_varied = pooled > _ROUNDING * constant
         pooled = np.where(has_varied, pooled, ratio(constant, self.sum(self.fading * self.units)))
-        own_unit = shape.variances(self.means.ravel()).reshape(2, -1)
-        return np.maximum(ratio(own, own_unit), ratio(pooled, shape.variances(self.pooled_mean)))
+        units = shape.variances(self.means.ravel()).reshape(2, -1)
+        spreads = np.stack([ratio(own, units), ratio(pooled, shape.variances(self.pooled_mean))])
+        # Each side's part follows the larger of its two, so that an arm of zeros has a part too.
+        parts = spreads.max(axis=0)
+        return parts * ratio(spreads.sum(axis=1).max(axis=0), parts.sum(axis=0))
 
     def freedom(self, scale: Scale) -> Floats:
         """The degrees of freedom of `observed_spread`."""

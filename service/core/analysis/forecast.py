@@ -32,11 +32,11 @@ def plan(mean: float, lift: float, sd: float | None = None, arms: int = 2) -> in
     rates of rewards that are 0 or 1.
 
     >>> round(plan(0.05, 0.2), -3)
-    29000
+    31000
     """
     means = np.array([mean * (1 + lift), mean])
     variances = means * (1 - means) if sd is None else np.full(2, sd * sd)
-    scale: Scale = "rate" if sd is None else "amount" if means.min() > 0 else "real"
+    scale: Scale = "rate" if sd is None else "real"
     nodes, weights = np.polynomial.hermite_e.hermegauss(40)
 
     def shortfall(log_decisions: float) -> float:
@@ -49,8 +49,9 @@ def plan(mean: float, lift: float, sd: float | None = None, arms: int = 2) -> in
         )
         low, high = compare(expected, 0, 1, level=pair_level(arms, 1), scale=scale).interval
         gap, (ours, theirs) = means[0] - means[1], np.sqrt(variances / count)
-        # An experiment may have been clear at an earlier look, which is worth variance / gap.
-        margin = (low if gap > 0 else -high) + (ours * ours + theirs * theirs) / abs(gap)
+        # An experiment may have been clear at an earlier look, which with looks at every moment is
+        # worth variance / gap. Half of that is taken, for a look every day or so.
+        margin = (low if gap > 0 else -high) + (ours * ours + theirs * theirs) / abs(2 * gap)
         if low == -math.inf or abs(gap) < math.hypot(ours, theirs):
             return -LIKELY
         beats_all = ndtr((margin + ours * nodes) / theirs) ** (arms - 1)

@@ -71,7 +71,7 @@ class Review:
         if self.sums.policy.current is not None:
             return False
         is_observed = bool(self.sums.arms.observations[self.leaders].all())
-        return is_observed and self.contest.is_close(self.allowed_loss)
+        return is_observed and self.contest.is_close(self.allowed_loss, self.estimates.adjusted)
 
     @cached_property
     def beliefs(self) -> Beliefs:

@@ -79,8 +79,12 @@ class Contest:
         unbeaten = (self._unbeaten(leader, others) for leader, others in claims)
         return next(filter(None, unbeaten), [])
 
-    def is_close(self, allowed_loss: float) -> bool:
-        """Whether to stop the first time that this holds loses under `allowed_loss` on average."""
+    def is_close(self, allowed_loss: float, scores: Floats) -> bool:
+        """Whether to stop the first time that this holds loses under `allowed_loss` on average.
+
+        A lead counts for no more than the gap in `scores`, which rest on all plays. A policy acts
+        on those, so the runs in which it lets a verdict come soon would otherwise lose more.
+        """
         lost = 0.0
         for place, leader in reversed(list(enumerate(self._leaders))):
             behind = self._leaders[place + 1 :] if self._is_ordered else ()
@@ -88,7 +92,8 @@ class Contest:
                 if (lead := self.leads(leader).get(rival)) is None:
                     return False
                 if lead.least <= -allowed_loss:  # Otherwise arms that tie could never be close.
-                    lost += float(loss_share(lead.estimate, lead.variance, allowed_loss))
+                    gap = min(lead.estimate, scores[leader] - scores[rival])
+                    lost += float(loss_share(gap, lead.variance, allowed_loss))
                 if lost > 1:
                     return False
         return True

@@ -73,6 +73,11 @@ class Judgement(Review):
         counts, variances = estimates.counts[arms], estimates.variances[arms]
         if not (counts.all() and variances.all() and estimates.recent_shares.any()):
             return None
+        lead = self.contest.leads(arms[sums.plays - 1]).get(arms[sums.plays])
+        if lead is None or lead.variance == math.inf:
+            return None
+        # Strata, covariates and the comparison's allowances are taken to weigh alike on all pairs.
+        variances = variances * lead.variance / variances[sums.plays - 1 : sums.plays + 1].sum()
         growth = ratio(estimates.recent_shares[arms] * sums.round, counts)
         level = pair_level(len(sums.arms.active), sums.plays)
         times = forecast.remaining(
