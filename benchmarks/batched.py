@@ -36,6 +36,7 @@ class World:
     values: Callable[[int, Floats], Floats]
     batch: int = 0
     slot_weights: tuple[float, ...] = (1.0,)
+    first_batch: int = 0
     counted_from: int = 0
 
 
@@ -44,7 +45,8 @@ def regret(world: World, seed: int, watch: Callable[[Bandit], None] | None = Non
     policy, plays, arms = thompson.Thompson(seed), len(weights), len(world.means(0))
     bandit, lost = Bandit(world.model, policy, arms, plays), 0.0
     while (first := bandit.round) < world.rounds:
-        size = min(world.batch or max(first // 16, arms), world.rounds - first)
+        size = (not first and world.first_batch) or world.batch or max(first // 16, arms)
+        size = min(size, world.rounds - first)
         parts, part = [], -(-size // _PARTS) if size > 64 else size
         while left := first + size - bandit.round:
             parts.append(_decide(bandit, policy, min(part, left), generator))
@@ -85,11 +87,6 @@ def _decide(
         if bandit.probed is not None:
             scores[::2, bandit.probed], scores[1::2, bandit.probed] = np.inf, -np.inf
         slates = np.argsort(-scores, axis=1)[:, :plays]
-        if bandit.model.slots == "learn":
-            draws = generator.random(size) * np.sqrt(bandit.round) < thompson._SWAPS
-            rows = np.flatnonzero(draws)[:, None]
-            pairs = generator.integers(plays - 1, size=rows.shape) + np.arange(2)
-            slates[rows, pairs] = slates[rows, pairs[:, ::-1]]
         slates = slates[:, np.argsort(thompson.heaviest_first(bandit))]
     bandit.round += size
     bandit.turns += size

@@ -40,7 +40,7 @@ def world(kind: str, seed: int) -> World:
     if kind in ("rare", "common"):
         return steady(COINS, 5000, 0.1 if kind == "rare" else 0.9, coin)
     if kind == "batches":
-        return replace(steady(COINS, 20_000, 0.1, coin), batch=2000)
+        return replace(steady(COINS, 20_000, 0.1, coin), batch=5000, first_batch=10 * arms)
     if kind == "moving":
         levels = random.uniform(0.02, 0.15, 8).repeat(4)
         return World(COINS, 32_000, lambda t: levels[t // 1000] * (1 + means) / 2, coin, 1000)
@@ -96,8 +96,7 @@ RULES: dict[str, tuple[str, object, str]] = {
     "Prior at the common mean": (_OWN + "posterior._PRIOR_AT_COMMON_MEAN", 0.0, "rare common"),
     "Prior at the middle": (_OWN + "posterior._PRIOR_AT_MIDDLE", 0.0, "rare common"),
     "Pending plays": (_OWN + "posterior.allow_for_pending", _unchanged, "batches"),
-    "Part of the streaks' variance": (_OWN + "posterior._CAUTION", 0.99, "sticky"),
-    "A fastest pace": (_OWN + "posterior._FASTEST_PACE", 2.0, "sticky"),
+    "Part of the streaks' variance": (_OWN + "adjustment._CAUTION", 1.0, "sticky"),
     "A bounded say in the common pace": ("effects._MOST_SAY", 1e9, "sticky"),
     "Periods": (_OWN + "adjustment._PRIORS", Priors(base_rate_chance=0, spread=3), "moving"),
     "Periods only if they differ": (
@@ -106,7 +105,6 @@ RULES: dict[str, tuple[str, object, str]] = {
         "rare batches",
     ),
     "The base rate of late": ("effects._RECENT_SHARE", 1.0, "moving"),
-    "Swapping slots": (_OWN + "policy._SWAPS", 1e-9, "slots"),
     "Spread from other arms": (_OWN + "adjustment._PRIORS", Priors(spread=0.01), "normal bursts"),
     "Spread from being behind": (_OWN + "adjustment._PRIOR_BEHIND", 0.0, "normal"),
     "A made-up first value": (_OWN + "adjustment._PRIOR_AT_COMMON_MEAN", 0.0, "times bursts"),

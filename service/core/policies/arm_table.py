@@ -97,10 +97,6 @@ class ArmTable:
         """The sum of one value an arm over all effective observations, or else their number."""
         return float(self.observations.dot(self._ones if values is None else values))
 
-    def sum(self, values: Floats) -> float:
-        """As `values.sum()`, in a third of the time."""
-        return float(values.dot(self._ones))
-
     def best(self, scores: Floats, count: int, excluded: Set[int]) -> list[int]:
         """The active, observed arms with the highest scores. Of equals, the least played."""
         if count == 1 and not excluded and not self.closed:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import astuple
 from typing import Any
 
 from service.core.allocation import Allocation, Weights
@@ -10,7 +9,7 @@ from service.core.decision import Decision
 from service.core.policies.base import Abilities, Policy, Request, Slate
 from service.core.policies.draws import Draws, uniform
 from service.core.state import BanditState, Changes
-from service.core.statistics.base import Statistic
+from service.core.statistics.base import Derived, Statistic
 
 _STREAM = 3
 # New weights are due when rounds and rewards together have grown by a share, or by the most gap.
@@ -23,55 +22,34 @@ def exploration_floor(state: BanditState) -> float:
     return max(_EARLY_FLOOR / math.sqrt(1 + state.observations / state.plays), _LAST_FLOOR)
 
 
-class StoredWeights(Statistic):
-    """The policy's latest weights, since working them out costs as much as many decisions.
-
-    New ones are made after the decision that finds them due, and stored for every replica.
-    """
+class StoredWeights(Derived[Weights]):
+    """The policy's latest weights, while it draws from them."""
 
     name = "weights"
     stage = 3
 
-    def __init__(self, state: BanditState) -> None:
-        super().__init__(state)
-        self._latest: Weights | None = None
-        self._terms: list[Any] = []
-        self._due_at = 0.0
-
-    def current(self) -> Weights:
-        """The stored weights, unless they were made on other terms."""
-        if self._latest is not None and self._terms == self._present_terms():
-            return self._latest
+    def derive(self) -> Weights:
         return self.state.policy.weights(self.state)
 
-    def served(self, decision: Decision) -> None:
-        state = self.state
-        if not state.draws_from_weights() or StoredWeights not in state.policy.statistics:
-            return
-        progress, terms = state.round + state.observations / state.plays, self._present_terms()
-        if progress >= self._due_at or terms != self._terms:
-            self._latest, self._terms = state.policy.weights(state), terms
-            held = min(progress, 2 * max(state.clock(), _MOST_GAP))  # Less, where evidence fades.
-            gap = min(held * _GROWTH, max(_MOST_GAP, len(state.arms) / 2))
-            self._due_at = progress + max(gap, len(state.arms) / 16)
-            self.changed.add(0)
+    def parse(self, fields: list[Any]) -> Weights:
+        return Weights(*fields)
 
-    def dump(self, part: int) -> Any:
-        return self._latest and [self._due_at, self._terms, *astuple(self._latest)]
+    def progress(self) -> float:
+        return self.state.round + self.state.observations / self.state.plays
 
-    def load(self, part: int, data: Any) -> None:
-        if data:
-            self._due_at, self._terms, *fields = data
-            self._latest = Weights(*fields)
+    def lifetime(self) -> float:
+        arms = len(self.state.arms)
+        held = min(self.progress(), 2 * max(self.state.clock(), _MOST_GAP))  # Less, if it fades.
+        return max(min(held * _GROWTH, max(_MOST_GAP, arms / 2)), arms / 16)
 
-    def convert(self, earlier: Any) -> bool:
-        return True  # The next decision makes new ones.
-
-    def _present_terms(self) -> list[Any]:
+    def terms(self) -> list[Any]:
         state, quote = self.state, self.state.quote
         prices = quote and [quote.penalties.tolist(), quote.floors.tolist()]
-        arms = len(state.arms), state.active_arms
-        return [type(state.policy).__name__, *arms, state.probed, state.stale_before, prices]
+        return [*super().terms(), type(state.policy).__name__, state.probed, prices]
+
+    def served(self, decision: Decision) -> None:
+        if self.state.draws_from_weights() and StoredWeights in self.state.policy.statistics:
+            super().served(decision)
 
 
 class Weighted(Policy):

@@ -1,14 +1,18 @@
 """What a statistic is: something counted about the arms, with a name and a stored form."""
 
+import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from hashlib import blake2b
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
 
 from service.core.decision import Decision
 from service.core.observation import Arrival, Neighbours, Observation
 from service.core.state import BanditState
 
+Value = TypeVar("Value")
 Figures = Mapping[str, Sequence[float]]
 
 KINDS: dict[str, type["Statistic"]] = {}
@@ -35,6 +39,7 @@ class Statistic(ABC):
     """One that is derived from other statistics has a higher stage, and hears events after them."""
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         if "name" in vars(cls):
             KINDS[cls.name] = cls
 
@@ -89,3 +94,56 @@ class Statistic(ABC):
     def figures(self) -> Figures:
         """What `verify` compares with a replay of the log in round order, without subjects."""
         return {}
+
+
+class Derived(Statistic, Generic[Value]):
+    """Keeps a dataclass of lists or arrays that costs as much to work out as dozens of decisions.
+
+    A new one is made after the decision that finds it due, and stored, so that replicas agree.
+    """
+
+    def __init__(self, state: BanditState) -> None:
+        super().__init__(state)
+        self._latest: Value | None = None
+        self._terms: list[Any] = []
+        self._due_at = 0.0
+
+    @abstractmethod
+    def derive(self) -> Value: ...
+
+    @abstractmethod
+    def parse(self, fields: list[Any]) -> Value: ...
+
+    @abstractmethod
+    def progress(self) -> float:
+        """What its age is measured in."""
+
+    @abstractmethod
+    def lifetime(self) -> float:
+        """For how much `progress` one that was just made will serve."""
+
+    def terms(self) -> list[Any]:
+        """One that was made on other terms never serves."""
+        return [len(self.state.arms), self.state.active_arms, self.state.stale_before]
+
+    def current(self, *, even_if_due: bool = True) -> Value:
+        """The stored one if it serves, and otherwise a new one, which is not stored."""
+        serves = self._terms == self.terms() and (even_if_due or self.progress() < self._due_at)
+        return self._latest if self._latest is not None and serves else self.derive()
+
+    def served(self, decision: Decision) -> None:
+        if self.progress() >= self._due_at or self._terms != self.terms():
+            self._latest, self._terms = self.derive(), self.terms()
+            self._due_at = self.progress() + self.lifetime()
+            self.changed.add(0)
+
+    def dump(self, part: int) -> Any:
+        fields = (getattr(self._latest, field.name) for field in dataclasses.fields(self._latest))  # type: ignore[arg-type]
+        return [self._due_at, self._terms, *(np.asarray(field).tolist() for field in fields)]
+
+    def load(self, part: int, data: Any) -> None:
+        self._due_at, self._terms, *fields = data
+        self._latest = self.parse(fields)
+
+    def convert(self, earlier: Any) -> bool:
+        return True  # The next decision makes a new one.

@@ -31,10 +31,9 @@ _BLOCK = 32  # An arm's rewards from one checkpoint to the next.
 _LOOK_BACK = 6  # In checkpoints: the stretch that a fall is measured against.
 # Log likelihood ratios.
 _SUSPECT_AT, _CONFIRM_AT, _DISMISS_AT = 9.0, 5.0, 4.0
-_PROBE_FOR = 15.0  # A probe is long enough to give this much on average, if the leader has changed.
-_LONGEST_PROBE = 4000
+_PROBE_FOR = 12.0  # A probe is long enough to give this much on average, if the leader has changed.
+_LONGEST_PROBE = 2000
 _LEAST_FALL = 0.25  # As a share of the mean, for rewards that start at 0.
-_RETEST_GROWTH = 1.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -239,9 +238,12 @@ class Breaks(Statistic):
             return
         is_confirmed = self._is_confirmed(suspicion, suspicion.fresh_from, self._noise)
         if is_confirmed is None:
-            waited = state.round - suspicion.fresh_from
-            step = max(_BLOCK, len(state.arms), (_RETEST_GROWTH - 1) * min(waited, _LONGEST_PROBE))
+            step = max(_BLOCK, len(state.arms), suspicion.probe_rounds / 8)
             suspicion.retest_at = state.observations + step
+            # Another probe follows only once the last has been heard, however late rewards are.
+            if self._sums(suspicion.fall.arm)[3] > suspicion.probe_until - _BLOCK:
+                state.probed = suspicion.fall.arm
+                suspicion.probe_until = state.round + suspicion.probe_rounds
             self.changed.add(_SUSPICION)
             return
         self._set_suspicion(None)
@@ -268,16 +270,17 @@ class Breaks(Statistic):
             return False if against > _DISMISS_AT else None
 
         rivals, usual = (float(worth @ each) / rivals_worth for each in (means, suspicion.usual))
-        if rivals < usual:
-            against += rivals_worth * self._divergence(rivals, usual)
-        # The rivals may have been better than they seemed, though not better than the leader.
+        # Each side gets the benefit of the doubt about what the rivals used to give.
         doubt = float(np.linalg.norm(worth * suspicion.doubt)) / rivals_worth
+        if rivals < usual - doubt:
+            against += rivals_worth * self._divergence(rivals, usual - doubt)
         expected = [fall.before, min(usual + doubt, fall.before)]
         support = self._disagreement([own, rivals], expected, [own_worth, rivals_worth])
         if support > _CONFIRM_AT:
             return True
-        has_enough = min(own_worth, rivals_worth) * noise[fall.arm] > suspicion.probe_rounds / 3
-        return False if has_enough or against - support > _DISMISS_AT else None
+        if min(own_worth, rivals_worth) * noise[fall.arm] > suspicion.probe_rounds:
+            return support > against + 1
+        return False if against - support > _DISMISS_AT else None
 
     def _drop_past(self, fall: Break, before: int, stale: list[Stale]) -> None:
         state = self.state

@@ -1,18 +1,17 @@
 """Turns each arm's plain sums into what they would be if all arms were played now, in one slot."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from service.core.decision import Decision
-from service.core.effects import TINY, Effects, Priors
+from service.core.effects import TINY, Effects, Priors, chain_streak_factors
 from service.core.families.base import Floats
 from service.core.policies.arm_table import ArmTable
 from service.core.policies.thompson.amounts import Sizes, estimate_amounts
 from service.core.state import BanditState
-from service.core.statistics.base import Statistic
+from service.core.statistics.base import Derived, Statistic
 from service.core.statistics.breaks import Breaks
 from service.core.statistics.periods import Periods
 
@@ -22,6 +21,9 @@ _PRIORS = Priors(spread=3.0)
 _PRIOR_BEHIND = 1.0
 # Made-up counts or times at the common mean, since an arm's first is often near 0.
 _PRIOR_AT_COMMON_MEAN = 1.0
+# Streaks also leave fewer independent rewards to gain from, so less exploring pays: only this
+# share of the variance that they add is counted.
+_CAUTION = 0.7
 # A new fit is due when the observations have grown by a share, held between these gaps.
 _GROWTH = 1 / 16
 _LEAST_GAP, _MOST_GAP, _MOST_GAP_AN_ARM = 32, 1000, 8
@@ -49,6 +51,16 @@ class Adjustment:
         is_plain = (self.worth == 1).all() and (self.seen == 1).all() and not self.shifts.any()
         return bool(is_plain and not self.exposures.any() and not self.totals.any())
 
+    def applied(self, state: BanditState, table: ArmTable) -> tuple[Floats, Floats, Floats]:
+        """Each arm's mean, exposure and number of observations, as of now."""
+        counts = table.observations
+        if self.changes_nothing:
+            return table.means, counts, counts
+        weights = table.open * state.weight(self.round)
+        exposures = np.maximum(counts * self.seen + self.exposures * weights, TINY)
+        means = (counts * (table.means + self.shifts) + self.totals * weights) / exposures
+        return means, exposures, exposures * self.worth
+
 
 def adjust(state: BanditState, table: ArmTable) -> Adjustment:
     model, arms, counts = state.model, len(state.arms), table.observations
@@ -57,28 +69,24 @@ def adjust(state: BanditState, table: ArmTable) -> Adjustment:
     effects = Effects(model, cells, arms, state.plays, _PRIORS, staggered)
     seen, weights = effects.seen, effects.slot_weights
     zeros = np.zeros(arms)
-    if not table.open.any() or not effects.counts.sum() > TINY:
+    if not table.open.any():
         return Adjustment(state.round, zeros, zeros, np.ones(arms), seen, zeros, weights)
 
     plain_exposures, plain_totals = counts * seen, model.sign * counts * table.means
     exposures, totals = effects.moved(plain_exposures, plain_totals, recent=True)
     means = totals / exposures
     # Under exclusions, an arm goes on meeting other visitors than its rivals do.
-    shifts = (
-        (means * seen - model.sign * table.means) * table.open if cells.allowed.any() else zeros
-    )
+    shifts = (means * seen - model.sign * table.means) * table.open * cells.allowed.any()
     worth = effects.worth_of_exposure(means)
     if model.amounts:
         means, exposures, relative = estimate_amounts(state, counts, exposures, means)
         totals, worth = means * exposures, worth / relative / exposures
     elif model.learns_spread:
-        scores = model.sign * means
-        behind = (scores[table.open > 0].max() - scores) * table.open
-        worth /= (
-            effects.dispersion
-            + _PRIOR_BEHIND * behind**2 / (effects.freedom + _PRIORS.spread)
-            + TINY
-        )
+        behind = (table.means[table.open > 0].max() - table.means) * table.open
+        doubt = _PRIOR_BEHIND * behind**2 / (effects.freedom + _PRIORS.spread)
+        worth /= effects.dispersion + doubt + TINY
+    elif model.family is None:
+        worth *= _worth_in_tosses(state, table, effects)
     elif not model.has_states:
         if not model.is_additive:
             totals = totals + _PRIOR_AT_COMMON_MEAN * totals.sum() / exposures.sum()
@@ -89,12 +97,19 @@ def adjust(state: BanditState, table: ArmTable) -> Adjustment:
     return Adjustment(state.round, exposures, totals, worth, seen, shifts, weights)
 
 
-class Refits(Statistic):
-    """Keeps the latest `Adjustment`, since fitting one costs as much as dozens of decisions.
+def _worth_in_tosses(state: BanditState, table: ArmTable, effects: Effects) -> Floats:
+    """How many coin tosses tell as much as one reward of a chain whose dynamics are learned."""
+    tallies, rewards = [arm.evidence.weighted for arm in state.arms], state.model.rewards
+    worth = 1 / (1 + _CAUTION * (chain_streak_factors(tallies, rewards) - 1))
+    if len(rewards) == 2:
+        return worth
+    # Middling states scatter less than a coin. The width allows for an extreme not yet seen.
+    (lowest, highest), tosses = state.model.score_range, table.observations * worth
+    coin, unseen = (table.means - lowest) * (highest - table.means), (highest - lowest) ** 2
+    return np.asarray(worth * (coin * tosses + unseen) / (effects.own_dispersion * tosses + unseen))
 
-    A fit is made after the decision that finds one due, and stored for every replica.
-    """
 
+class Refits(Derived[Adjustment]):
     name = "thompson-fit"
     version = 2
     stage = 2
@@ -102,60 +117,23 @@ class Refits(Statistic):
     def __init__(self, state: BanditState) -> None:
         super().__init__(state)
         self._table = ArmTable(fresh=True)
-        self._latest: Adjustment | None = None
-        self._terms: list[int] = []
-        self._due_at = 0.0  # In observations.
 
-    def current(self) -> Adjustment:
-        """The stored fit, unless it is of other arms."""
-        latest = self._latest
-        if latest is None or len(latest.worth) != len(self.state.arms):
-            return self._fit()
-        return latest
-
-    def fresh(self) -> Adjustment:
-        """The stored fit, unless a new one is due. It stores nothing."""
-        return self._fit() if self._is_due() else self.current()
-
-    def served(self, decision: Decision) -> None:
-        if self._is_due():
-            state = self.state
-            self._latest, self._terms = self._fit(), self._present_terms()
-            held = self._table.total()
-            most = max(_MOST_GAP, _MOST_GAP_AN_ARM * len(state.arms))
-            least = min(held / 2, max(_LEAST_GAP, len(state.arms) / 2))
-            self._due_at = state.observations + max(1.0, least, min(held * _GROWTH, most))
-            self.changed.add(0)
-
-    def dump(self, part: int) -> Any:
-        if self._latest is None:
-            return None
-        round_, *columns = astuple(self._latest)
-        return [self._due_at, self._terms, round_, *(each.tolist() for each in columns)]
-
-    def load(self, part: int, data: Any) -> None:
-        if data is not None:
-            self._due_at, self._terms, round_, *columns = data
-            self._latest = Adjustment(round_, *map(np.array, columns))
-
-    def convert(self, earlier: Any) -> bool:
-        return True  # The next decision makes a new one.
-
-    def _is_due(self) -> bool:
-        state, latest = self.state, self._latest
-        if latest is None or state.observations >= self._due_at:
-            return True
-        if self._terms != self._present_terms():
-            return True
-        half_life = state.half_life
-        return half_life is not None and state.round - latest.round >= max(half_life, _LEAST_GAP)
-
-    def _present_terms(self) -> list[int]:
-        return [len(self.state.arms), self.state.active_arms, self.state.stale_before]
-
-    def _fit(self) -> Adjustment:
+    def derive(self) -> Adjustment:
         self._table.refresh(self.state)
         return adjust(self.state, self._table)
+
+    def parse(self, fields: list[Any]) -> Adjustment:
+        return Adjustment(fields[0], *map(np.array, fields[1:]))
+
+    def progress(self) -> float:
+        """Where evidence fades, a fit ages even though no reward comes."""
+        state = self.state
+        return state.observations + (state.round / 2 if state.half_life else 0)
+
+    def lifetime(self) -> float:
+        held, arms = self._table.total(), len(self.state.arms)
+        least = max(1.0, min(held / 2, max(_LEAST_GAP, arms / 2)))
+        return max(least, min(held * _GROWTH, max(_MOST_GAP, _MOST_GAP_AN_ARM * arms)))
 
 
 def statistics_for(state: BanditState) -> tuple[type[Statistic], ...]:

@@ -9,19 +9,18 @@ from service.core.allocation import Weights
 from service.core.families.base import Floats
 from service.core.policies.arm_table import ArmTable
 from service.core.policies.base import Abilities, Request, Slate
-from service.core.policies.draws import Draws, uniform
+from service.core.policies.draws import Draws
 from service.core.policies.thompson.adjustment import Adjustment, Refits, statistics_for
 from service.core.policies.thompson.posterior import (
     Beliefs,
-    Posterior,
+    beliefs,
     present_beliefs,
     signed_divergences,
 )
 from service.core.policies.weighted import StoredWeights, Weighted, exploration_floor
 from service.core.state import BanditState
 
-_SWAP_STREAM, _SAMPLE_STREAM, _PROBE_STREAM = 1, 2, 13
-_SWAPS = 0.5  # Learned slots swap two arms with a chance of this over √t.
+_SAMPLE_STREAM, _PROBE_STREAM = 2, 13
 _MOST_DRAWS, _LEAST_SAMPLES, _MOST_SAMPLES = 2**16, 16, 1024
 # Each place below the best M counts for this much of the place above it. That hardly moves a
 # chance, but says who is next when a leader is excluded or held to `max_share`.
@@ -54,9 +53,7 @@ class Thompson(Weighted):
         super().__init__(seed)
         self._propensities = propensities
         self._draws = Draws(seed, signed_divergences)
-        self._swaps = Draws(seed, uniform, _SWAP_STREAM)
         self._table = ArmTable(coarse=True, fresh=True)
-        self._posterior = Posterior()
         self._beliefs: Beliefs | None = None
         self._believed_for: object = None
         self._fit: Adjustment | None = None
@@ -80,7 +77,9 @@ class Thompson(Weighted):
             scores = scores.copy()
             scores[state.probed] = math.copysign(math.inf, request.uniform(_PROBE_STREAM) - 0.5)
         best = table.best(scores, state.plays, request.excluded)
-        return Slate(self._placed(state, best) if state.model.slots else best)
+        if state.model.slots:
+            best = [arm for _, arm in sorted(zip(heaviest_first(state), best, strict=True))]
+        return Slate(best)
 
     def propensities(self, request: Request, arms: Sequence[int]) -> list[float] | None:
         is_known = self.draws_from_weights(request.state)
@@ -143,27 +142,13 @@ class Thompson(Weighted):
         fading = state.half_life and state.round
         basis = state.observations, self._table.revision, state.journal.dropped, fading
         if self._beliefs is None or basis != self._believed_for or fit is not self._fit:
-            self._beliefs = self._posterior.beliefs(state, self._table, fit)
+            self._beliefs = beliefs(state, self._table, fit)
             self._believed_for, self._fit, self._drawn = basis, fit, None
         if self._drawn is None or self._drawn[0] != state.round:
             bounds, means, observations = self._beliefs
             radii = self._draws.at(state.round, len(means)) / observations
             self._drawn = state.round, bounds(means, radii)
         return self._drawn[1]
-
-    def _placed(self, state: BanditState, best_first: list[int]) -> list[int]:
-        """Puts the best arm in the heaviest slot.
-
-        Learned weights can be told from the arms' means only if arms change slots, so now and
-        then two neighbours swap.
-        """
-        slots = heaviest_first(state)
-        if state.model.slots == "learn" and len(slots) > 1:
-            draw = self._swaps.at(state.round, 1)[0] * math.sqrt(state.clock()) / _SWAPS
-            if draw < 1:
-                upper = int(draw * (len(slots) - 1))
-                slots[upper], slots[upper + 1] = slots[upper + 1], slots[upper]
-        return [arm for _, arm in sorted(zip(slots, best_first, strict=True))]
 
 
 def heaviest_first(state: BanditState) -> list[int]:
