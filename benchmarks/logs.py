@@ -13,7 +13,8 @@ import numpy as np
 
 from service.core.families.markov import MarkovFamily
 from service.lab.fitting.fit import fit
-from service.lab.logs.log import Layout, Log
+from service.lab.logs.log import Log
+from service.lab.logs.plays import Layout
 from service.lab.logs.reading import read_log
 from service.lab.simulation.sources import Chain
 

@@ -8,7 +8,7 @@ import typer
 from service.lab.errors import BadInput
 
 if TYPE_CHECKING:
-    from service.lab.logs.log import Layout
+    from service.lab.logs.plays import Layout
 
 LogFile = Annotated[
     Path,
@@ -66,7 +66,7 @@ def layout(
     context_column: list[str] | None = None,
 ) -> "Layout":
     from service.lab.logs.cells import readings
-    from service.lab.logs.log import Layout
+    from service.lab.logs.plays import Layout
 
     given: dict[str, float] = {}
     for option in rewards or []:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from service.lab.errors import BadInput
-from service.lab.logs.log import Layout
+from service.lab.logs.plays import Layout
 from service.lab.logs.reading import read_log
 
 CLEAN = "arm,state\na,0.5\nb,2\na,2\na,0.5\n"

@@ -7,7 +7,7 @@ from arro3.core import Array, DataType, Table
 from arro3.io import write_parquet
 
 from service.lab.errors import BadInput
-from service.lab.logs.log import Layout
+from service.lab.logs.plays import Layout
 from service.lab.logs.reading import read_log
 from service.lab.logs.table import read_table
 

@@ -13,7 +13,8 @@ from service.lab.errors import BadInput
 from service.lab.fitting.level_choices import LevelChoices, compare_levels
 from service.lab.fitting.likelihood import fit_generator, tilted
 from service.lab.fitting.quality import Quality, assess
-from service.lab.logs.log import DEFAULT_LAYOUT, Layout, Log
+from service.lab.logs.log import Log
+from service.lab.logs.plays import DEFAULT_LAYOUT, Layout
 from service.lab.logs.reading import read_log
 
 _DIGITS = 6

@@ -7,7 +7,8 @@ import numpy as np
 
 from service.core.families.base import Floats
 from service.core.families.chains import log_likelihoods, rival_log_likelihoods, streak_factors
-from service.lab.logs.log import Indices, Log
+from service.lab.logs.log import Log
+from service.lab.logs.plays import Indices
 
 _BEYOND_DOUBT = math.log(1000)
 _WORTH_SAYING = 0.01  # The share of the model's log-loss that a rival must save.

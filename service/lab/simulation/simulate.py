@@ -183,7 +183,8 @@ def _policy_name(entry: Entry) -> object:
 
 def _constant(given: Scenario, model: Model, world: World) -> float | None:
     are_members = all(arm.transitions is None and arm.size is None for arm in given.arms)
-    if model.family is None or not are_members or world.restless or world.is_scaled:
+    is_plain = not (world.restless or world.is_scaled or world.metrics)
+    if model.family is None or not are_members or not is_plain:
         return None
     scores = [model.sign * mean for mean in world.means()]
     constant = lower_bound_constant(model.family, scores, given.plays)
