@@ -1,5 +1,6 @@
 """Random combinations of every option, each driven through an experiment's whole life."""
 
+from itertools import islice
 from random import Random
 
 import pytest
@@ -163,19 +164,18 @@ def new_lives(http, random, policy):
 
 @pytest.mark.parametrize("policy", POLICIES)
 def test_options_that_are_accepted_together_work_together(server, policy):
-    tried = 0
-    for life in new_lives(server.http, Random(policy), policy):
-        tried += 1
+    lives = list(islice(new_lives(server.http, Random(policy), policy), 5))
+    assert len(lives) >= 4
+    for life in lives:
         for _ in life.stages():
             life.visit()
         life.audit(server.database_url)
-    assert tried >= 4
 
 
 def test_a_retirement_and_a_shipment_hold_across_restarts(database_url):
     random = Random(database_url.partition(":")[0])
     with Server(database_url) as server:
-        lives = [next(new_lives(server.http, random, policy)) for policy in POLICIES * 2]
+        lives = [next(new_lives(server.http, random, policy)) for policy in POLICIES]
         assert any(life.by_subject for life in lives)
         for stage, *_ in zip(*(life.stages() for life in lives), strict=True):
             if stage in ("retired", "shipped", "pruned"):

@@ -174,6 +174,20 @@ def test_a_promised_visit_needs_no_old_version():
     assert (decision.source, decision.propensities) == ("promise", [pytest.approx(1 / 3)])
 
 
+def test_a_clear_verdict_outlasts_the_windows_that_shipping_drops():
+    shop, random = Shop(arms=["a", "b"], reward_window={"seconds": 10, "value": 0}), Random(0)
+    for _ in range(2):
+        shop.second += 100
+        made = [shop.decide(None) for _ in range(600)]
+        shop.tell(*(reward(d, 1) for d in made if random.random() < 0.1 + 0.4 * ("b" in d["arms"])))
+    before = assess(shop.experiment)
+    assert before.verdict.state == "clear"
+    assert shop.run(ChangeExperiment(ExperimentChanges(status="shipped")))["winners"] == ["b"]
+    assert sum(count for count, _ in shop.totals()) == 600
+    after = assess(shop.experiment, shop.second * SECOND)
+    assert (after.verdict, after.findings) == (before.verdict, before.findings)
+
+
 def test_uploads_are_ignored_once_it_is_shipped():
     shop = Shop()
     version = shop.allocation()["version"]
