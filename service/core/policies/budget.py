@@ -22,7 +22,7 @@ from service.core.statistics.base import Statistic
 
 # Overspending is repaid over about this many decisions. Savings are capped at a share of their
 # budget, so that spending them makes no burst.
-_HORIZON, _MOST_SAVED = 150, 0.2
+_HORIZON, _MOST_SAVED = 80, 0.2
 # Local decisions are heard of seconds late, so the horizon also covers this long of them.
 _LOCAL_MICROSECONDS = 20_000_000
 # Once this many times an idle arm's cost has been spent on others, its price may have moved by a
@@ -30,6 +30,7 @@ _LOCAL_MICROSECONDS = 20_000_000
 _IDLE_COSTS = 300
 # Page's CUSUM test on the logarithms of costs, in standard deviations.
 _CUSUM_SLACK, _CUSUM_LIMIT = 0.5, 8.0
+_AFFORDABLE = 4  # An arm that costs up to this many decisions' budget is explored freely.
 _LEAST_GAP, _MOST_GAP = 8, 96  # Between quotes, in decisions, costs and rewards together.
 _ACCOUNT, _QUOTE = -1, -2  # Stored parts. The others are arms.
 
@@ -117,12 +118,17 @@ class ArmCost:
         self.unreported += 1
         self.played_at = spent
 
-    def hopeful(self, spent: float) -> float:
-        """A standard error below the mean, so that a few dear plays do not rule an arm out."""
+    def assumed(self, spent: float, budget: float | None) -> float:
+        """The cost to choose by, which allows for the doubt about the mean.
+
+        An arm that is cheap to try gets a standard error off, so that a few dear plays do not rule
+        it out. One that would take many decisions' budget gets as much added.
+        """
         if not (worth := self.weight + self.unreported):
             return 0.0
-        doubt = self._relative_variance() / worth + self._drift(spent)
-        return self.mean * math.exp(-math.sqrt(doubt))
+        caution = min(self.mean / (_AFFORDABLE * (budget or math.inf)) - 1, 1.0)
+        error = math.sqrt(self._relative_variance() / worth)
+        return self.mean * math.exp(caution * min(error, 1.0) - math.sqrt(self._drift(spent)))
 
     def _drift(self, spent: float) -> float:
         """The variance of the relative change in its price since it was last played."""
@@ -270,15 +276,18 @@ class Spending(Statistic):
         account, means = self._account, self.mean_costs()
         for cost, mean in zip(self.costs, means.tolist(), strict=True):
             cost.mean = mean
-        hopeful = np.array([cost.hopeful(account.allowed) for cost in self.costs])
+        assumed = np.array(
+            [cost.assumed(account.allowed, self.terms.budget) for cost in self.costs]
+        )
         draws, _, relative = self._prospects()
-        market = _Market(self.state, draws, hopeful * relative, means * relative)
-        least = _Market(self.state, draws, means * relative, means * relative).cheapest().spending
+        market = _Market(self.state, draws, assumed * relative, means * relative)
+        tried = means * relative * (assumed > 0)  # An arm that was never played may be free.
+        least = _Market(self.state, draws, tried, tried).cheapest().spending
         mix = self._within_budget(market, least)
         # Forced exploration of an arm that costs many decisions' spending would come as a shock.
-        affordable = 4 * (self.terms.budget or mix.spending)
+        affordable = _AFFORDABLE * (self.terms.budget or mix.spending)
         floors = np.square(np.minimum(1, (affordable + 1e-300) / (means + 1e-300)))
-        quote = Quote(mix.price, mix.price * hopeful, floors, mix.spending, least)
+        quote = Quote(mix.price, mix.price * assumed, floors, mix.spending, least)
         self.quote = self.state.quote = quote
         account.until_quote = min(max(account.decisions / 16, _LEAST_GAP), _MOST_GAP)
         self.changed |= {_ACCOUNT, _QUOTE}
@@ -306,7 +315,7 @@ class Spending(Statistic):
         horizon, spent = _HORIZON + account.recent_local, self._spent()
         account.allowed = min(account.allowed, spent + _MOST_SAVED * horizon * budget)
         repayment, room = (spent - account.allowed) / horizon, max(budget - least, 0.0)
-        # A large debt is repaid more slowly, as the last of the room buys the most.
+        # The cut never takes all the room above the cheapest mix, as that part buys the most.
         cut = repayment * room / (room + repayment) if repayment > 0 else repayment
         dear, cheap = market.clear(self.terms.price, budget - cut)
         # Where spending jumps at the price, taking each side in turn keeps the budget.

@@ -221,7 +221,7 @@ def replay_prompts(
     results = []
     for (contender, budget), own in zip(cases, np.split(np.array(played), len(cases)), strict=True):
         best_quality = best_mix(qualities, means, budget, layout.minimize)
-        results.append(_result(contender.label, budget, own, best_quality, len(read.arms)))
+        results.append(summarise(contender.label, budget, own, best_quality, len(read.arms)))
     return BudgetReplay(
         read.arms, qualities, means, layout.minimize, results, experiments, read.warnings
     )
@@ -259,7 +259,9 @@ def best_mix(
     return float(sign * solved.fun) if solved.success else None
 
 
-def _result(label: str, budget: float, runs: Floats, best: float | None, arms: int) -> BudgetResult:
+def summarise(
+    label: str, budget: float, runs: Floats, best: float | None, arms: int
+) -> BudgetResult:
     chosen, quality, costs = runs.transpose(1, 0, 2)
     by_run, totals = quality.mean(axis=1), costs.cumsum(axis=1)[:, WINDOW - 1 :]
     windows = (totals[:, WINDOW:] - totals[:, :-WINDOW]) / WINDOW

@@ -112,6 +112,7 @@ class Contextual(Policy):
         if (
             expected is None
             or expected.trained is not models.trained
+            or expected.is_priced != (state.quote is not None)
             or len(expected.active) != len(state.arms)
         ):
             expected = self._expectations = _Expectations(state, models)
@@ -146,6 +147,9 @@ class _Expectations:
         self._new = np.setdiff1d(np.arange(arms), predictor.arms if predictor else [])
         # Where the context explains most of the scores, its variety does the exploring.
         self.softness = np.full(arms, 0.1 + 0.3 * min(predictor.noise if predictor else 1, 1) ** 2)
+        self.is_priced = state.quote is not None
+        if self.is_priced:  # The price moves with the account, which already varies the choices.
+            self.softness /= 4
         if predictor and len(self._new):
             self.softness[self._new] = 1.0
             traits = arm_traits(state.arm_features, arms)
