@@ -19,7 +19,7 @@ EVERYTHING = {
     "policy": {"name": "thompson", "seed": 0},
     "tolerance": 0.05,
     "control": "b",
-    "metrics": {"refund": {"goal": "minimize", "guardrail": 0.2}},
+    "metrics": {"refund": {"goal": "minimize", "guardrail": 0.2}, "any": {"from": "reward"}},
     "sticky_seconds": 60,
     "min_share": {"a": 0.1},
     "max_share": 0.9,
@@ -64,13 +64,13 @@ def test_every_adjustable_field_is_stored_shown_and_recorded(trial):
 
 def test_creating_it_again_takes_the_first_and_the_live_definition(made):
     trial = made(reward_window=WINDOW)
-    trial.change(traffic=0.5, reward_window={"seconds": 60})
-    trial.post("arms", {"names": ["d"]})
+    trial.change(traffic=0.5, reward_window={"seconds": 60}, min_share=0.3)
+    trial.post("arms", {"names": ["d", "e"]})  # Too many for that share, in a new experiment.
     trial.set_arms("retired", "a")
     live = trial.get("definition")
     for definition in (trial.definition, live):
         assert answer(trial.http.post("/v1/experiments", json=definition)) == read(trial)
-    problem(trial.http.post("/v1/experiments", json=live | {"traffic": 1}), 409)
+    problem(trial.http.post("/v1/experiments", json=trial.definition | {"traffic": 0}), 409)
 
 
 def test_put_makes_it_match_once(trial):

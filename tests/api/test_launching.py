@@ -1,6 +1,5 @@
 """Traffic, audience, overrides, payloads, shares by arm, and shipping."""
 
-import random
 from collections import Counter
 from functools import partial
 
@@ -238,21 +237,3 @@ def test_the_record_says_what_a_freeze_serves_when_its_leader_is_retired(even):
         ("arms_retired", ["b"]),
         ("status", ["c"]),
     ]
-
-
-def test_widening_the_audience_while_the_split_changes_makes_no_winner(even):
-    """The arms are identical. The newcomers convert far more, and mostly get one of them."""
-    generator = random.Random(0)
-    trial = even(arms=["a", "b"], audience={"country": ["NO"]})
-
-    def run(batches, country, rate):
-        for _ in range(batches):
-            made = trial.batch(1000, context={"country": country})
-            trial.tell(*(reward(decision, generator.random() < rate) for decision in made))
-
-    trial.change(policy={"name": "fixed", "weights": {"a": 9, "b": 1}})
-    run(9, "NO", 0.02)
-    trial.change(audience=None, policy={"name": "fixed", "weights": {"a": 1, "b": 9}})
-    run(1, "SE", 0.9)
-    assert trial.arms("mean")["b"] > 5 * trial.arms("mean")["a"]
-    assert trial.report()["verdict"]["state"] != "clear"

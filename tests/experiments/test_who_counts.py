@@ -188,6 +188,32 @@ def test_a_clear_verdict_outlasts_the_windows_that_shipping_drops():
     assert (after.verdict, after.findings) == (before.verdict, before.findings)
 
 
+@pytest.mark.parametrize(
+    "changes",
+    [
+        ({"audience": {"country": [None]}}, {"audience": None}),
+        ({"traffic": 0.999}, {"traffic": 1}),
+    ],
+)
+def test_changing_who_is_enrolled_makes_no_winner(changes):
+    """The arms are identical. After every other change, keener people come and mostly get b."""
+    shop, random = Shop(arms=["a", "b"]), Random(0)
+
+    def run(decisions, rate):
+        made = [shop.decide(None) for _ in range(decisions)]
+        shop.tell(*(reward(decision, random.random() < rate) for decision in made))
+
+    run(4_096, 0.02)
+    for _ in range(20):
+        for change, weight, rate in zip(changes, (0.1, 10), (0.02, 0.9), strict=True):
+            policy = {"name": "fixed", "weights": {"a": 1, "b": weight}}
+            shop.run(ChangeExperiment(ExperimentChanges(**change, policy=policy)))
+            run(50, rate)
+    a, b = (total / count for count, total in shop.totals())
+    assert b > 3 * a
+    assert assess(shop.experiment).verdict.state != "clear"
+
+
 def test_uploads_are_ignored_once_it_is_shipped():
     shop = Shop()
     version = shop.allocation()["version"]
