@@ -19,6 +19,7 @@ from service.core.policies.contextual.models import Models
 from service.core.state import BanditState, Kept
 from service.core.statistics.base import Statistic
 from service.core.statistics.breaks import Breaks
+from service.core.statistics.cells import Mask
 from service.core.statistics.extremes import Extreme, Extremes
 from service.core.statistics.lateness import Lateness
 from service.core.statistics.periods import Periods
@@ -28,7 +29,7 @@ from service.core.statistics.subjects import Returns, Subjects
 
 _STALE_AFTER = 0.01  # As a share of the observations.
 
-_adjustments: WeakKeyDictionary[Bandit, tuple[float, Floats]] = WeakKeyDictionary()
+_adjustments: WeakKeyDictionary[Bandit, tuple[float, Floats, Mask]] = WeakKeyDictionary()
 
 
 class Assessment(Judgement):
@@ -72,13 +73,13 @@ def stand_ins(bandit: Bandit, now: int = 0) -> list[int]:
     arms = _tallies(bandit)
     policy = _policy_view(bandit, arms, now, for_ranking=True)
     if policy.standing is not None:
-        return rank(arms, policy, bandit.plays, arms.means)
+        return rank(arms, policy, bandit.plays, arms.means, arms.is_well_played)
     known = _adjustments.get(bandit)
     if known is None or bandit.observations > known[0] or len(known[1]) != len(arms.means):
         until = bandit.observations + _STALE_AFTER * float(arms.counts.sum())
-        adjusted = Assessment(bandit, Setting(now=now)).estimates.adjusted
-        known = _adjustments[bandit] = until, adjusted - arms.means
-    return rank(arms, policy, bandit.plays, arms.means + known[1])
+        estimates = Assessment(bandit, Setting(now=now)).estimates
+        known = _adjustments[bandit] = until, estimates.adjusted - arms.means, estimates.is_trusted
+    return rank(arms, policy, bandit.plays, arms.means + known[1], known[2])
 
 
 def sums_of(bandit: Bandit, now: int = 0) -> Sums:

@@ -1,5 +1,7 @@
 """What the checks say of faulty traffic, and whether they keep the verdict open."""
 
+from heapq import heappop, heappush
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ from service.core.analysis.sums import Setting
 from service.core.families.iid import Exponential, Gaussian, Poisson
 from service.core.model import Model
 from service.core.observation import Arrival, Observation
+from service.core.statistics.subjects import Returns
 from tests.support.verdicts import AMOUNT, COIN, POLICIES, Run, names
 
 OVERDISPERSED = {
@@ -153,3 +156,116 @@ def test_a_frozen_leader_that_falls_is_beaten(rounds):
     resumed = run.split(1000, run.clicks(0, 0.5), (0, 1)).assess()
     assert not resumed.is_clear
     assert resumed.leaders == [1] or "leader-beaten" in names(resumed)
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_a_leader_that_stops_converting_is_noticed_within_400_plays(policy):
+    run = Run(arms=3, policy=policy)
+    assert not run.play(6000, run.clicks(0.1, 0.06, 0.05), 200).assess().undermining
+    last = run.bandit.arms[0].usage.plays + 400
+    while run.bandit.arms[0].usage.plays < last and not run.assess().undermining:
+        run.play(100, run.clicks(0, 0.06, 0.05), 100)
+    assessment = run.assess()
+    assert (assessment.state, names(assessment)) == ("open", ["leader-changed"])
+    assert ("Retire the arm" in assessment.verdict.text) == (policy == "default")
+    assert assessment.leaders != [0]
+
+
+def test_after_a_confirmed_change_the_verdict_rests_on_what_came_after():
+    run = Run()
+    assert run.play(4000, run.clicks(0.5, 0.3), 100, (0.5, 0.5)).assess().is_clear
+    assessment = run.play(1000, run.clicks(0.1, 0.3), 100, (0.5, 0.5)).assess()
+    assert assessment.sums.arms.means.argmax() == 0
+    assert (assessment.leaders, assessment.state) == ([1], "clear")
+    assert assessment.estimates.adjusted == pytest.approx([0.1, 0.3], abs=0.05)
+
+
+def test_when_reporting_stops_on_a_frozen_winner_only_the_missing_rewards_are_named():
+    run, frozen = Run(), Setting(frozen=[0, 1], window=60)
+    run.play(2000, run.clicks(0.4, 0.2), 100, (0.5, 0.5))
+    for _ in range(4000):
+        decision = run.bandit.serve([0])
+        run.bandit.observe(0, Observation(decision.round, decision.play_numbers[0], 0, 0.0))
+    assessment = run.assess(frozen)
+    assert names(assessment) == ["missing-rewards"]
+    assert assessment.probabilities[0] > 0.99
+    assert assessment.estimates.adjusted == pytest.approx([0.4, 0.2], abs=0.05)
+
+
+@pytest.mark.parametrize("skips", [False, True])
+@pytest.mark.parametrize(
+    ("rates", "lost", "found"),
+    [
+        ((0.3, 0.3), (0.25, 0), True),
+        ((0.3, 0.3), (0.25, 0.25), False),
+        ((0.6, 0.2), (0.1, 0), False),
+    ],
+)
+def test_failures_that_go_unreported_on_one_arm_make_no_winner(rates, lost, found, skips):
+    run = Run()
+    for arm in run.random.integers(2, size=6000).tolist():
+        decision, value = run.bandit.serve([arm]), float(run.clicks(*rates)(arm))
+        if value or run.random.random() >= lost[arm]:
+            run.bandit.reward(decision, arm, value)
+        elif skips:
+            run.bandit.arrived(
+                arm, Arrival(decision.round, *decision.play_numbers, "skipped", 0, 0, None)
+            )
+    assessment = run.assess()
+    assert [finding.name for finding in assessment.undermining] == ["uneven-reporting"] * found
+    assert assessment.is_clear == (rates[0] != rates[1])
+
+
+def test_rewards_that_are_only_slower_on_one_arm_are_not_uneven():
+    run, waiting = Run(), []
+    for round_, arm in enumerate(run.random.integers(2, size=3000).tolist()):
+        heappush(waiting, (round_ + arm * run.random.uniform(0, 1000), run.bandit.serve([arm])))
+        while waiting and waiting[0][0] <= round_:
+            run.bandit.reward(heappop(waiting)[1], value=run.random.random() < 0.3)
+    assert names(run.assess()) == []
+
+
+@pytest.mark.parametrize(
+    ("returns", "undermines"), [((1, 1), None), ((0, 2), True), ((2, 0), False)]
+)
+def test_arms_whose_subjects_return_unequally_are_named(returns, undermines):
+    run = Run()
+    run.split(2000, run.clicks(0.3, 0.15))
+    counted = run.bandit.statistic(Returns)
+    for round_ in range(1, 2001):  # Early subjects have returned more, and most of them had arm 0.
+        arm = int(run.random.random() < (0.2 if round_ <= 1024 else 0.8))
+        for visit_ in range(1 + run.random.poisson(returns[arm] * (2 if round_ <= 1024 else 1))):
+            counted.count(arm, round_, visit_)
+    found = {finding.name: finding.undermines for finding in run.assess().findings}
+    assert found.get("uneven-returns") == undermines
+
+
+@pytest.mark.parametrize(
+    ("visits", "rival", "undermines"), [(96, 0.2, None), (1400, 0.2, True), (1400, 0.1, False)]
+)
+def test_a_subject_that_many_people_share_is_named(visits, rival, undermines):
+    run = Run()
+    assessment = run.split(2000, run.clicks(0.3, rival)).assess(Setting(most_visits=visits))
+    assert {each.name: each.undermines for each in assessment.findings}.get(
+        "shared-subject"
+    ) == undermines
+
+
+def test_a_breached_arm_is_no_rival_and_an_unproved_one_no_winner():
+    run, breached = Run(arms=3), {0: ["refunds"]}
+    run.split(3000, run.clicks(0.6, 0.4, 0.2), (0.34, 0.33, 0.33))
+    assessment = run.assess(Setting(breached=breached))
+    assert (assessment.leaders, assessment.state) == ([1], "clear")
+    assert (assessment.probabilities[0], names(assessment)) == (0, ["guardrail-breached"])
+    assert run.assess(Setting(breached=breached, frozen=[0, 1, 2])).state == "open"
+    assert run.assess(Setting(unproved={1: ["latency"]})).state == "clear"
+    verdict = run.assess(Setting(breached=breached, unproved={1: ["latency"]})).verdict
+    assert (verdict.state, "“latency”" in verdict.text) == ("open", True)
+
+
+def test_checks_speak_of_costs_where_values_are_costs():
+    run = Run(Model(Gaussian(1)).minimizing())
+    run.split(1000, lambda arm: run.random.normal(50, 5))
+    texts = [finding.text for finding in run.split(1, lambda arm: 9000).assess().findings]
+    assert len(texts) == 2
+    assert all("cost" in text and "reward" not in text and "`" not in text for text in texts)

@@ -38,7 +38,7 @@ def test_cells_hold_the_sums_of_their_rewards():
             plays.append((decision.round, arm, slot, value))
     groups = defaultdict(list)
     for round_, arm, slot, value in plays:
-        groups[periods.start(round_), slot, arm].append(value)
+        groups[Grid.of(3000, 3, None).span(round_)[0], slot, arm].append(value)
     values, cells = [np.array(groups[key]) for key in sorted(groups)], periods.cells()
     assert cells.total.tolist() == [group.sum() for group in values]
     assert cells.nonzero.tolist() == [np.count_nonzero(group) for group in values]
@@ -103,17 +103,14 @@ def test_periods_are_few_however_many_rounds_have_passed(arms, half_life, rounds
 
 
 def test_revised_units_count_as_if_they_had_had_their_last_values_all_along():
-    random, (bandit, _) = np.random.default_rng(3), new()
-    store = Periods(bandit, paired=True, per_doubling=4)
-    arms, (values, xs) = random.integers(3, size=900), random.poisson(2, (2, 900)).astype(float)
+    random, (bandit, periods) = np.random.default_rng(3), new()
+    arms, values = random.integers(3, size=900), random.poisson(2, 900).astype(float)
     for arm in arms.tolist():
-        store.add(arm, bandit.serve([arm]).round, 0.0, 7.0)
+        periods.add(arm, bandit.serve([arm]).round, 7.0)
     bandit.add_arms(3000)  # The grid becomes coarser.
-    store.arms_added()
     for unit in random.permutation(900).tolist():
-        store.revise(arms[unit], unit + 1, (0.0, 7.0), (values[unit], xs[unit]))
-    starts = [store.start(round_) for round_ in range(1, 901)]
-    assert_same(store.cells(), Cells.of(arms, values, xs, starts))
+        periods.revise(arms[unit], unit + 1, 7.0, values[unit])
+    assert_same(periods.cells(), Cells.of(arms, values))
 
 
 def test_cells_add_up_to_the_sums_of_squares_and_products_of_all_their_units():
@@ -128,10 +125,10 @@ def test_cells_add_up_to_the_sums_of_squares_and_products_of_all_their_units():
 def test_a_period_keeps_a_bounded_number_of_sets_of_exclusions_apart():
     (_, periods), (_, copy) = new(arms=60), new(arms=60)
     for excluded in [(), (), (1, 2), (2, 1), *((arm,) for arm in range(1, 60))]:
-        periods.add(0, 1, 1.0, excluded=frozenset(excluded))
+        periods.learn(0, Observation(1, 1, NO_STATE, 1.0, excluded=set(excluded)), (None, None))
     assert sorted(periods.cells().count) == [1] * 31 + [2, 2]
     assert periods.figures()["counts"] == [63]
     for part in periods.changed:
         copy.load(part, json.loads(json.dumps(periods.dump(part))))
-    copy.add(0, 2, 1.0, excluded={59})
+    copy.learn(0, Observation(2, 2, NO_STATE, 1.0, excluded={59}), (None, None))
     assert_same(periods.cells(), copy.cells())

@@ -1,6 +1,7 @@
 """The verdict on traffic that misleads plain means, and on traffic that does not."""
 
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import pytest
@@ -9,12 +10,15 @@ from benchmarks.verdicts import races
 from benchmarks.verdicts.__main__ import POWER
 from benchmarks.verdicts.coverage import DIFFERENCES, difference_covered
 from benchmarks.verdicts.false_clear import KINDS, can_run, false_winners
+from benchmarks.verdicts.running import looks
+from benchmarks.verdicts.traffic import clicks
 from service.core.analysis.sums import Setting
 from service.core.assessment import ranking, stand_ins
 from service.core.families.iid import Exponential, Gaussian, Poisson
 from service.core.families.markov import MarkovFamily
 from service.core.model import Model
 from service.core.observation import NO_STATE
+from service.core.policies.weighted import Fixed
 from tests.support import chains
 from tests.support.verdicts import AMOUNT, COIN, POLICIES, Run, names
 
@@ -110,6 +114,56 @@ def test_the_three_states_under_the_default_policy(rates, rounds, state):
     assessment = run.play(rounds, run.clicks(*rates), 10).assess()
     assert (assessment.verdict.state, assessment.findings) == (state, [])
     assert assessment.probabilities.sum() == pytest.approx(1)
+
+
+def test_ten_rewards_that_never_varied_are_no_verdict():
+    run = Run(Model(None))
+    for round_ in range(20):
+        run.bandit.reward(run.bandit.serve([round_ % 2]), value=(0.999, 0.98)[round_ % 2])
+    assert run.assess().state == "open"
+
+
+@pytest.mark.parametrize("model", [COIN, Model(None, (0.0, 1.0))])
+@pytest.mark.parametrize(("advantage", "is_clear"), [(0, False), (0.3, True)])
+def test_an_arm_that_is_excluded_for_those_who_convert_less_gains_nothing(
+    model, advantage, is_clear
+):
+    run = Run(model)
+    run.bandit.set_policy(Fixed())
+    for _ in range(8000):
+        is_poor = run.random.random() < 0.4
+        decision = run.bandit.decide(frozenset([0] * is_poor))
+        rate = (0.05 if is_poor else 0.5) + advantage * decision.arms[0]
+        run.bandit.reward(decision, value=run.random.random() < rate)
+    assessment = run.assess()
+    low, high = assessment.versus(0)[1].interval
+    assert (assessment.is_clear, low < advantage < high) == (is_clear, True)
+
+
+def test_a_starved_verdict_offers_top_two_and_an_even_split_says_how_long():
+    run = Run()
+    run.split(1000, run.clicks(0.22, 0.2))
+    even = run.assess(Setting(tolerance=0.001))
+    assert (even.state, "top_two" in even.verdict.text) == ("open", False)
+    starved = run.split(3000, run.clicks(0.22, 0.2), (0.99, 0.01)).assess(Setting(tolerance=0.001))
+    assert "“top_two”" in starved.verdict.text
+    assert starved.remaining is None or starved.remaining > 5 * even.remaining
+
+
+@pytest.mark.slow
+def test_a_verdict_has_come_by_the_forecast_in_most_experiments():
+    in_time = []
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        traffic = clicks(random, np.outer(random.normal(0.3, 0.02, 3), np.ones(40_000)))
+        run = looks(traffic, "fixed", random, 500, 500)
+        if (first := next(run)).remaining:
+            due = takewhile(
+                lambda later, first=first: later.sums.round <= 1000 + first.remaining, run
+            )
+            in_time.append(any(later.state != "open" for later in due))
+    assert len(in_time) > 30
+    assert 0.65 < np.mean(in_time) < 0.97
 
 
 def test_markov_arms_are_clear_once_their_intervals_part():

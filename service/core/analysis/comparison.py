@@ -19,7 +19,7 @@ import numpy as np
 
 from service.core.families.base import Family, Floats
 from service.core.families.iid import Bernoulli, Gaussian, Poisson
-from service.core.statistics.cells import Cells, Indices, ratio, sum_by
+from service.core.statistics.cells import Cells, Indices, Mask, ratio, sum_by
 
 LEVEL = 0.95
 
@@ -248,7 +248,7 @@ class _Pairs:
         by_chance = self.sum(odds) + _CHANCE_SCATTER * np.sqrt(2 * self.sum(odds**2))
         return 1 + np.maximum(ratio(jackknife, variance) - by_chance, 0.0)
 
-    def is_comparable(self, allow_steps: bool) -> np.ndarray:
+    def is_comparable(self, allow_steps: bool) -> Mask:
         """Not if they met once and were otherwise played apart: one took over from the other."""
         meetings = np.bincount(self.pair, minlength=self.arms.shape[1])
         return np.asarray((meetings > 1) | (self._strata == 1).any(axis=0) | (not allow_steps))

@@ -20,8 +20,9 @@ from service.core.analysis.silence import outage
 from service.core.analysis.sums import Setting, Sums, filled
 from service.core.effects import Effects
 from service.core.families.base import Family, Floats, Mirrored
+from service.core.policies.base import default_delta
 from service.core.statistics.breaks import Break
-from service.core.statistics.cells import Cells, ratio, sum_by
+from service.core.statistics.cells import Cells, Mask, ratio, sum_by
 
 _OVERDISPERSED_AT = 4.0  # In standard errors.
 _RECENT = 0.1  # As a share of the rounds.
@@ -91,6 +92,15 @@ class Estimates:
         return counts
 
     @cached_property
+    def is_trusted(self) -> Mask:
+        """Whether an arm may lead on its mean. Plays from before a change do not count."""
+        if not self._is_partial:
+            return self.sums.arms.is_well_played
+        if self.fall is not None:
+            return self.counts > 0
+        return np.asarray(self.counts >= default_delta(self._arms) * self.counts.sum())
+
+    @cached_property
     def worth(self) -> Floats:
         """How many independent rewards of `family` would tell as much as `adjusted` does."""
         effects, each = self.effects, np.ones(self._arms)
@@ -111,7 +121,7 @@ class Estimates:
         """Not while the family that the user chose may be right."""
         return self.model.learns_spread or bool(self.exceed_family(_OVERDISPERSED_AT).any())
 
-    def exceed_family(self, errors: float) -> np.ndarray:
+    def exceed_family(self, errors: float) -> Mask:
         """Whether each arm varies more than its family allows, by that many standard errors."""
         margin = 1 + errors * np.sqrt(2 / np.maximum(self.effects.freedom, 1.0))
         return np.asarray((self.effects.own_dispersion > margin) & (not self.model.has_states))
@@ -192,8 +202,7 @@ class Estimates:
         scale: Scale = "rate" if model.has_states and is_plain else "amount"
         if model.is_additive or (self._compared.by_arm(self._compared.total, 0) < 0).any():
             scale = "real"
-        fit = self.effects._slot_fit
-        doubt = fit.added_variance(np.full(self._arms, control)) if fit else 0.0
+        doubt = self.effects.slot_doubt(np.full(self._arms, control))
         return compare_each(
             self._compared,
             range(self._arms),

@@ -26,7 +26,8 @@ class Review:
     def order(self) -> list[int]:
         """Active arms, the leaders first. Those that broke a guardrail come last."""
         sums, setting = self.sums, self.setting
-        ranked = rank(sums.arms, sums.policy, sums.plays, self.estimates.adjusted)
+        means, is_trusted = self.estimates.adjusted, self.estimates.is_trusted
+        ranked = rank(sums.arms, sums.policy, sums.plays, means, is_trusted)
         frozen = [arm for arm in setting.frozen if sums.arms.active[arm]]
         return list(dict.fromkeys(frozen + sorted(ranked, key=setting.breached.__contains__)))
 

@@ -141,7 +141,7 @@ class Judgement(Review):
             )
         if self._is_starved():
             return (
-                f"{text} The policy gives the rivals so few plays that a verdict is far off. If "
+                f"{text} The policy gives some arms so few plays that a verdict is far off. If "
                 "you need one, change the policy to “top_two”, which keeps the evidence."
             )
         return text
@@ -150,7 +150,7 @@ class Judgement(Review):
         sums = self.sums
         if self.setting.frozen or sums.policy.abilities.plays_for_verdict:
             return False
-        share = np.min(self.estimates.recent_shares[self.contenders])
+        share = np.min(self.estimates.recent_shares[self.leaders + self.contenders])
         if not share < _STARVED_SHARE * self.estimates.recent_shares.sum() / len(self.order):
             return False
         return self.remaining is None or self.remaining > _LONG_WAIT * sums.round
@@ -158,11 +158,3 @@ class Judgement(Review):
     @property
     def _leaders_are(self) -> str:
         return f"{self.named(self.leaders)} {'are' if len(self.leaders) > 1 else 'is'}"
-
-
-def __getattr__(name: str):  # type: ignore[no-untyped-def]
-    if name not in ("Assessment", "watch"):
-        raise AttributeError(name)
-    from service.core import assessment
-
-    return getattr(assessment, name)

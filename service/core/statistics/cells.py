@@ -156,9 +156,6 @@ class Cells:
             cross=self.cross - slope * self.x_scatter,
         )
 
-    def weights(self, state: object) -> Floats:
-        return self.fading
-
 
 def _runs(first: Indices, second: Indices) -> Indices:
     """Numbers the runs over which both stay the same."""

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
-from typing import Any
+from typing import Any, ClassVar
 from zlib import crc32
 
 import numpy as np
@@ -31,7 +31,7 @@ _MANY_ARMS = 512
 _SLOTS = 2**16  # A cell's place is its set of allowed arms times this, plus its slot.
 _OTHER_SETS = -1  # Stands for the sets of allowed arms that a period had no room for.
 
-_COUNT, _TOTAL, _SCATTER, _NONZERO, _LINKS, _STEPS, _X_TOTAL, _X_SCATTER, _CROSS = range(3, 12)
+_COUNT, _TOTAL, _SCATTER, _NONZERO, _LINKS, _STEPS, _WIDTH = range(3, 10)
 _Key = tuple[int, int, int]
 """An arm, the first round of a period, and a place. A cell's row is its key and then its sums."""
 
@@ -98,8 +98,8 @@ def power_of_two(number: int) -> int:
 class Periods(Statistic):
     """A unit counts in the period of its decision, whenever it arrives.
 
-    As a statistic it sums the rewards' scores. Any other metric can own one, call `add` and
-    `revise`, and pass on `served` and `arms_added`. If `paired`, each unit also has an x.
+    As a statistic it sums the rewards' scores. A subclass can sum something else, with `add` and
+    `revise`.
 
     Periods follow a `Grid`, and one is cut short where arms are added, so that a new arm is never
     compared with what came before it. Imported history has periods of its own. Plays are kept
@@ -109,34 +109,25 @@ class Periods(Statistic):
     """
 
     name = "periods"
+    per_doubling: ClassVar[int] = PER_DOUBLING
 
-    def __init__(
-        self, state: BanditState, paired: bool = False, per_doubling: int = PER_DOUBLING
-    ) -> None:
+    def __init__(self, state: BanditState) -> None:
         super().__init__(state)
-        self.revision = 0
-        self._paired, self._per_doubling = paired, per_doubling
-        self._width = 1 + (_CROSS if paired else _STEPS)
         self._pages: defaultdict[int, array[float]] = defaultdict(lambda: array("d"))  # By part.
         self._cuts: list[int] = []
         self._sets: dict[int, list[int]] = {}  # By the first round of their period.
-        self._cells: tuple[int, Cells] | None = None
+        self._cells: Cells | None = None  # Until the next change.
         self._last_import: dict[int, Observation] = {}
         self._until = 0  # The grid holds at least until this round.
         self._first = self._last = 0  # The span of the period whose cells are open.
         self._open: dict[tuple[int, int], tuple[array[float], int, int]] = {}
 
-    def start(self, round_: int) -> int:
-        """The first round of that round's period."""
-        return self._grid().span(round_, self._cuts)[0]
-
     def cells(self) -> Cells:
-        if self._cells is None or self._cells[0] != self.revision:
-            cells = self._all_cells()
-            if (cells.allowed == _OTHER_SETS).any():
-                cells = cells.select(cells.allowed != _OTHER_SETS)
-            self._cells = self.revision, cells
-        cells, state = self._cells[1], self.state
+        if self._cells is None:
+            self._cells = self._all_cells()
+            if (self._cells.allowed == _OTHER_SETS).any():
+                self._cells = self._cells.select(self._cells.allowed != _OTHER_SETS)
+        cells, state = self._cells, self.state
         if state.half_life is None:
             return cells
         grid = self._grid()
@@ -146,31 +137,15 @@ class Periods(Statistic):
             cells, fading=np.exp2(np.minimum(middles - state.round, 0) / state.half_life)
         )
 
-    def add(
-        self,
-        arm: int,
-        round_: int,
-        value: float,
-        x: float = 0.0,
-        slot: int = 0,
-        excluded: Set[int] = NOBODY,
-    ) -> None:
-        if found := self._touch(arm, round_, slot, excluded):
-            self._count(found[0], found[1], value, x, 1)
+    def add(self, arm: int, round_: int, value: float) -> None:
+        if found := self._touch(arm, round_, 0, NOBODY):
+            _count(found[0], found[1], value)
 
-    def revise(
-        self,
-        arm: int,
-        round_: int,
-        old: tuple[float, float],
-        new: tuple[float, float],
-        slot: int = 0,
-        excluded: Set[int] = NOBODY,
-    ) -> None:
-        """Replaces the value and the x of a unit that was added before."""
-        if (found := self._touch(arm, round_, slot, excluded)) and found[0][found[1] + _COUNT]:
-            self._count(found[0], found[1], *new, 1)
-            self._count(found[0], found[1], *old, -1)
+    def revise(self, arm: int, round_: int, old: float, new: float) -> None:
+        """Replaces the value of a unit that was added before."""
+        if (found := self._touch(arm, round_, 0, NOBODY)) and found[0][found[1] + _COUNT]:
+            _count(found[0], found[1], new)
+            _count(found[0], found[1], old, units=-1)
 
     def served(self, decision: Decision) -> None:
         if decision.round >= self._until:
@@ -194,7 +169,7 @@ class Periods(Statistic):
             slot, before, after = observation.slot, None, None
         if found := self._touch(arm, observation.round, slot, observation.excluded):
             page, row, _ = found
-            self._count(page, row, value, 0.0, 1)
+            _count(page, row, value)
             if before is not None:
                 page[row + _LINKS] += 1
                 page[row + _STEPS] += (value - before.value) ** 2
@@ -208,9 +183,9 @@ class Periods(Statistic):
     def remember(self, arm: int, observation: Observation, previous_state: int) -> None:
         start = self._moved(-max(observation.round, 1), self._grid())
         page, row, part = self._find((arm, start, 0))
-        self._count(page, row, observation.value, 0.0, 1)
+        _count(page, row, observation.value)
         self.changed.add(part)
-        self.revision += 1
+        self._cells = None
         before, self._last_import[arm] = self._last_import.get(arm), observation
         if previous_state != NO_STATE:
             previous = self.state.model.rewards[previous_state]
@@ -255,38 +230,20 @@ class Periods(Statistic):
             "counts": cells.count,
             "totals": cells.total,
             "squares": cells.scatter + cells.total**2 / cells.count,
-            "paired totals": cells.x_total,
         }
         return {name: column.tolist() for name, column in columns.items()}
 
     def _all_cells(self) -> Cells:
-        rows = np.frombuffer(b"".join(self._pages.values())).reshape(-1, self._width)
+        rows = np.frombuffer(b"".join(self._pages.values())).reshape(-1, _WIDTH)
         rows = rows[rows[:, _COUNT] > 0]
         rows = rows[np.lexsort((rows[:, 0], rows[:, 2], rows[:, 1]))]
         arms, firsts, places = rows[:, :_COUNT].T.astype(np.intp, order="C")
         sums = np.zeros((len(SUMS), len(rows)))
-        sums[: self._width - _COUNT] = rows[:, _COUNT:].T
+        sums[: _WIDTH - _COUNT] = rows[:, _COUNT:].T
         starts, periods = np.unique(firsts, return_inverse=True)
         return Cells(
             starts, np.ones(len(starts)), periods, places // _SLOTS, places % _SLOTS, arms, *sums
         )
-
-    def _count(self, page: "array[float]", row: int, value: float, x: float, units: int) -> None:
-        """Welford's update, which takes a unit out again if `units` is −1."""
-        if count := page[row + _COUNT]:
-            gap, weight = value - page[row + _TOTAL] / count, units * count / (count + units)
-            scatter = page[row + _SCATTER] + gap * gap * weight
-            page[row + _SCATTER] = scatter if scatter > 0 else 0.0
-            if self._paired:
-                x_gap = x - page[row + _X_TOTAL] / count
-                page[row + _X_SCATTER] = max(page[row + _X_SCATTER] + x_gap * x_gap * weight, 0.0)
-                page[row + _CROSS] += x_gap * gap * weight
-        page[row + _COUNT] = count + units
-        if value:
-            page[row + _TOTAL] += units * value
-            page[row + _NONZERO] += units
-        if x and self._paired:
-            page[row + _X_TOTAL] += units * x
 
     def _touch(
         self, arm: int, round_: int, slot: int, excluded: Set[int]
@@ -305,7 +262,7 @@ class Periods(Statistic):
         if found is None:
             found = self._open[arm, place] = self._find((arm, self._first, place))
         self.changed.add(found[2])
-        self.revision += 1
+        self._cells = None
         return found
 
     def _admit(self, start: int, allowed: int) -> int:
@@ -320,17 +277,17 @@ class Periods(Statistic):
 
     def _find(self, key: _Key) -> tuple["array[float]", int, int]:
         """The cell's page, its row's offset there, and the page's part. A new cell is added."""
-        (arm, start, place), width = key, self._width
+        arm, start, place = key
         page = self._pages[part := self._part(arm, start, place // _SLOTS)]
-        for row in range(len(page) - width, -1, -width):  # The newest is the likeliest.
+        for row in range(len(page) - _WIDTH, -1, -_WIDTH):  # The newest is the likeliest.
             if page[row + 1] == start and page[row + 2] == place:
                 return page, row, part
-        page.extend(key + (0.0,) * (width - _COUNT))
-        return page, len(page) - width, part
+        page.extend(key + (0.0,) * (_WIDTH - _COUNT))
+        return page, len(page) - _WIDTH, part
 
     def _rows(self, page: "array[float]") -> Iterator[tuple[_Key, list[float]]]:
-        for row in range(0, len(page), self._width):
-            arm, start, place, *sums = page[row : row + self._width]
+        for row in range(0, len(page), _WIDTH):
+            arm, start, place, *sums = page[row : row + _WIDTH]
             yield (int(arm), int(start), int(place)), sums
 
     def _part(self, arm: int, start: int, allowed: int) -> int:
@@ -344,7 +301,7 @@ class Periods(Statistic):
     def _grid(self, round_: int | None = None) -> Grid:
         state = self.state
         round_ = state.round if round_ is None else round_
-        return Grid.of(round_, len(state.arms), state.half_life, self._per_doubling)
+        return Grid.of(round_, len(state.arms), state.half_life, self.per_doubling)
 
     def _moved(self, start: int, grid: Grid) -> int:
         """Where a period that began there begins on this grid."""
@@ -359,7 +316,7 @@ class Periods(Statistic):
             self._cuts = cuts
             self.changed.add(_CUTS)
         self._drop_shortcuts()
-        starts = np.unique(np.frombuffer(b"".join(self._pages.values()))[1 :: self._width])
+        starts = np.unique(np.frombuffer(b"".join(self._pages.values()))[1::_WIDTH])
         starts = starts.astype(int).tolist()
         moves = {start: self._moved(start, grid) for start in starts if abs(start) > grid.horizon}
         if all(moves.get(start) == start for start in starts):
@@ -386,14 +343,22 @@ class Periods(Statistic):
             weight = count * other / (count + other)
             gap = page[row + _TOTAL] / count - theirs[_TOTAL] / other
             page[row + _SCATTER] += gap * gap * weight
-            if self._paired:
-                x_gap = page[row + _X_TOTAL] / count - theirs[_X_TOTAL] / other
-                page[row + _X_SCATTER] += x_gap * x_gap * weight
-                page[row + _CROSS] += x_gap * gap * weight
-        for column in range(_COUNT, self._width):
+        for column in range(_COUNT, _WIDTH):
             page[row + column] += theirs[column]
 
     def _drop_shortcuts(self) -> None:
-        self.revision += 1
+        self._cells = None
         self._first = self._last = self._until = 0
         self._open.clear()
+
+
+def _count(page: "array[float]", row: int, value: float, units: int = 1) -> None:
+    """Welford's update, which takes a unit out again if `units` is −1."""
+    if count := page[row + _COUNT]:
+        gap = value - page[row + _TOTAL] / count
+        scatter = page[row + _SCATTER] + gap * gap * units * count / (count + units)
+        page[row + _SCATTER] = scatter if scatter > 0 else 0.0
+    page[row + _COUNT] = count + units
+    if value:
+        page[row + _TOTAL] += units * value
+        page[row + _NONZERO] += units

@@ -8,8 +8,6 @@ from service.core.state import BanditState
 from service.core.statistics.base import Figures, Statistic
 from service.core.statistics.periods import Periods
 
-_PERIODS_A_DOUBLING = 8
-
 
 @dataclass(slots=True)
 class Clusters:
@@ -79,15 +77,13 @@ class Returns(Periods):
     """
 
     name = "returns"
+    per_doubling = 8
     learn, remember = Statistic.learn, Statistic.remember  # It does not hear of rewards.
-
-    def __init__(self, state: BanditState) -> None:
-        super().__init__(state, per_doubling=_PERIODS_A_DOUBLING)
 
     def count(self, arm: int, first_round: int, returns: int) -> None:
         """One visit. `returns` is 0 at the subject's first, and then counts up."""
         if returns:
-            self.revise(arm, first_round, (returns - 1, 0.0), (returns, 0.0))
+            self.revise(arm, first_round, returns - 1, returns)
         else:
             self.add(arm, first_round, 0.0)
 

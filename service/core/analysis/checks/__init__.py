@@ -1,20 +1,17 @@
 """The report's checks. Each is a function from a `Review` to its findings."""
 
-from service.core.analysis.checks.arm_down import arm_down
-from service.core.analysis.checks.base_rate import base_rate_moves
-from service.core.analysis.checks.context_matters import context_matters
 from service.core.analysis.checks.guardrails import guardrail_breached, guardrail_unproved
 from service.core.analysis.checks.late_rewards import late_rewards
 from service.core.analysis.checks.leader import leader_beaten, leader_changed
-from service.core.analysis.checks.model import model_fit
+from service.core.analysis.checks.model import base_rate_moves, model_fit
 from service.core.analysis.checks.outlier import outlier
+from service.core.analysis.checks.policy import arm_down, context_matters, slow_policy
 from service.core.analysis.checks.reporting import (
     missing_rewards,
     only_successes,
     sample_mismatch,
     uneven_reporting,
 )
-from service.core.analysis.checks.slow_policy import slow_policy
 from service.core.analysis.checks.subjects import heavy_subject, shared_subject, uneven_returns
 from service.core.analysis.review import Check
 

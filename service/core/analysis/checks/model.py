@@ -29,6 +29,21 @@ def model_fit(review: Review) -> Iterator[Finding]:
         yield Finding("model-mismatch", _contradiction(review, contradicted) + remedy, True)
 
 
+def base_rate_moves(review: Review) -> Iterator[Finding]:
+    if not review.sums.policy.abilities.comparable_means:
+        return
+    moved = review.estimates.effects.movement
+    if moved is None or review.estimates.fall or silent_arms(review.sums, review.setting):
+        return  # Other checks say more about such a change.
+    lowest, highest = (moved.lowest, moved.highest)[:: int(review.model.sign)]
+    yield Finding(
+        "base-rate-moves",
+        f"The base rate has moved between about {review.shown(lowest)} and "
+        f"{review.shown(highest)}, so an arm's plain mean depends on when it was played. Read the "
+        "adjusted means: like the leaders and the verdict, they compare arms at the same times.",
+    )
+
+
 def _overdispersed(review: Review) -> Iterator[Finding]:
     model, estimates = review.model, review.estimates
     if model.family is None or not estimates.is_spread_estimated:

@@ -1,3 +1,0 @@
-from service.core.assessment import report_statistics
-
-__all__ = ["report_statistics"]
