@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import chi2
 
 from markov_bandit import Bandit, Contextual, Request, Trainer
+from service.core.allocation import Shares
 from service.core.policies.contextual.models import LONGEST_HOLD, Models, Trained
 from tests.support.contexts import CLICKS, NUMBERS, chances, trained_on
 
@@ -24,7 +25,7 @@ def likes(context, arm):
 def test_arms_land_in_slots_as_often_as_their_propensities_say(plays, shares, excluded):
     random = np.random.default_rng(0)
     bandit = trained_on(READERS[:60], lambda c, arm: random.normal(), arms=6, plays=plays)
-    bandit.set_shares(shares)
+    bandit.set_shares(shares and Shares(*shares))
     seen, said = Counter(), {}
     for seed in range(3_000):
         bandit.seed = seed
@@ -47,7 +48,7 @@ def test_arms_land_in_slots_as_often_as_their_propensities_say(plays, shares, ex
 def test_the_next_best_arm_takes_what_the_best_may_not():
     bandit = trained_on(READERS, lambda context, arm: [0, 9, 5, 1][arm], arms=4)
     assert chances(bandit, READERS[0], {1})[2] > 0.98
-    bandit.set_shares((0.0, 0.6))
+    bandit.set_shares(Shares(0.0, 0.6))
     assert chances(bandit, READERS[0]) == pytest.approx([0, 0.6, 0.4, 0], abs=0.01)
     bandit.set_active([1], False)
     assert chances(bandit, READERS[0]) == pytest.approx([0, 0, 0.6, 0.4], abs=0.01)

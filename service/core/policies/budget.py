@@ -31,6 +31,7 @@ _IDLE_COSTS = 300
 # Page's CUSUM test on the logarithms of costs, in standard deviations.
 _CUSUM_SLACK, _CUSUM_LIMIT = 0.5, 8.0
 _AFFORDABLE = 4  # An arm that costs up to this many decisions' budget is explored freely.
+_FEW_COSTS = 10
 _LEAST_GAP, _MOST_GAP = 8, 96  # Between quotes, in decisions, costs and rewards together.
 _ACCOUNT, _QUOTE = -1, -2  # Stored parts. The others are arms.
 
@@ -124,10 +125,10 @@ class ArmCost:
         An arm that is cheap to try gets a standard error off, so that a few dear plays do not rule
         it out. One that would take many decisions' budget gets as much added.
         """
-        if not (worth := self.weight + self.unreported):
-            return 0.0
+        if not self.weight:  # `mean` is a guess, and counts only once reports seem not to come.
+            return self.mean * self.unreported / (self.unreported + _FEW_COSTS)
         caution = min(self.mean / (_AFFORDABLE * (budget or math.inf)) - 1, 1.0)
-        error = math.sqrt(self._relative_variance() / worth)
+        error = math.sqrt(self._relative_variance() / (self.weight + self.unreported))
         return self.mean * math.exp(caution * min(error, 1.0) - math.sqrt(self._drift(spent)))
 
     def _drift(self, spent: float) -> float:
@@ -281,8 +282,8 @@ class Spending(Statistic):
         )
         draws, _, relative = self._prospects()
         market = _Market(self.state, draws, assumed * relative, means * relative)
-        tried = means * relative * (assumed > 0)  # An arm that was never played may be free.
-        least = _Market(self.state, draws, tried, tried).cheapest().spending
+        known = np.where([cost.weight for cost in self.costs], means, assumed) * relative
+        least = _Market(self.state, draws, known, known).cheapest().spending
         mix = self._within_budget(market, least)
         # Forced exploration of an arm that costs many decisions' spending would come as a shock.
         affordable = _AFFORDABLE * (self.terms.budget or mix.spending)
@@ -313,8 +314,11 @@ class Spending(Statistic):
         if budget is None:
             return market.at(self.terms.price)
         horizon, spent = _HORIZON + account.recent_local, self._spent()
-        account.allowed = min(account.allowed, spent + _MOST_SAVED * horizon * budget)
-        repayment, room = (spent - account.allowed) / horizon, max(budget - least, 0.0)
+        # Savings past the cap lapse, unless they may yet be needed for plays of unknown cost.
+        unsure = sum(cost.unreported for cost in self.costs if cost.weight < _FEW_COSTS)
+        account.allowed = min(account.allowed, spent + (_MOST_SAVED * horizon + unsure) * budget)
+        repayment = max((spent - account.allowed) / horizon, -_MOST_SAVED * budget)
+        room = max(budget - least, 0.0)
         # The cut never takes all the room above the cheapest mix, as that part buys the most.
         cut = repayment * room / (room + repayment) if repayment > 0 else repayment
         dear, cheap = market.clear(self.terms.price, budget - cut)
