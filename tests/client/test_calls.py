@@ -7,9 +7,11 @@ from markov_bandit_client import (
     ArmReport,
     Client,
     Conflict,
+    Fallback,
     Forbidden,
     InvalidRequest,
     Lift,
+    MetricReport,
     NotFound,
     Observation,
     Paused,
@@ -18,9 +20,11 @@ from markov_bandit_client import (
     Reward,
     RewardConflict,
     Unauthorized,
+    Verdict,
 )
+from markov_bandit_client.report import MetricArm, TradeOff
 
-from tests.support.servers import Server
+from tests.support.servers import Server, wait_until
 
 BERNOULLI = {"family": "bernoulli"}
 MARKOV = {
@@ -105,10 +109,32 @@ def test_history_and_rewards_may_be_dictionaries(server, connect):
 
 def test_the_report_types_name_the_fields_that_the_server_sends(server, connect):
     experiment = connect(server.url)
-    experiment.create(["a", "b"], MARKOV, holdout={"share": 0.1})
+    metrics = {"cost": {"goal": "minimize", "price": 1}}
+    fields = {"holdout": {"share": 0.1}, "metrics": metrics, "policy": {"name": "thompson"}}
+    experiment.create(["a", "b"], BERNOULLI, **fields)
     report = experiment.report()
-    for part, kind in ((report, Report), (report["lift"], Lift), (report["arms"][0], ArmReport)):
-        assert part.keys() <= kind.__annotations__.keys()
+    parts = {
+        Report: report,
+        Lift: report["lift"],
+        Verdict: report["verdict"],
+        ArmReport: report["arms"][0],
+        MetricReport: report["metrics"][0],
+        MetricArm: report["metrics"][0]["arms"][0],
+        TradeOff: report["trade_off"],
+    }
+    for kind, part in parts.items():
+        assert part.keys() == kind.__annotations__.keys()
+
+
+def test_a_definition_is_applied_read_back_and_recorded(server, connect):
+    experiment, definition = connect(server.url), {"arms": ["a", "b"], "model": BERNOULLI}
+    assert experiment.apply(definition)["created"]
+    ramped = experiment.definition() | {"traffic": 0.5}
+    for dry_run in (True, False):
+        changes = experiment.apply(ramped, dry_run=dry_run)["changes"]
+        assert changes == [{"field": "traffic", "before": 1, "after": 0.5}]
+    assert experiment.apply(ramped)["changes"] == []
+    assert [change["kind"] for change in experiment.changes()] == ["traffic"]
 
 
 def test_each_refusal_has_its_own_error(server, connect):
@@ -145,6 +171,16 @@ def test_keys(tmp_path, key):
             assert client.experiment(key).decide().round == 1
             with pytest.raises(Forbidden):
                 client.experiment(key).report()
+        with Client(server.url, key="admin-key-for-tests") as admin:
+            secret = admin.create_key("shop-pages", "public", experiments=[key])["secret"]
+            assert [each["name"] for each in admin.keys()] == ["shop-pages"]
+            with Client(server.url, key=secret) as page:
+                experiment = page.experiment(key, fallback=Fallback(["a"], after=30))
+                assert experiment.reward(experiment.decide(), value=1).accepted == 1
+                admin.revoke_key("shop-pages")
+                wait_until(lambda: experiment.decide().fallback)
+            kinds = {change["kind"] for change in admin.changes(limit=1)}
+            assert kinds == {"created", "key_created", "key_revoked"}
 
 
 def test_slips_are_named_before_anything_is_sent(proxy, connect):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks.local_decisions.budget import budget_run
 from benchmarks.local_decisions.kills import kill_run
 from benchmarks.local_decisions.regret import regret_of_run
 
@@ -19,3 +20,8 @@ def test_polled_weights_lose_a_small_part_of_what_an_even_split_does():
     }
     even_split = 2000 * (1.1 - 0.7)
     assert regret_of_run(problem, per_poll=50, seed=0, is_local=True) < even_split / 10
+
+
+def test_a_budget_holds_under_local_decisions():
+    spending, dearest, reward = budget_run(rounds=4000, per_poll=100, seed=0)
+    assert (spending < 1.03, dearest < 1.15, reward > 0.95) == (True, True, True)

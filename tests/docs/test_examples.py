@@ -62,10 +62,12 @@ def test_the_shop_tutorial_runs_from_a_plan_to_a_shipped_winner(tmp_path, user_e
                 assert wait_until(lambda: status_of(f"http://{address}/checkout")) == 200
                 command = [sys.executable, "-c", script]
                 output = subprocess.check_output(command, text=True, timeout=600, **options)
+                print(output)
                 server.kill()
                 assert status_of(f"http://{address}/checkout") == 200
             finally:
                 shop.terminate()
-    print(output)
+    assert "“wallet” did more harm" in output
+    assert "phone" in output
     gain, low, high = map(float, re.findall(r"(-?\d+)%", output.splitlines()[-1]))
     assert 0 < low < gain < high

@@ -99,9 +99,12 @@ export class Management {
     return (await this.#send<{ segments: SegmentReport[] }>("GET", "/segments")).segments;
   }
 
-  /** The hashes that stand for these subjects in the export, for a join. */
-  subjectHashes(subjects: string[]): Promise<Record<string, unknown>> {
-    return this.#send("POST", "/subjects/hashes", { subjects });
+  /** By subject, the hash that stands for it in the export, for a join. */
+  async subjectHashes(subjects: string[]): Promise<Record<string, string>> {
+    const { hashes } = await this.#send<{ hashes: string[] }>("POST", "/subjects/hashes", {
+      subjects,
+    });
+    return Object.fromEntries(subjects.map((subject, index) => [subject, hashes[index]]));
   }
 
   addArms(names: string[], armFeatures?: Record<string, Context>): Promise<StoredExperiment> {

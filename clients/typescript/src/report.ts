@@ -12,6 +12,8 @@ export interface ArmReport {
   effective_observations: number;
   skipped: number;
   pending: number;
+  reward_so_far: number;
+  late_reward: number;
   mean: number | null;
   lifetime_mean: number | null;
   upper_bound: number | null;
@@ -51,7 +53,7 @@ export interface ContextReport {
 
 export interface MetricReport {
   name: string;
-  goal: "maximize" | "minimize";
+  goal: "maximize" | "minimize" | null;
   arms: {
     name: string;
     mean: number | null;
@@ -68,10 +70,27 @@ export interface MetricReport {
 
 export interface SegmentReport {
   feature: string;
-  value: string | null;
+  value: boolean | number | string | null;
+  rest: boolean;
   share: number;
   metrics: MetricReport[];
   differs: boolean;
+}
+
+export interface Lift {
+  estimate: number | null;
+  interval: Interval | null;
+  relative: number | null;
+}
+
+export interface TradeOff {
+  metric: string;
+  price: number;
+  mean: number | null;
+  budget: number | null;
+  costs: Record<string, number>;
+  alternatives: { budget: number; mean: number; reward: number; shares: Record<string, number> }[];
+  text: string;
 }
 
 export interface Report {
@@ -86,11 +105,15 @@ export interface Report {
   leaders: string[];
   expected_loss: number | null;
   total_reward: number;
+  reward_so_far: number;
+  live_reward: number | null;
+  over_even_split: Lift | null;
   pending: number;
   late: number;
+  ignored: number;
   defaulted: number;
   unmatched_events: number;
-  lift: { estimate: number | null; interval: Interval | null; relative: number | null } | null;
+  lift: Lift | null;
   checks: { name: string; text: string; undermines: boolean }[];
   last_decision_at: string | null;
   last_reward_at: string | null;
@@ -98,6 +121,6 @@ export interface Report {
   slot_weights?: number[] | null;
   context: ContextReport | null;
   metrics: MetricReport[];
-  trade_off?: { metric: string; price: number; mean: number | null; budget: number | null } | null;
+  trade_off: TradeOff | null;
   arms: ArmReport[];
 }

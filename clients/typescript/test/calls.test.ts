@@ -101,3 +101,56 @@ test("with a fallback, a reward outlasts an outage and a deletion raises nothing
   assert.ok((await experiment.decide()).fallback);
   assert.equal((await experiment.reward(decision, { value: 1 })).dropped, 1);
 });
+
+test("definitions, keys and the record are managed through the client", async (t) => {
+  const { client, key, admin } = await setUp(t);
+  const ramped = { ...(await admin.definition()), traffic: 0.5 };
+  for (const dryRun of [true, false]) {
+    const { changes } = await admin.apply(ramped, { dryRun });
+    assert.deepEqual(changes, [{ field: "traffic", before: 1, after: 0.5 }]);
+  }
+  assert.equal((await admin.changes()).length, 1);
+  assert.equal((await client.changes({ experiment: key, limit: 1 })).length, 2);
+  assert.equal((await client.experiments({ search: key }))[0].traffic, 0.5);
+  assert.ok((await client.plan({ rate: 0.05, lift: 0.1 })).decisions > 0);
+
+  const { secret } = await client.createKey({ name: key, role: "public", experiments: [key] });
+  assert.ok((await client.keys()).some(({ name }) => name === key));
+  const inPage = new bandit.Client(SERVER, { key: secret }).experiment(key);
+  await inPage.reward(await inPage.decide({ subject: "ann" }), { value: 1 });
+  await assert.rejects(inPage.report(), bandit.Forbidden);
+  await client.revokeKey(key);
+  await until(() =>
+    inPage.decide().then(
+      () => false,
+      (error) => error instanceof bandit.Unauthorized,
+    ),
+  );
+});
+
+test("metrics and context reach the report and its segments, locally too", async (t) => {
+  const metrics = { cost: { goal: "minimize" } };
+  const fields = { policy: { name: "fixed" }, metrics, segments: ["device"] };
+  const { client, key, admin } = await setUp(t, fields);
+  for (const [device, local] of [
+    ["phone", false],
+    ["desktop", true],
+  ] as const) {
+    const experiment = client.experiment(key, { local });
+    const requests = Array.from({ length: 200 }, (_, number) => ({
+      subject: `${device}-${number}`,
+      context: { device },
+    }));
+    const made = await experiment.decideBatch(requests);
+    await experiment.rewardMany(made.map((decision) => ({ decision, metrics: { cost: local } })));
+    await experiment.flush();
+  }
+  const costs = (await admin.segments()).map(({ value, metrics }) => [
+    value,
+    metrics[1].arms[0].mean,
+  ]);
+  const { phone, desktop } = Object.fromEntries(costs);
+  assert.deepEqual([phone, desktop], [0, 1]);
+  const [row] = (await (await admin.export("jsonl")).text()).split("\n");
+  assert.deepEqual(await admin.subjectHashes(["phone-0"]), { "phone-0": JSON.parse(row).subject });
+});

@@ -164,10 +164,14 @@ class Management:
             body["observations"] = items
         return Call("POST", f"{self._path}/history", dict, body, idempotency_key or new_key())
 
-    def subject_hashes(self, subjects: Iterable[str]) -> Call[Json]:
-        """The hashes that stand for these subjects in the export, for a join."""
-        body = {"subjects": name_list(subjects, "subject")}
-        return Call("POST", f"{self._path}/subjects/hashes", dict, body)
+    def subject_hashes(self, subjects: Iterable[str]) -> Call[dict[str, str]]:
+        """By subject, the hash that stands for it in the export, for a join."""
+        names = name_list(subjects, "subject")
+
+        def read(answer: Json) -> dict[str, str]:
+            return dict(zip(names, answer["hashes"], strict=True))
+
+        return Call("POST", f"{self._path}/subjects/hashes", read, {"subjects": names})
 
     def forget(self, subjects: Iterable[str]) -> Call[Json]:
         """Erases these subjects' records and stored context. What was learned stays."""

@@ -13,6 +13,8 @@ class ArmReport(TypedDict):
     effective_observations: float
     skipped: int
     pending: int
+    reward_so_far: float
+    late_reward: float
     mean: float | None
     lifetime_mean: float | None
     upper_bound: float | None
@@ -59,16 +61,24 @@ class MetricArm(TypedDict):
 
 class MetricReport(TypedDict):
     name: str
-    goal: Literal["maximize", "minimize"]
+    goal: Literal["maximize", "minimize"] | None
     arms: list[MetricArm]
 
 
 class SegmentReport(TypedDict):
     feature: str
-    value: str | None
+    value: bool | float | str | None
+    rest: bool
     share: float
     metrics: list[MetricReport]
     differs: bool
+
+
+class Alternative(TypedDict):
+    budget: float
+    mean: float
+    reward: float
+    shares: dict[str, float]
 
 
 class TradeOff(TypedDict):
@@ -76,6 +86,9 @@ class TradeOff(TypedDict):
     price: float
     mean: float | None
     budget: float | None
+    costs: dict[str, float]
+    alternatives: list[Alternative]
+    text: str
 
 
 class Check(TypedDict):
@@ -125,8 +138,12 @@ class Report(TypedDict):
     leaders: list[str]
     expected_loss: float | None
     total_reward: float
+    reward_so_far: float
+    live_reward: float | None
+    over_even_split: Lift | None
     pending: int
     late: int
+    ignored: int
     defaulted: int
     lift: Lift | None
     verdict: Verdict
@@ -138,5 +155,5 @@ class Report(TypedDict):
     slot_weights: NotRequired[list[float] | None]
     context: ContextReport | None
     metrics: list[MetricReport]
-    trade_off: NotRequired[TradeOff | None]
+    trade_off: TradeOff | None
     arms: list[ArmReport]

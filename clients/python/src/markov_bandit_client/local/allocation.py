@@ -60,6 +60,9 @@ class Allocation:
             (name, frozenset(map(_typed, values)))
             for name, values in (body["audience"] or {}).items()
         ]
+        self.enrols_everyone = not (
+            self._is_shipped or self._overrides or self._audience or self._traffic < 1
+        )
         self._whole = self._build(())
         self._without = lru_cache(_CACHED_ARMS // len(self.active_arms))(self._build)
 

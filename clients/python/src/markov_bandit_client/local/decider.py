@@ -114,7 +114,7 @@ class Decider:
                 raise invalid("#/subject", "must be 1 to 200 characters, none a control character")
         elif allocation.counts_subjects:
             raise invalid("#/subject", "this experiment counts subjects, so give one")
-        if reason := allocation.imposed(subject):
+        if not allocation.enrols_everyone and (reason := allocation.imposed(subject)):
             return _unenrolled(allocation, subject, exclude, reason)
         if subject is None or not allocation.keep_seconds:
             return _draw(process, allocation, exclude, subject, context, key, None)
@@ -230,7 +230,7 @@ def _draw(
         seed = process.random_bits(32)
     else:
         seed = allocation.seed(subject or id_)
-    if reason := allocation.left_out(seed, context):
+    if not allocation.enrols_everyone and (reason := allocation.left_out(seed, context)):
         return _unenrolled(allocation, subject, exclude, reason)
     arms, holdout, propensities = allocation.draw(seed, exclude, enrolment or 0)
     decision = _decision(allocation, id_, arms, holdout, propensities, None)
@@ -239,17 +239,15 @@ def _draw(
 
 def _kept(allocation: Allocation, exclude: Arms, name: str, subject: Subject) -> Decision:
     """The subject's own decision, with a stand-in for each arm that is retired or excluded."""
-    decision = subject.decision
-
-    def is_available(arm: str) -> bool:
-        return arm in allocation.active_arms and arm not in exclude
-
-    if not all(map(is_available, decision.arms)):
+    decision, available = subject.decision, allocation.active_arms
+    if exclude:
+        available = available.difference(exclude)
+    if not available.issuperset(decision.arms):
         drawn, _, _ = allocation.draw(allocation.seed(name), exclude, subject.enrolment)
         # Earlier stand-ins come first, so that a change of weights does not move them.
         candidates = dict.fromkeys(subject.stand_ins + drawn)
-        spares = (arm for arm in candidates if is_available(arm) and arm not in decision.arms)
-        arms = tuple(arm if is_available(arm) else next(spares) for arm in decision.arms)
+        spares = (arm for arm in candidates if arm in available and arm not in decision.arms)
+        arms = tuple(arm if arm in available else next(spares) for arm in decision.arms)
         used = tuple(arm for arm in arms if arm not in decision.arms)
         subject.stand_ins = tuple(dict.fromkeys(subject.stand_ins + used))
         decision = replace(decision, arms=arms, propensities=None)
