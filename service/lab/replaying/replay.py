@@ -18,8 +18,9 @@ from service.lab.connection import connect
 from service.lab.errors import BadInput
 from service.lab.explain import explain
 from service.lab.fitting.fit import fit
-from service.lab.logs.log import DEFAULT_LAYOUT, Layout, Log
+from service.lab.logs.log import Log
 from service.lab.logs.modelled_log import read_modelled_log
+from service.lab.logs.plays import DEFAULT_LAYOUT, Layout
 from service.lab.logs.reading import read_log
 from service.lab.replaying.players import create_experiment
 from service.lab.simulation.contenders import (

@@ -134,9 +134,6 @@ class Columns:
         described += [codes != NO_CATEGORY for codes in self.categories.values()]
         return int(np.any(described, axis=0).sum())
 
-    def widths(self) -> dict[str, int]:
-        return {"": MOST_CELLS // self.most_rows()}
-
     def most_rows(self) -> int:
         """How many such rows a model can be trained on."""
         return _Presence([self]).most_rows()
@@ -197,9 +194,6 @@ class _Presence:
     def most_rows(self) -> int:
         cells = sum(_CELLS[kind] * width for (kind, _), width in self.widths().items())
         return min(MOST_ROWS, MOST_CELLS // max(cells, 1))
-
-
-_joined = Columns.joined
 
 
 class Play(NamedTuple):
@@ -264,10 +258,6 @@ class Sample:
             self.scores[rows],
             self.propensities[rows],
         )
-
-
-def most_rows(numbers_a_row: int) -> int:
-    return MOST_CELLS // numbers_a_row
 
 
 def rows_by_arm(arms: Ints) -> dict[int, Ints]:

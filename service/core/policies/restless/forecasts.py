@@ -12,14 +12,12 @@ import numpy as np
 
 from service.core.arm import Evidence
 from service.core.families.base import Floats
-from service.core.families.markov import MarkovFamily
 from service.core.policies.restless.memory import (
     MEMORIES,
     Memories,
     MemoryFits,
     MomentFitter,
     TwoStateFitter,
-    belief_near,
     reward_scale,
 )
 from service.core.state import BanditState, Changes
@@ -51,9 +49,8 @@ class Forecasts:
 
     def __init__(self, state: BanditState) -> None:
         model, arms = state.model, len(state.arms)
-        rewards, family = model.rewards, model.family
+        rewards = model.rewards
         self._fitter = TwoStateFitter(rewards) if len(rewards) == 2 else MomentFitter(model)
-        self._given = _GivenChains(family) if isinstance(family, MarkovFamily) else None
         self._lowest, self._width = reward_scale(model)
         self._rewards = (np.array(rewards) - self._lowest) / self._width
         self._memories = Memories(arms)
@@ -108,8 +105,7 @@ class Forecasts:
                 self._fits[position] = fit = self._fitter(
                     evidence, self._recency[position], state.half_life, spread
                 )
-                given = self._given.belief(evidence.weighted.mean) if self._given else None
-                self._memories.weigh(position, fit.log_likelihoods, given)
+                self._memories.weigh(position, fit.log_likelihoods)
                 weighed.append(position)
         for position in self._memories.pick(weighed):
             if position in self._fits:
@@ -175,8 +171,6 @@ class Forecasts:
         )
         if self.corrections is not None and latest is not None:
             steps = _single_steps(evidence, self._recency[position], half_life)
-            if self._given:
-                steps += self._given.steps(evidence.weighted.mean)
             chain = _chain_forecast(
                 steps, self._rewards, latest.state, mean, variance, clarity * persistence
             )
@@ -251,36 +245,11 @@ class Drifting:
             )
 
 
-_MEAN_LEVELS = 16
-_GIVEN_STEPS = 16.0
 _PRIOR_STEPS = 4.0
 _SIGNIFICANCE = 4.0
 # Real arms seldom are first-order chains, so small departures do not justify powers of a matrix.
 _TELLING_SHARE_OF_VARIANCE = 0.03
 _LEAST_ODDS = 0.5
-
-
-class _GivenChains:
-    """The members of the model's family at a few levels of the mean, as priors for the arms."""
-
-    def __init__(self, family: MarkovFamily) -> None:
-        self._lowest, self._width = family.lowest, family.highest - family.lowest
-        means = self._lowest + self._width * (np.arange(_MEAN_LEVELS) + 0.5) / _MEAN_LEVELS
-        times = family.correlation_times(means)
-        self._beliefs = [belief_near(correlation) for correlation in (times - 1) / (times + 1)]
-        self._steps = _GIVEN_STEPS * family.nearest_members(means)
-
-    def belief(self, mean: float) -> Floats:
-        """A prior over memories."""
-        return self._beliefs[self._level(mean)]
-
-    def steps(self, mean: float) -> Floats:
-        """Transition counts that stand for the member."""
-        return np.asarray(self._steps[self._level(mean)])
-
-    def _level(self, mean: float) -> int:
-        level = int((mean - self._lowest) / self._width * _MEAN_LEVELS)
-        return 0 if level < 0 else level if level < _MEAN_LEVELS else _MEAN_LEVELS - 1
 
 
 def _single_steps(evidence: Evidence, recency: "array[float]", half_life: float | None) -> Floats:

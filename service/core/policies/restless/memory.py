@@ -64,12 +64,6 @@ _DISTANCES = _distances()
 _PRIORS_BY_COMMON = _priors_by_common()
 
 
-def belief_near(correlation: float) -> Floats:
-    """A prior over memories for a chain said to have that correlation from step to step."""
-    misses = np.where(CLARITY == 1, np.abs(PERSISTENCE - correlation), np.inf)
-    return np.asarray(_PRIORS_BY_COMMON[misses.argmin()])
-
-
 class Memories:
     """Picks each arm's memory from its own evidence and from what is common among the arms.
 
@@ -79,21 +73,18 @@ class Memories:
 
     def __init__(self, arms: int) -> None:
         self._likelihoods = np.ones((arms, len(MEMORIES)))
-        self._given = np.zeros_like(self._likelihoods)
         self._votes = np.zeros_like(self._likelihoods)
         self._poll = np.log(_PRIOR)
         self._common = 0
         self.picked = np.zeros(arms, dtype=np.intp)
 
-    def weigh(self, position: int, log_likelihoods: Floats, given: Floats | None) -> None:
-        """Replaces an arm's evidence. `given` is the prior that the model's transitions imply."""
+    def weigh(self, position: int, log_likelihoods: Floats) -> None:
+        """Replaces an arm's evidence."""
         likelihoods, votes = self._likelihoods[position], self._votes[position]
         np.exp(log_likelihoods - log_likelihoods[log_likelihoods.argmax(), ...], likelihoods)
         self._poll -= votes
         np.log(_PRIORS_BY_COMMON.dot(likelihoods), votes)
         self._poll += votes
-        if given is not None:
-            self._given[position] = given
 
     def pick(self, weighed: list[int]) -> list[int]:
         """Updates `picked` once those arms are weighed. Returns them and others that moved."""
@@ -108,7 +99,7 @@ class Memories:
 
     def _safest(self, arms: int | slice) -> np.ndarray:
         """The memory least far from the truth on average, which varies less than the likeliest."""
-        posterior = self._likelihoods[arms] * (_PRIORS_BY_COMMON[self._common] + self._given[arms])
+        posterior = self._likelihoods[arms] * _PRIORS_BY_COMMON[self._common]
         safest: np.ndarray = posterior.dot(_DISTANCES).argmin(-1)
         return safest
 

@@ -24,7 +24,7 @@ class Restless(Policy):
 
     An arm's score is its expected reward in this round, around a stationary mean drawn as in
     Thompson sampling, plus what seeing its state is worth to later rounds. How long rewards
-    remember each other is learned for each arm; the model's transitions, if any, are the prior.
+    remember each other is learned for each arm, whether or not the model gives transitions.
     The draws follow from `seed` and the round alone.
 
     Two arms take turns to be good for 50 rounds, so that either alone would earn 500:
