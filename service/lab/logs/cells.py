@@ -34,6 +34,7 @@ _PATTERNS = {
 _TO_PLAIN = {decimal: str.maketrans(decimal, ".", marks) for decimal, marks in _GROUP_MARKS.items()}
 # A fast path for numbers with only one reading. 1.234 has two, so it does not match.
 _UNMISTAKABLE = re.compile(r"(?![+-]?\d{1,3}[.,]\d{3}$)[+-]?\d{1,30}((?P<mark>[.,])\d+)?")
+_BARE = re.compile(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?")
 _CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽]"
 _WITH_UNIT = re.compile(
     rf"(?P<sign>[-+−]?)(?P<before>{_CURRENCY}|[A-Z]{{3}}\s|)\s*"
@@ -107,10 +108,18 @@ def as_quantity(text: str) -> Quantity | None:
     return Quantity(digits, unit) if readings(digits) else None
 
 
+def are_bare_numbers(texts: Iterable[str]) -> bool:
+    """Most columns are, and looking for units would double the time to read them."""
+    return all(map(_BARE.fullmatch, texts))
+
+
 def read_quantities(
     texts: Iterable[str], delimiter: str, fault: Fault, whole: bool = False, percent: float = 100
 ) -> dict[str, float]:
     """The value of each text. They may share one unit, and a percentage is divided by `percent`."""
+    texts = list(texts)
+    if are_bare_numbers(texts):
+        return read_numbers(texts, delimiter, fault, whole)
     quantities: dict[str, Quantity] = {}
     units: dict[str, str] = {}  # The first text with each unit.
     for text in texts:

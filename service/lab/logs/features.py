@@ -10,7 +10,7 @@ import orjson
 from service.core.decision import Context
 from service.experiments.schemas.context import flatten
 from service.lab.errors import BadInput
-from service.lab.logs.cells import TRUTH, as_quantity, is_missing, read_quantities
+from service.lab.logs.cells import TRUTH, are_bare_numbers, as_quantity, is_missing, read_quantities
 from service.lab.logs.table import Table, column_key, quoted
 
 _NO_NUMBER = re.compile(r"unknown|error|[+-]?(inf|infinity|∞)", re.IGNORECASE)
@@ -57,8 +57,9 @@ def read_feature(table: Table, column: str) -> list[Any]:
         values = {text: text.lower() == "true" for text in present}
     elif (numeric := _numeric(present)) is not None:
         values = read_quantities(numeric, table.delimiter, fault)
-        values |= {text: float(TRUTH[text.lower()]) for text in present if text.lower() in TRUTH}
-        if strays := [text for text in present if text not in values]:
+        words = [text for text in present if text not in values]
+        values |= {text: float(TRUTH[text.lower()]) for text in words if text.lower() in TRUTH}
+        if strays := [text for text in words if text not in values]:
             remark = f"{quoted(strays[0])} is no number, and is read as missing"
             more = f", as are {len(strays) - 1:,} other values" if len(strays) > 1 else ""
             table.warnings.append(str(fault(strays[0], remark + more)))
@@ -70,6 +71,8 @@ def read_feature(table: Table, column: str) -> list[Any]:
 
 def _numeric(texts: list[str]) -> list[str] | None:
     """The texts that are numbers, if the column is one of numbers."""
+    if are_bare_numbers(texts):
+        return texts
     numbers = {text: quantity for text in texts if (quantity := as_quantity(text))}
     others = [text for text in texts if text not in numbers and text.lower() not in TRUTH]
     are_plain = all(quantity.is_plain for quantity in numbers.values())
