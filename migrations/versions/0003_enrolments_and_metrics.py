@@ -162,6 +162,13 @@ def _convert_exclusions(id_: int) -> None:
     for page in _pages("decisions", id_, "round", 0, "excluded IS NOT NULL"):
         changed = [{"round": row.round, "excluded": packed(row.excluded)} for row in page]
         _update("decisions", id_, "round", changed)
+        _ask_for_recount(id_, "exclusions")
+
+
+def _ask_for_recount(id_: int, reason: str) -> None:
+    """The server counts the statistics that this concerns again, before it starts."""
+    sql = "UPDATE settings SET statistics_digest = :reason WHERE experiment_id = :id"
+    _run(sql, [{"id": id_, "reason": reason}])
 
 
 def _convert_ids(head: Any, definition: dict[str, Any]) -> None:
@@ -229,9 +236,8 @@ def _enrol_once(id_: int, definition: dict[str, Any]) -> None:
         _skip_plays(id_, returns)
         has_returns |= bool(returns)
     _run("DELETE FROM subjects WHERE experiment_id = :id AND round = 0", [{"id": id_}])
-    if has_returns:  # The server counts the statistics again before it starts.
-        sql = "UPDATE settings SET statistics_digest = 'recount' WHERE experiment_id = :id"
-        _run(sql, [{"id": id_}])
+    if has_returns:
+        _ask_for_recount(id_, "returns")
 
 
 def _enrolment(subject: Any, counted: list[Any], definition: dict[str, Any]) -> dict[str, Any]:

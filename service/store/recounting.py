@@ -9,7 +9,8 @@ import structlog
 from sqlalchemy import select
 
 from service.core.analysis.lift import Group
-from service.core.statistics.base import KINDS, statistics_digest
+from service.core.statistics.base import KINDS, Statistic, statistics_digest
+from service.core.statistics.periods import Periods
 from service.core.statistics.subjects import Subjects
 from service.experiments.commands.learning import arrive
 from service.experiments.commands.unit_of_work import UnitOfWork
@@ -22,8 +23,6 @@ from service.store.backends.database import Database
 from service.store.errors import OUTAGES
 from service.store.loading import Loaded, find, load, load_settings, load_sums, read_statistics
 from service.store.writes.saving import Changes
-
-_RETURNS_SKIPPED = "recount"  # The digest of an experiment whose log migration 0003 has changed.
 
 
 def pruned_so_far(bulk: Bulk, head: Any) -> Recount:
@@ -79,7 +78,7 @@ def _renew_statistics(bulk: Bulk, key: str) -> None:
     head, loaded = find(bulk, key), load(bulk, key)
     experiment, settings = loaded.experiment, tables.settings.c
     query = select(settings.statistics_digest).where(settings.experiment_id == head.id)
-    has_returns = bulk.connection.scalar(query) == _RETURNS_SKIPPED
+    digest = bulk.connection.scalar(query)
     outdated = experiment.unstored_statistics()
     live, pruned = (_earlier(bulk, loaded, pruned=each) for each in (False, True))
     converted = [each for each in outdated if not is_compared(each) and each.convert(live)]
@@ -87,7 +86,7 @@ def _renew_statistics(bulk: Bulk, key: str) -> None:
         statistic
         for statistic in experiment.bandit.statistics.values()
         if (statistic in outdated and statistic not in converted)
-        or (has_returns and (is_compared(statistic) or isinstance(statistic, Subjects)))
+        or _was_miscounted(statistic, digest)
     ]
     converted = [statistic for statistic in converted if statistic not in replayed]
     recount = pruned_so_far(bulk, head) if replayed else None
@@ -110,7 +109,7 @@ def _renew_statistics(bulk: Bulk, key: str) -> None:
             else:
                 statistic.changed.update(pruned.get(statistic.name, (0, {}))[1])
         entries = _whole_log(bulk, head, experiment)
-        if has_returns:
+        if digest == "returns":
             _estimate_pruned_moments(experiment, recount.experiment)
             recount.add_all(_hearing_late_rewards(experiment, entries))
             experiment.progress.defaulted = recount.experiment.progress.defaulted
@@ -126,6 +125,13 @@ def _renew_statistics(bulk: Bulk, key: str) -> None:
     unit.changed_settings = True
     changes.add(loaded, unit)
     changes.write(bulk)
+
+
+def _was_miscounted(statistic: Statistic, digest: str | None) -> bool:
+    """In place of the digest, migration 0003 names what in the log is now counted differently."""
+    if digest == "returns":
+        return is_compared(statistic) or isinstance(statistic, Subjects)
+    return digest == "exclusions" and isinstance(statistic, Periods)
 
 
 def _earlier(bulk: Bulk, loaded: Loaded, *, pruned: bool) -> dict[str, tuple[int, dict[int, Any]]]:

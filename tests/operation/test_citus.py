@@ -81,7 +81,7 @@ def test_a_look_up_in_a_new_log_reads_only_the_rows_wanted(postgres):
 async def decide_in_bulk(database, count):
     store = Store(database)
     async with store.running():
-        await store.create(Definition.model_validate(definition(key="k")))
+        await store.create(Definition.model_validate(definition(key="k")), None)
         for _ in range(2):
             await store.writer.submit("k", DecideBatch(BatchRequest(count=count // 2)))
 
@@ -132,7 +132,7 @@ def test_the_plans_of_each_write_transaction_name_one_worker(citus, monkeypatch)
     async def traffic(store, key):
         window = {"reward_window": {"seconds": 60, "state": "bad"}, "sticky_seconds": 60}
         options = window if key == keys[0] else {}
-        await store.create(Definition.model_validate(definition(key=key, **options)))
+        await store.create(Definition.model_validate(definition(key=key, **options)), None)
         request = DecisionRequest(subject="v")
         await store.writer.submit(key, Idempotent("once", Decide(request), request))
         batch = await store.writer.submit(key, DecideBatch(BatchRequest(count=20)))

@@ -43,7 +43,7 @@ def during_slow_batch(url, meanwhile, arms=3, count=1000):
         store, batch = Store(database), SlowBatch(count)
         async with store.running():
             for key, names in (("slow", list(range(arms))), ("other", [0, 1])):
-                await store.create(Definition.model_validate(definition(key=key, arms=names)))
+                await store.create(Definition.model_validate(definition(key=key, arms=names)), None)
             await decide(store, "slow")
             answer = store.writer.submit("slow", batch)
             try:
@@ -64,7 +64,7 @@ def during_slow_batch(url, meanwhile, arms=3, count=1000):
 def test_others_are_served_while_a_large_or_wide_request_computes(database_url, arms, count):
     async def meanwhile(store):
         assert orjson.loads(await decide(store, "other"))["round"] == 1
-        await store.create(Definition.model_validate(definition()))
+        await store.create(Definition.model_validate(definition()), None)
 
     rounds = during_slow_batch(database_url, meanwhile, arms, count)
     assert rounds == list(range(2, 2 + count))
@@ -91,7 +91,7 @@ def test_an_experiment_is_served_again_after_a_transaction_thread_fails(tmp_path
     async def run(database):
         store = Store(database)
         async with store.running(), asyncio.timeout(30):
-            await store.create(Definition.model_validate(definition(key="one")))
+            await store.create(Definition.model_validate(definition(key="one")), None)
             with monkeypatch.context() as patch:
                 patch.setattr(ExperimentCache, "put", lambda *_: 1 / 0)
                 with pytest.raises(Refusal, match="Retry"):

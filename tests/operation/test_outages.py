@@ -86,7 +86,7 @@ def test_a_fault_in_one_command_spares_its_neighbours_and_leaves_no_trace(databa
     async def submit_together(database):
         store = Store(database)
         async with store.running():
-            await store.create(Definition.model_validate(definition(key="k")))
+            await store.create(Definition.model_validate(definition(key="k")), None)
             kinds = (Decide, Faulty, Decide)
             sent = [store.writer.submit("k", kind(DecisionRequest())) for kind in kinds]
             return await asyncio.gather(*sent, return_exceptions=True)
