@@ -3,7 +3,7 @@
 from array import array
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from typing import Any, ClassVar
@@ -109,6 +109,7 @@ class Periods(Statistic):
     """
 
     name = "periods"
+    version = 2
     per_doubling: ClassVar[int] = PER_DOUBLING
 
     def __init__(self, state: BanditState) -> None:
@@ -215,6 +216,13 @@ class Periods(Statistic):
             self._pages[part] = array("d", [number for row in data for number in row])
         else:
             self._pages.pop(part, None)
+
+    def convert(self, earlier: Mapping[str, tuple[int, Mapping[int, Any]]]) -> bool:
+        """Version 1 has the same form, but did not keep sets of allowed arms apart."""
+        for part, data in earlier.get(self.name, (1, {}))[1].items():
+            self.load(part, data)
+            self.changed.add(part)
+        return self.name in earlier
 
     def figures(self) -> Figures:
         """Without the cuts, which the log does not hold, or the sets, which depend on arrival."""
