@@ -95,5 +95,11 @@ def test_the_timeline_stays_small_and_spans_the_experiment(trial):
     assert rounds[-1] == 3000
     assert max(b - a for a, b in zip([0, *rounds], rounds, strict=False)) <= 80
     assert list(map(sum, zip(*(arm["plays"] for arm in timeline["arms"]), strict=True))) == rounds
+    comparison, (reward,) = timeline["comparison"], experiment.report()["metrics"]
+    assert comparison["rounds"][-1] == rounds[-1]
+    assert 12 <= len(comparison["rounds"]) <= 24
+    assert [arm["versus_control"][-1] for arm in comparison["arms"]] == [
+        arm["versus_control"] for arm in reward["arms"][1:]
+    ]
     (only,) = experiment.get("timeline", arm="b")["arms"]
     assert (only["name"], only["means"][-1]) == ("b", 1)

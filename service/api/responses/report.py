@@ -5,7 +5,7 @@ from typing import Literal
 
 from service.api.responses.base import Answer, Interval
 from service.api.responses.context import ContextReport, TradeOff
-from service.api.responses.metrics import MetricReport
+from service.api.responses.metrics import MetricReport, VersusControl
 from service.experiments.schemas.definition import Status
 from service.experiments.schemas.requests import ArmStatus
 
@@ -82,6 +82,8 @@ class Report(Answer):
     leaders: list[str]
     """The arms to pick if exploring stopped now. Empty until an arm has an observation."""
     verdict: Verdict
+    advised_policy: str | None
+    """One that brings the verdict sooner, where the present policy starves it."""
     expected_loss: float | None
     """Per round, of stopping on the leaders."""
     total_reward: float
@@ -102,6 +104,8 @@ class Report(Answer):
     """Events that no decision of their subject claimed."""
     last_decision_at: datetime | None
     last_reward_at: datetime | None
+    next_result_at: datetime | None
+    """When the next window closes, if rewards are learned only then."""
     slot_weights: list[float] | None
     """With `slots`: how much each is seen, beside the first."""
     checks: list[Check]
@@ -143,6 +147,20 @@ class TimelineArm(Answer):
     means: list[float | None]
 
 
+class ComparedArm(Answer):
+    name: str
+    versus_control: list[VersusControl | None]
+    """The reward's, over the decisions up to each of `rounds`."""
+
+
+class Comparison(Answer):
+    control: str
+    rounds: list[int]
+    """Up to 24, the last of which is the present. Empty for a Markov model."""
+    arms: list[ComparedArm]
+
+
 class Timeline(Answer):
     points: list[TimelinePoint]
     arms: list[TimelineArm]
+    comparison: Comparison

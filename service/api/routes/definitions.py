@@ -61,6 +61,8 @@ class Review(Answer):
     warnings: list[str]
     policies: dict[str, str | None]
     """By name, why that policy cannot apply, or null if it can."""
+    policy_fields: dict[str, list[str]]
+    """By name, pointers to the fields that only some policies read, and that one does."""
     default_policy: str
 
 

@@ -1,6 +1,7 @@
 """What the sums say about each arm's mean, and about the difference between two arms."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -196,7 +197,30 @@ class Estimates:
         found[control] = Difference()
         return found
 
+    def versus_over_time(
+        self, control: int, arms: Sequence[int], points: int
+    ) -> dict[int, list[Difference]]:
+        """By round, those arms less the control over the decisions up to it. The last is `versus`.
+
+        A Markov model has none, since its bounds come from counts that are not kept by period.
+        """
+        if self.model.is_markov or not len(self._compared.arm):
+            return {}
+        cells, now = self._compared, self.sums.round
+        ends = np.append(np.maximum(cells.starts[1:] - 1, 0), now)
+        periods = np.searchsorted(ends, np.linspace(0, now, points + 1)[1:], "right") - 1
+        cells = cells.select(np.isin(cells.arm, [control, *arms]))
+        return {
+            int(ends[last]): self._compare(cells.select(cells.period <= last), arms, control, LEVEL)
+            for last in np.unique(periods[periods >= 0])
+        }
+
     def _stratified_versus(self, control: int, level: float) -> list[Difference]:
+        return self._compare(self._compared, range(self._arms), control, level)
+
+    def _compare(
+        self, cells: Cells, arms: Sequence[int], control: int, level: float
+    ) -> list[Difference]:
         model = self.model
         is_plain = model.slots is None and self._setting.cells is None
         scale: Scale = "rate" if model.has_states and is_plain else "amount"
@@ -204,12 +228,7 @@ class Estimates:
             scale = "real"
         doubt = self.effects.slot_doubt(np.full(self._arms, control))
         return compare_each(
-            self._compared,
-            range(self._arms),
-            control,
-            level=level,
-            scale=scale,
-            dependence=self.dependence + doubt,
+            cells, arms, control, level=level, scale=scale, dependence=self.dependence + doubt
         )
 
     @cached_property

@@ -18,6 +18,7 @@ from service.core.statistics.cells import ratio
 
 _STARVED_SHARE = 0.25  # Of an even split.
 _LONG_WAIT = 3  # Times the decisions so far.
+_FOR_A_VERDICT = "top_two"
 
 State = Literal["clear", "close", "open"]
 
@@ -91,6 +92,14 @@ class Judgement(Review):
         )
         return times and math.ceil(times * sums.round)
 
+    @cached_property
+    def advised_policy(self) -> str | None:
+        """One that brings the verdict sooner, where the present policy starves it."""
+        if self.state != "open" or self.undermining or self.sums.policy.current is not None:
+            return None
+        is_observed = self.sums.arms.observations[self.sums.arms.active].any()
+        return _FOR_A_VERDICT if is_observed and self.contenders and self._is_starved() else None
+
     @property
     def dependence(self) -> Floats:
         return self.estimates.dependence
@@ -139,10 +148,10 @@ class Judgement(Review):
                 f"{text} No decisions at the same time, and with the same arms allowed, compare "
                 f"{self.named(apart)} with {self.named(self.leaders[-1:])}."
             )
-        if self._is_starved():
+        if self.advised_policy:
             return (
                 f"{text} The policy gives some arms so few plays that a verdict is far off. If "
-                "you need one, change the policy to “top_two”, which keeps the evidence."
+                f"you need one, change the policy to “{_FOR_A_VERDICT}”, which keeps the evidence."
             )
         return text
 

@@ -186,7 +186,7 @@ class Scorecard:
         differences: Sequence[Difference],
         states: dict[int, GuardrailState] | None = None,
     ) -> View:
-        versus = dict(zip(self._others, map(_describe_difference, differences), strict=True))
+        versus = dict(zip(self._others, map(describe_difference, differences), strict=True))
         return {
             "name": metric.name if metric else REWARD,
             "goal": metric.spec.goal if metric else self._experiment.definition.goal,
@@ -208,7 +208,7 @@ def _read(table: MetricTable, metric: Metric | None) -> tuple[Cells, Indices]:
     return table.read(metric.name, metric.spec.is_priced) if metric else table.read(REWARD)
 
 
-def _describe_difference(difference: Difference) -> View | None:
+def describe_difference(difference: Difference) -> View | None:
     if difference.estimate is None or (interval := _if_bounded(difference.interval)) is None:
         return None
     has_ratio = difference.relative is not None

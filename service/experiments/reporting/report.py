@@ -59,6 +59,7 @@ def report(experiment: Experiment, now: int = 0) -> dict[str, Any]:
         "round": bandit.round,
         "leaders": leader_names(assessment),
         "verdict": asdict(assessment.verdict) | {"remaining": _remaining(experiment, assessment)},
+        "advised_policy": assessment.advised_policy,
         "expected_loss": assessment.expected_loss,
         "total_reward": model.sign * total + 0.0,
         "reward_so_far": math.fsum(arm["reward_so_far"] for arm in arms),
@@ -72,6 +73,7 @@ def report(experiment: Experiment, now: int = 0) -> dict[str, Any]:
         "unmatched_events": progress.unmatched_events,
         "last_decision_at": progress.last_decision_at and timestamp(progress.last_decision_at),
         "last_reward_at": progress.last_reward_at and timestamp(progress.last_reward_at),
+        "next_result_at": _next_result_at(experiment),
         "slot_weights": slots,
         "checks": [asdict(finding) for finding in assessment.findings],
         "warnings": [finding.text for finding in assessment.findings],
@@ -114,6 +116,13 @@ def _remaining(experiment: Experiment, assessment: Assessment) -> dict[str, Any]
         return {"decisions": decisions, "seconds": None}
     pace = (last - marks[0][1]) / SECOND / (bandit.round - marks[0][0])
     return {"decisions": decisions, "seconds": decisions * pace}
+
+
+def _next_result_at(experiment: Experiment) -> str | None:
+    stretch = experiment.progress.windows.next_due()
+    if stretch is None or stretch.dropped_at is not None or experiment.definition.learns_early:
+        return None
+    return timestamp(stretch.due_at)
 
 
 def _lift(experiment: Experiment, assessment: Assessment) -> Lift:

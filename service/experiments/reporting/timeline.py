@@ -11,9 +11,12 @@ from typing import Any
 from service.core.bandit import Bandit
 from service.experiments.experiment import Experiment
 from service.experiments.records import Snapshot, timestamp
+from service.experiments.reporting.metrics import describe_difference
+from service.experiments.reporting.report import assess
 
 MOST_SNAPSHOTS = 128
 DEFAULT_ARMS_SHOWN = 8
+_COMPARISONS = 24
 
 
 def stride(bandit: Bandit) -> int:
@@ -50,7 +53,26 @@ def describe_timeline(
             series["plays"].append(snapshot.plays[arm] if existed else 0)
             score = snapshot.means[arm] if existed else None
             series["means"].append(score and bandit.model.sign * score)
-    return {"points": points, "arms": arms}
+    return {"points": points, "arms": arms, "comparison": _comparison(experiment, positions)}
+
+
+def _comparison(experiment: Experiment, positions: Sequence[int]) -> dict[str, Any]:
+    """Worked out from the cells, since the gap between snapshots' means follows the base rate."""
+    names, control = experiment.settings.arm_names, experiment.control
+    others = [arm for arm in positions if arm != control]
+    estimates = assess(experiment).estimates
+    found = estimates.versus_over_time(control, others, _COMPARISONS) if others else {}
+    return {
+        "control": names[control],
+        "rounds": list(found),
+        "arms": [
+            {
+                "name": names[arm],
+                "versus_control": [describe_difference(each[at]) for each in found.values()],
+            }
+            for at, arm in enumerate(others)
+        ],
+    }
 
 
 def _snapshot(bandit: Bandit, mark: int, now: int) -> Snapshot:

@@ -73,6 +73,7 @@ def review(definition: Definition) -> dict[str, Any]:
         "errors": [{"pointer": pointer, "detail": detail} for pointer, detail in faults],
         "warnings": warnings,
         "policies": obstacles,
+        "policy_fields": {name: spec.fields_read() for name, spec in SPECS.items()},
         "default_policy": default_policy(facts).name,
     }
 

@@ -87,6 +87,14 @@ class Spec(Schema):
         return str(get_args(cls.model_fields["name"].annotation)[0])
 
     @classmethod
+    def fields_read(cls) -> list[str]:
+        """Pointers to the fields of a definition that this policy reads, and some others do not."""
+        own = [f"#/policy/{name}" for name in cls.model_fields if name != "name"]
+        can = {"#/arm_features": cls.abilities.reads_context}
+        can["#/propensities"] = cls.abilities.propensities
+        return own + [pointer for pointer, is_read in can.items() if is_read]
+
+    @classmethod
     def rules(cls, family: str) -> Iterator[Rule]:
         """What its abilities ask of an experiment. `family` only changes a message."""
         can, policy = cls.abilities, f"the policy {cls.policy_name()}"
