@@ -19,8 +19,9 @@ from typing import Any
 import numpy as np
 import typer
 
-from markov_bandit import Bandit, Bernoulli, Model, Observation, Policy, replay, simulate
+from markov_bandit import Bandit, Bernoulli, Model, Observation, replay, simulate
 from service.core.assessment import ranking
+from service.core.policies.base import Chooser
 from service.core.policies.restless.policy import Restless
 from service.lab.logs.reading import read_log
 from service.lab.simulation.contenders import Entry, contenders
@@ -179,7 +180,7 @@ def play(bandit: Bandit, means: Sequence[float], rng: random.Random) -> None:
 
 
 def half_lives_to_switch(
-    policy: Policy, half_life: int, past: int, change: str, seed: int
+    policy: Chooser, half_life: int, past: int, change: str, seed: int
 ) -> float:
     """Until the second arm has most plays in a tenth of a half-life, and if it rose, also leads."""
     bandit, rng = Bandit(COINS, policy, 2, half_life=half_life), random.Random(seed)

@@ -107,8 +107,8 @@ def sums_of(bandit: Bandit, now: int = 0) -> Sums:
         returns=kept(Returns).cells(),
         extremes=_learned(bandit, kept(Extremes)),
         mismatch=kept(SampleCounts).mismatch(),
-        suspected=breaks and breaks.suspicion(),
-        confirmed=breaks and breaks.latest,
+        suspected=breaks.suspicion() if breaks else None,
+        confirmed=breaks.latest if breaks else None,
         stale_before=bandit.stale_before,
     )
 

@@ -60,7 +60,8 @@ class Bandit(BanditState):
         self._hear_served, self._hear_learn = self._hearing["served"], self._hearing["learn"]
         self._rewarded: defaultdict[int, ObservedRuns] = defaultdict(ObservedRuns)
         self.reindex()
-        for kind in (Evidences, *statistics):
+        self.statistic(Evidences)
+        for kind in statistics:
             self.statistic(kind)
         self.set_policy(policy, checked=checked)
 

@@ -145,7 +145,13 @@ class Effects:
     def means(self) -> Floats:
         """Had every arm been played in the same blocks, and in the heaviest slot. 0 if never."""
         exposures, totals = self.moved(self.exposures, self.totals, recent=False)
-        means = self.model.sign * ratio(totals, exposures)
+        means = ratio(totals, exposures)
+        if self.compares_within_blocks and not self.model.is_additive:
+            # Blocks scale means, and their additive fit leaves all of them off by one factor.
+            counts, prior = self._block_exposures, self._ridge * self._level
+            levels = ratio(sum_by(self.cells.block, self._total) + prior, means @ counts + prior)
+            means *= np.average(levels, weights=counts.sum(axis=0))
+        means *= self.model.sign
         return np.asarray(np.clip(means, *self.model.score_range) * (self.counts > 0))
 
     @cached_property

@@ -1,7 +1,8 @@
 """What an experiment assumes about its arms' rewards."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 from service.core.families.base import Family, Mirrored
@@ -12,7 +13,7 @@ from service.core.observation import NO_STATE
 Slots = tuple[float, ...] | Literal["learn"] | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Model:
     """A family of reward processes, and the states that they move between.
 
@@ -34,11 +35,6 @@ class Model:
     amounts: bool = False
     cap: float = math.inf
     slots: Slots = None
-    is_markov: bool = field(init=False, repr=False)
-
-    def __post_init__(self) -> None:
-        is_markov = bool(self.rewards) and not isinstance(self.plain_family, Bernoulli)
-        object.__setattr__(self, "is_markov", is_markov)
 
     def minimizing(self) -> "Model":
         """The same model, for values that are costs."""
@@ -71,20 +67,24 @@ class Model:
             raise ValueError(f"{value!r} is not the reward of exactly one state")
         return self.rewards.index(score), score
 
-    @property
+    @cached_property
     def plain_family(self) -> Family | None:
         """An i.i.d. family as the user named it, whatever the goal."""
         return self.family.family if isinstance(self.family, Mirrored) else self.family
 
-    @property
+    @cached_property
+    def is_markov(self) -> bool:
+        return self.has_states and not isinstance(self.plain_family, Bernoulli)
+
+    @cached_property
     def has_states(self) -> bool:
         return bool(self.rewards)
 
-    @property
+    @cached_property
     def learns_spread(self) -> bool:
         return self.family is None and not self.rewards
 
-    @property
+    @cached_property
     def shape(self) -> Family:
         """The family that says how a value's variance follows its mean, in the user's units.
 
@@ -95,12 +95,12 @@ class Model:
         family = self.plain_family
         return Gaussian(1.0) if family is None or self.is_markov else family
 
-    @property
+    @cached_property
     def is_additive(self) -> bool:
         """Whether a base rate shifts every mean. Where values start at 0 it scales them."""
         return self.shape.lowest < 0
 
-    @property
+    @cached_property
     def score_range(self) -> tuple[float, float]:
         """The lowest and the highest score of a play. Either may be infinite."""
         if self.rewards:

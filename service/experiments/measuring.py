@@ -15,7 +15,7 @@ from service.experiments.records import DecisionRecord, Subject, Tally, unpack_a
 from service.experiments.schemas.metrics import REWARD, MetricSpec
 from service.experiments.settings import Settings
 
-_LONGEST_SEGMENT_VALUE = 200
+_LONGEST_VALUE = 200  # Of a segment feature.
 _LARGEST_COVARIATE = 1e15
 
 Traits = list[float | None]
@@ -173,8 +173,10 @@ class Measures:
             value = context.get(feature)
             if isinstance(value, float) and value.is_integer():
                 value = int(value)
-            is_plain = not isinstance(value, list) and len(str(value)) <= _LONGEST_SEGMENT_VALUE
-            traits.append(self._values.place(number, value, subject) if is_plain else REST)
+            if isinstance(value, str | int | float | None) and len(str(value)) <= _LONGEST_VALUE:
+                traits.append(self._values.place(number, value, subject))
+            else:
+                traits.append(REST)
         return traits + [_rounded(context.get(name)) for name in self._covariates]
 
     def _cells(self, decision: DecisionRecord, slot: int) -> list[Cell]:

@@ -173,7 +173,8 @@ def test_keys(tmp_path, key):
                 client.experiment(key).report()
         with Client(server.url, key="admin-key-for-tests") as admin:
             secret = admin.create_key("shop-pages", "public", experiments=[key])["secret"]
-            assert [each["name"] for each in admin.keys()] == ["shop-pages"]
+            [listed] = admin.keys()
+            assert listed["name"] == "shop-pages"
             with Client(server.url, key=secret) as page:
                 experiment = page.experiment(key, fallback=Fallback(["a"], after=30))
                 assert experiment.reward(experiment.decide(), value=1).accepted == 1

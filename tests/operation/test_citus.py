@@ -15,8 +15,8 @@ from service.experiments.schemas.definition import Definition
 from service.experiments.schemas.requests import BatchRequest, DecisionRequest, RewardsRequest
 from service.store import connecting, pruning, queries, recounting, tables
 from service.store.loading import find
+from service.store.rows import LAYOUTS
 from service.store.store import Store
-from service.store.writes.fetching import DECISIONS
 from tests.support.clusters import as_if_distributed, has_citus
 from tests.support.experiments import Trial, answer, definition, problem, reward
 from tests.support.postgres import run_sql
@@ -74,7 +74,7 @@ def test_a_look_up_in_a_new_log_reads_only_the_rows_wanted(postgres):
         with database.writing() as bulk:
             id_ = find(bulk, "k").id
             before = bulk.scalar(handled)
-            assert len(bulk.read(DECISIONS, [(id_, 5), (id_, 700)])) == 2
+            assert len(bulk.read(LAYOUTS["decisions"].by_key, [(id_, 5), (id_, 700)])) == 2
             assert bulk.scalar(handled) - before == 2
 
 

@@ -12,8 +12,8 @@ from service.experiments.commands.allocating import ReadAllocation
 from service.experiments.commands.deciding import Decide
 from service.experiments.commands.managing import ChangeExperiment
 from service.experiments.in_memory import InMemory
-from service.experiments.schemas.definition import Definition
-from service.experiments.schemas.requests import DecisionRequest, ExperimentChanges
+from service.experiments.schemas.definition import Definition, ExperimentChanges
+from service.experiments.schemas.requests import DecisionRequest
 from service.experiments.slates import Slates
 
 VECTORS = Path(__file__).parents[2] / "clients/draws.json"

@@ -12,6 +12,11 @@ ErrorCode = Literal[
 ]
 
 
+class RankedArms(Answer):
+    arms: list[str]
+    payloads: list[Any] | None = None
+
+
 class FlagMetadata(Answer):
     decision_id: str
     round: int | None = None
@@ -26,7 +31,7 @@ class Flag(Answer):
     key: str
     reason: Literal["SPLIT", "TARGETING_MATCH", "STATIC"]
     """Enrolled; by an override; or shipped, or outside the audience or the traffic."""
-    value: Any
+    value: str | RankedArms | Any
     """The arm's payload, or else its name. With `plays` above 1: `arms`, and any `payloads`."""
     variant: str
     """The first arm's name."""

@@ -231,7 +231,7 @@ class _Pairs:
         spreads = np.stack([ratio(own, units), ratio(pooled, shape.variances(self.pooled_mean))])
         # Each side's part follows the larger of its two, so that an arm of zeros has a part too.
         parts = spreads.max(axis=0)
-        return parts * ratio(spreads.sum(axis=1).max(axis=0), parts.sum(axis=0))
+        return np.asarray(parts * ratio(spreads.sum(axis=1).max(axis=0), parts.sum(axis=0)))
 
     def freedom(self, scale: Scale) -> Floats:
         """The degrees of freedom of `observed_spread`."""
@@ -256,7 +256,7 @@ class _Pairs:
     def _linearise(self, x_mean: Floats, x_scatter: Floats, cross: Floats) -> None:
         """The delta method: a unit's value becomes R + (y − R·x) / mean x, for the ratio R."""
         sizes = self.sum(self.share * x_mean)
-        self.means, self.has_mean = ratio(self.means, sizes), (sizes > 0).all(axis=0)
+        self.means, self.has_mean = ratio(self.means, sizes), sizes.min(axis=0) > 0
         slope, size = self.means[:, self.pair], sizes[:, self.pair]
         self.mean = slope + ratio(self.mean - slope * x_mean, size)
         scatter = np.maximum(self.scatter - slope * (2 * cross - slope * x_scatter), 0.0)

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
 
-import numpy as np
-
 from service.core.analysis.comparison import LEVEL, Bounded, Difference, Scale, compare_each
 from service.core.families.base import Floats
 from service.core.statistics.cells import Cells, Indices, Mask, sum_by
@@ -128,4 +126,7 @@ def _are_unlike(differences: Iterable[Difference]) -> bool:
         for each in differences
         if each.estimate is not None and math.isfinite(each.interval[1] - each.interval[0])
     ]
-    return len(sides) == 2 and bool(np.prod(Difference.between(*sides, 1.0).interval) > 0)
+    if len(sides) < 2:
+        return False
+    low, high = Difference.between(sides[0], sides[1], 1.0).interval
+    return low > 0 or high < 0

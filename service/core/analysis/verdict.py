@@ -90,7 +90,7 @@ class Judgement(Review):
             level,
             self.allowed_loss,
         )
-        return times and math.ceil(times * sums.round)
+        return None if times is None else math.ceil(times * sums.round)
 
     @cached_property
     def advised_policy(self) -> str | None:

@@ -224,7 +224,7 @@ class Breaks(Statistic):
         return None if self._is_confirmed(found, fall.round, noise) is False else found
 
     def _set_suspicion(self, suspicion: _Suspicion | None) -> None:
-        self._suspicion, self.state.probed = suspicion, suspicion and suspicion.fall.arm
+        self._suspicion, self.state.probed = suspicion, suspicion.fall.arm if suspicion else None
         self.changed.add(_SUSPICION)
 
     # Step 3

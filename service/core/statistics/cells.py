@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -131,7 +131,7 @@ class Cells:
         order = np.lexsort(list(keys.values())[::-1])
         cells = replace(self, **keys).select(order)
         groups = _runs(cells.stratum, cells.arm)
-        sums = {name: sum_by(groups, getattr(cells, name)) for name in SUMS}
+        sums: dict[str, Any] = {name: sum_by(groups, getattr(cells, name)) for name in SUMS}
         y_gaps, x_gaps = (
             getattr(cells, name) / cells.count - (sums[name] / sums["count"])[groups]
             for name in ("total", "x_total")

@@ -42,11 +42,11 @@ class _Key(NamedTuple):
 
 def add_unit(sums: "array[float]", unit: Unit, times: int = 1) -> None:
     """Takes it out again if `times` is −1."""
-    y, x = unit
+    answer, x = unit
     sums[_UNITS] += times
-    if y is not None:
+    if answer is not None:
         sums[_ANSWERED] += times
-    if y := y or 0.0:
+    if y := answer or 0.0:
         sums[_Y] += times * y
         sums[_YY] += times * y * y
         sums[_NONZERO] += times

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from service.core.analysis.review import Finding
+from service.core.analysis.sums import Finding
 from service.core.policies.budget import Mix, spending_of
 from service.experiments.experiment import Experiment
 

@@ -43,6 +43,7 @@ class HistoryRequest(Schema):
     totals: list[PastTotal] = Field(
         default_factory=list,
         max_length=MAX_ARMS,
+        exclude_if=lambda totals: not totals,  # Stored fingerprints of requests have none.
         description="For `bernoulli`: each arm's plays and successes, in no known order.",
     )
 

@@ -98,9 +98,9 @@ def metric_faults(
     for name, metric in metrics.items():
         for field, detail in _own_faults(name, metric):
             yield _pointer(name, field), detail
-    first, *others = [name for name, metric in metrics.items() if metric.is_priced] or [None]
-    for name in others:
-        detail = f"only one metric may have a price or budget, and {first!r} has one"
+    priced = [name for name, metric in metrics.items() if metric.is_priced]
+    for name in priced[1:]:
+        detail = f"only one metric may have a price or budget, and {priced[0]!r} has one"
         yield _pointer(name), f"{detail}; report the two costs under one name"
     size = arms * (1 + len(metrics)) * (1 + (1 + MOST_VALUES) * len(segments))
     if size > MAX_BREAKDOWN:

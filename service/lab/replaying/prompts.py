@@ -253,10 +253,10 @@ def best_mix(
     qualities: Sequence[float], costs: Sequence[float], budget: float, minimize: bool = False
 ) -> float | None:
     """The best mean quality of any fixed split within the budget: a linear programme."""
-    sign = 1 if minimize else -1
+    sign = 1.0 if minimize else -1.0
     objective, spending = sign * np.array(qualities), np.array([costs]) / budget
     solved = linprog(objective, spending, [1], np.ones_like(spending), [1])
-    return float(sign * solved.fun) if solved.success else None
+    return sign * solved.fun if solved.success and solved.fun is not None else None
 
 
 def summarise(

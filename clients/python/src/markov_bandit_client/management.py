@@ -43,7 +43,7 @@ class ServerOperations:
         *,
         query: Mapping[str, Any] | None = None,
         idempotency_key: str | None = None,
-    ) -> Call[Any]:
+    ) -> Call[Json]:
         """Calls any route, such as `/v1/experiments`, with retries, and returns its JSON."""
         key = idempotency_key or (new_key() if method == "POST" else None)
         return Call(method, path, lambda answer: answer, body, key, query=query)

@@ -57,7 +57,8 @@ def uneven_reporting(review: Review) -> Iterator[Finding]:
     sums, setting = review.sums, review.setting
     if setting.counts_subjects or sums.policy.current is not None or any(only_successes(review)):
         return
-    skipped, most, least = sums.arms.skipped, 0.0, 0.0
+    skipped = sums.arms.skipped
+    most = least = np.zeros(len(skipped))
     if setting.window is None:  # With a window, silence is an answer.
         most = _overtaken(review)
         least = np.maximum(most - [known.usual_delay for known in sums.reporting], 0.0)
