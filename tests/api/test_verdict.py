@@ -153,7 +153,7 @@ def test_a_frozen_leader_that_falls_is_beaten(server, model):
     experiment.play(1000, lambda arm: outcomes[0], 500)
     report = experiment.report()
     assert (report["leaders"], report["verdict"]["state"]) == (["a"], "open")
-    assert "Resume" in report["verdict"]["text"]
+    assert "Unfreeze" in report["verdict"]["text"]
     assert report["arms"][1]["probability_best"] > 0.9
     experiment.change(status="running")
     experiment.play(500, lambda arm: outcomes[arm == "b" and generator.random() < 0.6], 500)

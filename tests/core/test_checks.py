@@ -152,7 +152,7 @@ def test_a_frozen_leader_that_falls_is_beaten(rounds):
     assert run.split(1000, run.clicks(0.8), (1, 0)).assess(frozen).verdict.state == "clear"
     assessment = run.split(rounds, run.clicks(0), (1, 0)).assess(frozen)
     assert (assessment.verdict.state, names(assessment)) == ("open", ["leader-beaten"])
-    assert "Resume" in assessment.verdict.text
+    assert "Unfreeze" in assessment.verdict.text
     resumed = run.split(1000, run.clicks(0, 0.5), (0, 1)).assess()
     assert not resumed.is_clear
     assert resumed.leaders == [1] or "leader-beaten" in names(resumed)

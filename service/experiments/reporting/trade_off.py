@@ -70,7 +70,7 @@ def trade_off_findings(experiment: Experiment) -> Iterator[Finding]:
             why = mix if quote.price > terms.price else f"“{terms.metric}” has a price"
             yield Finding(
                 "cost-matters",
-                f"No single winner is named, because {why}: the arm with the best reward is not "
+                f"No single winner is named, because {why}: the arm that does best is not "
                 "the cheapest. The policy keeps weighing the two, and needs no action.",
                 undermines=True,
             )

@@ -11,14 +11,15 @@ def guardrail_breached(review: Review) -> Iterator[Finding]:
     if not (arms := sorted(breached)):
         return
     is_served = any(arm in review.order for arm in arms)
+    it = "them" if len(arms) > 1 else "it"
     yield Finding(
         "guardrail-breached",
         f"{review.named(arms)} did more harm than the guardrail on "
         f"{_listed(name for arm in arms for name in breached[arm])} allows, and cannot win. "
         + (
-            "Retire what is in breach, or loosen the guardrail if the harm is acceptable."
+            f"Retire {it}, or loosen the guardrail if the harm is acceptable."
             if is_served
-            else "Nobody is served what is in breach any more. Mend it, and add it as a new arm."
+            else f"Nobody gets {it} any more. Add a mended version as a new arm."
         ),
         undermines=any(arm in breached for arm in review.leaders),
     )

@@ -15,8 +15,8 @@ def leader_beaten(review: Review) -> Iterator[Finding]:
     yield Finding(
         "leader-beaten",
         f"The frozen leader {review.named([leader])} is beaten by {review.named([rival])}, with "
-        f"{review.shown(means[leader])} against {review.shown(means[rival])}{proviso}. Resume the "
-        "experiment.",
+        f"{review.shown(means[leader])} against {review.shown(means[rival])}{proviso}. Unfreeze "
+        "the experiment.",
         undermines=True,
     )
 
@@ -46,7 +46,7 @@ def leader_changed(review: Review) -> Iterator[Finding]:
     else:
         text += "Either that arm has changed, or all have. "
     if review.setting.frozen:
-        text += "Resume the experiment, to find the best arm again."
+        text += "Unfreeze the experiment, to find the best arm again."
     elif is_kept:
         text += (
             "This policy weighs the whole past, and will keep serving it. Retire the arm if it is "

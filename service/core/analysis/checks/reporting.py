@@ -46,8 +46,9 @@ def only_successes(review: Review) -> Iterator[Finding]:
     ):
         what = "successes" if review.model.sign > 0 else "plays with a cost"
         text = (
-            f"Only {what} are being reported and there is no reward window, so every arm looks "
-            "the same. Report the other plays too, or create the experiment with a reward window."
+            f"Only {what} are being reported and nothing stands in for silence, so every arm "
+            "looks the same. Report the other plays too, or start an experiment with a window, "
+            "after which silence counts as 0."
         )
         yield Finding("only-successes", text, undermines=True)
 
@@ -82,7 +83,7 @@ def uneven_reporting(review: Review) -> Iterator[Finding]:
             f"{shares[worst]:.1%} of the plays of {review.named([worst])} were skipped or never "
             f"reported, against {shares[best]:.1%} for {review.named([best])}. If the lost plays "
             "are unlike the others, the arms cannot be compared. Report every play of every arm, "
-            "or use a reward window in a new experiment."
+            "or start an experiment with a window, after which silence counts as a result."
         )
         yield Finding("uneven-reporting", text, undermines=True)
 

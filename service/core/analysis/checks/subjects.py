@@ -23,7 +23,7 @@ def shared_subject(review: Review) -> Iterator[Finding]:
     decides = review.margin(leader) < share * abs(review.estimates.adjusted[leader])
     yield Finding(
         "shared-subject",
-        f"One of the {subjects:,} subjects has come back {visits:,} times. If that is a "
+        f"One of the {subjects:,} visitors has come back {visits:,} times. If that is a "
         "placeholder such as “undefined”, many people share one arm and count as one"
         f"{', which may decide the lead' if decides else ''}. Give each visitor an id of their "
         "own, and keep robots out.",
@@ -52,9 +52,9 @@ def heavy_subject(review: Review) -> Iterator[Finding]:
     effect = "enough to decide the lead" if decides else "which makes its mean less certain"
     yield Finding(
         "heavy-subject",
-        f"One subject made {plays:,.0f} of the plays of {review.named([arm])} ({share:.0%}), "
-        f"{effect}. If it is a robot or a test, keep it out. An experiment whose unit is the "
-        "subject counts each one once.",
+        f"One visitor made {plays:,.0f} of the plays of {review.named([arm])} ({share:.0%}), "
+        f"{effect}. If it is a robot or a test, keep it out. An experiment that counts each "
+        "visitor once is safe from this.",
         decides,
     )
 
@@ -82,9 +82,9 @@ def uneven_returns(review: Review) -> Iterator[Finding]:
     decides, _, rival, theirs, ours = max(uneven)
     yield Finding(
         "uneven-returns",
-        f"Subjects visit {review.named([rival])} {theirs:.2f} times each, and "
+        f"People visit {review.named([rival])} {theirs:.2f} times each, and "
         f"{review.named([leader])} {ours:.2f} times. The means are by visit, so they do not give "
         f"the {review.noun} of a person{', and that may decide the lead' if decides else ''}. To "
-        "compare people, start an experiment whose unit is the subject.",
+        "compare people, start an experiment that counts each visitor once.",
         decides,
     )
