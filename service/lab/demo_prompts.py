@@ -1,52 +1,36 @@
-"""The demo with context: made-up prompts, routed among made-up language models."""
+"""The demo's budget: made-up prompts, routed by context among made-up language models."""
 
 import math
 import random
-import time
-from threading import Event
-from typing import Any
+from typing import ClassVar
 
-from markov_bandit_client import Client
+from service.lab.demo_traffic import Json, Traffic
 
-KEY = "prompt-router"
-
-_TICK_SECONDS = 0.1
 _DIFFICULTY = {"chat": -1.5, "summary": -0.5, "code": 1.5, "maths": 2.0}
 # Each model's skill, its extra skill at code, and its price for a thousand tokens.
-_MODELS = {"small": (1.0, 0.0, 0.01), "coder": (0.5, 3.5, 0.05), "large": (4.0, 0.0, 0.3)}
-_ADDED_MODEL = (2.5, 0.0, 0.1)
-
-_DEFINITION = {
-    "key": KEY,
-    "description": "Made-up prompts and models. A good answer earns 1, less what it cost.",
-    "arms": list(_MODELS),
-    "model": {"family": "gaussian"},
-    "policy": {"name": "contextual"},
-    "holdout": {"share": 0.05},
-}
+_MODELS = {"small": (1.0, 0.0, 0.001), "coder": (0.5, 3.5, 0.005), "large": (4.0, 0.0, 0.03)}
+_ADDED_MODEL = (2.5, 0.0, 0.01)
 
 
-class DemoPrompts:
-    def __init__(self, server: Client, rounds_a_second: int) -> None:
-        self._server, self._path = server, f"/v1/experiments/{KEY}"
-        self._count = max(round(rounds_a_second * _TICK_SECONDS), 1)
-        self._interval = self._count / rounds_a_second
+class Prompts(Traffic):
+    about = "the best answers that a budget can buy"
+    definition: ClassVar[Json] = {
+        "key": "prompt-router",
+        "description": "Which model should answer a prompt? Prompts and models are made up.",
+        "arms": list(_MODELS),
+        "model": {"family": "bernoulli"},
+        "policy": {"name": "contextual"},
+        "metrics": {"cost": {"goal": "minimize", "budget": 0.005}},
+    }
 
-    def create(self) -> None:
-        self._server.request("POST", "/v1/experiments", _DEFINITION)
-
-    def play_until(self, stop: Event) -> None:
-        while not stop.is_set():
-            due = time.monotonic() + self._interval
-            prompts = [_prompt() for _ in range(self._count)]
-            body = {"requests": [{"context": prompt} for prompt in prompts]}
-            made = self._server.request("POST", f"{self._path}/decisions/batch", body)
-            rewards = [_answer(*pair) for pair in zip(made["items"], prompts, strict=True)]
-            self._server.request("POST", f"{self._path}/rewards", {"rewards": rewards})
-            stop.wait(due - time.monotonic())
+    def _play(self, count: int) -> None:
+        prompts = [_prompt() for _ in range(count)]
+        decisions = self._decide({"requests": [{"context": prompt} for prompt in prompts]})
+        rewards = [_answer(*pair) for pair in zip(decisions, prompts, strict=True)]
+        self._post("rewards", {"rewards": rewards})
 
 
-def _prompt() -> dict[str, Any]:
+def _prompt() -> Json:
     return {
         "task": random.choice(list(_DIFFICULTY)),
         "tokens": round(random.lognormvariate(6.5, 0.7)),
@@ -55,10 +39,10 @@ def _prompt() -> dict[str, Any]:
     }
 
 
-def _answer(decision: dict[str, Any], prompt: dict[str, Any]) -> dict[str, Any]:
+def _answer(decision: Json, prompt: Json) -> Json:
     (arm,) = decision["arms"]
     skill, coding, price = _MODELS.get(arm, _ADDED_MODEL)
     margin = skill + coding * (prompt["task"] == "code") - _DIFFICULTY[prompt["task"]]
     is_good = random.random() < 1 / (1 + math.exp(-margin))
-    value = is_good - price * prompt["tokens"] / 1000
-    return {"decision_id": decision["id"], "arm": arm, "value": value}
+    metrics = {"cost": price * prompt["tokens"] / 1000}
+    return {"decision_id": decision["id"], "arm": arm, "value": is_good, "metrics": metrics}
