@@ -14,6 +14,12 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _HERE = Path(__file__).parent
+_PAGES = {
+    "/": "experiments.html",
+    "/ui/{key}": "experiment.html",
+    "/keys": "keys.html",
+    "/record": "record.html",
+}
 
 _POLICY = (
     "default-src 'none'",
@@ -35,9 +41,9 @@ _HEADERS = {
 
 
 def add_dashboard(app: FastAPI) -> None:
-    """Adds `/`, `/ui/{key}` and `/assets/`, none of which appears in the OpenAPI document."""
-    app.add_route("/", _page("experiments.html"), include_in_schema=False)
-    app.add_route("/ui/{key}", _page("experiment.html"), include_in_schema=False)
+    """Adds the pages and `/assets/`, none of which appears in the OpenAPI document."""
+    for path, name in _PAGES.items():
+        app.add_route(path, _page(name), include_in_schema=False)
     app.mount("/assets", _assets(_HERE / "assets"))
 
 

@@ -41,8 +41,15 @@ def experiment(server):
     return Experiment(server)
 
 
+@pytest.fixture(scope="session")
+def keyed(tmp_path_factory):
+    """A server that tests share, with the keys admin-key, read-key and client-key."""
+    with guarded_server(tmp_path_factory.mktemp("keyed")) as server:
+        yield server
+
+
 @pytest.fixture
 def guarded(tmp_path):
-    """A server of the test's own, with the keys admin-key, read-key and client-key."""
+    """Such a server of the test's own."""
     with guarded_server(tmp_path) as server:
         yield server

@@ -1,10 +1,11 @@
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
 
 from service.experiments.schemas.definition import Definition
-from tests.support.dashboard import MARKOV, button, complaints, fill
+from tests.support.dashboard import MARKOV, button, complaints, fill, unfold
 
 pytestmark = pytest.mark.slow
 
@@ -81,15 +82,18 @@ EXPERT_CASES = [
         | {"policy": {"name": "contextual", "seed": 7}},
     ),
     (
-        {"arms": "a\nb", "family": "markov", "windowDefault": "bad"}
-        | {"transitions": "[[0.9, 0.1], [0.1, 0.9]]"},
-        {"model": MARKOV},
-    ),
-    (
         {"arms": "a\nb", "family": "fitted", "fitted": json.dumps(MARKOV), "windowDefault": "bad"},
         {"model": MARKOV},
     ),
-    ({"arms": "a\nb", "family": "gaussian"}, {"model": {"family": "gaussian", "sigma": None}}),
+    (
+        {"arms": "a\nb", "policy": "fixed", "weights": "a = 9\nb = 1", "control": "b"}
+        | {"traffic": "10%", "segments": "country, device", "covariate": "spent", "tolerance": "2%"}
+        | {"audience": '{"bot": [false]}', "overrides": "qa-1 = a", "payloads": '{"a": [1]}'},
+        {"policy": {"name": "fixed", "weights": {"a": 9, "b": 1}, "seed": None}, "control": "b"}
+        | {"traffic": 0.1, "segments": ["country", "device"], "covariate": "spent"}
+        | {"audience": {"bot": [False]}, "overrides": {"qa-1": "a"}, "payloads": {"a": [1]}}
+        | {"tolerance": 0.02, "metrics": None},
+    ),
 ]
 
 
@@ -97,7 +101,8 @@ EXPERT_CASES = [
 def form(page, server):
     page.goto(server.url)
     button(page, "New experiment").click()
-    page.get_by_text("Expert settings").click()
+    unfold(page, "Control, metrics and guardrails")
+    unfold(page, "Expert settings")
     return page.get_by_role("dialog")
 
 
@@ -119,33 +124,86 @@ def test_expert_fields_reach_the_definition(page, form, experiment, fields, expe
     assert {field: stored[field] for field in expected} == expected
 
 
-def test_one_submit_shows_every_mistake_in_plain_words(page, form, experiment):
-    mistaken = {"plays": "3", "windowDefault": "2", "holdoutShare": "0,05", "holdoutArms": "c"}
-    submit(form, key="café", arms="a\nb", policy="load_aware", halfLife="soon", **mistaken)
-    assert complaints(form) == {
-        "key": "A key cannot hold “é”. Use a to z, digits, dots, dashes and underscores.",
-        "plays": "There are only 2 arms to pick from.",
-        "goal": "The load-aware policy lowers costs.",
-        "halfLife": "“soon” is not a number.",
-        "windowDefault": "Give at most 1.",
-        "holdoutShare": "Write “0,05” with no comma, as in 1500 or 0.5.",
-        "holdoutArms": "Not among the arms: “c”.",
-    }
+def test_a_simple_job_is_a_key_some_arms_and_one_click(page, server, experiment):
+    page.goto(server.url)
+    button(page, "New experiment").click()
+    form = page.get_by_role("dialog")
+    fill(form, key=experiment.key, arms="red,\ngreen,\nblack, matte", windowSeconds="1 week")
+    expect(page.locator("#arms-preview")).to_have_text("3 arms: “red”, “green” and “black, matte”")
+    form.get_by_label("Key").press("Enter")
+    expect(page).to_have_url(experiment.url)
+    stored = experiment.call("GET")
+    assert stored["arms"] == ["red", "green", "black, matte"]
+    assert stored["reward_window"]["seconds"] == 7 * 86_400
+
+
+def test_an_ab_test_says_how_long_it_will_take_and_keeps_its_guardrail(
+    page, server, form, experiment
+):
+    form.get_by_role("radio", name="An A/B test").check()
+    fill(
+        form, key=experiment.key, arms="old, new", planRate="4%", planLift="20%", planPerDay="10000"
+    )
+    for arms, traffic in [("old, new", 1), ("old, new, newer", 0.9)]:
+        fill(form, arms=arms, traffic=str(traffic))
+        question = {
+            "rate": 0.04,
+            "lift": 0.2,
+            "arms": arms.count(",") + 1,
+            "per_day": 1e4 * traffic,
+        }
+        days = server.http.post("/v1/plan", json=question).json()["days"]
+        expect(page.locator("#plan")).to_have_text(
+            re.compile(f"^About {days:.0f} days, or .* visitors")
+        )
+
+    button(form, "Add a metric").click()
+    submit(form, metricGuardrail="10%")
+    expect(form.get_by_role("alert")).to_have_text("Name the metric that has the guardrail.")
+    submit(form, metricName="load/time", metricKind="average", metricGoal="")
+    assert complaints(form).keys() == {"metricGuardrail"}
+    submit(form, metricGoal="minimize")
+    expect(page).to_have_url(experiment.url)
+    stored = experiment.call("GET")
+    assert (stored["policy"]["name"], stored["unit"]) == ("fixed", "subject")
+    wanted = {"per": "report", "goal": "minimize", "guardrail": 0.1}
+    assert wanted.items() <= stored["metrics"]["load/time"].items()
+
+
+def test_another_job_keeps_what_was_typed_and_sends_nothing_unseen(page, form, experiment):
+    fill(form, key=experiment.key, arms="a, b", windowSeconds="3 hours", holdoutShare="5%")
+    form.get_by_role("radio", name="Routing").check()
+    fill(form, maxPending="5")
+    form.get_by_role("radio", name="A budget").check()
+    submit(form)
+    assert complaints(form) == {"budget": "This job needs one."}
+    form.get_by_role("radio", name="Revenue").check()
+    submit(form)
+    expect(page).to_have_url(experiment.url)
+    stored = experiment.call("GET")
+    assert (stored["reward_window"]["seconds"], stored["holdout"]["share"]) == (10_800, 0.05)
+    assert (stored["model"]["family"], stored["max_pending"]) == ("amount", None)
+
+
+def test_the_server_says_which_policies_apply_and_what_is_wrong(form, experiment):
+    expect(form.locator("option[value=load_aware]")).to_be_disabled()
+    fill(form, family="amount", goal="minimize")
+    expect(form.locator("option[value=load_aware]")).to_be_enabled()
+    fill(form, policy="load_aware", goal="maximize")
+    submit(form, key="café", arms="a, a", halfLife="soon", holdoutShare="0,05")
+    found = complaints(form)
+    assert found.keys() == {"key", "arms", "halfLife", "holdoutShare"}
+    assert found["holdoutShare"] == "Write “0,05” with no comma, as in 1500 or 0.5."
     expect(form.get_by_label("Key")).to_be_focused()
 
-    form.get_by_text("Streaky channels").click()
     experiment.create(["a", "b"])
-    mended = {"halfLife": "", "holdoutShare": "", "holdoutArms": ""}
-    submit(form, key=experiment.key, arms="a, a", transitions="0.5 0.4; 0 1", **mended)
+    submit(form, key=experiment.key, arms="a, b", halfLife="", holdoutShare="5%", holdoutArms="c")
+    expect(form.get_by_label("Policy")).to_have_attribute("aria-invalid", "true")
     assert complaints(form) == {
         "key": "Another experiment has this key.",
-        "arms": "“a” is listed twice.",
-        "transitions": "Row 1 sums to 0.9, not 1.",
+        "policy": "The policy “Load-aware” needs a “Goal” of minimize",
+        "holdoutArms": "Entry 1: 'c' is not among “Arms”",
     }
-
-    # Only the server knows that this chain never leaves its first state.
-    submit(form, key=f"{experiment.key}-2", arms="a, b", transitions="1 0; 0 1")
-    assert complaints(form).keys() == {"transitions"}
 
 
 def test_a_taken_key_is_refused_even_with_the_same_settings(form, experiment):

@@ -77,33 +77,33 @@ def test_an_experiment_from_creation_to_deletion(tab, server, experiment):
 
     for _ in range(4):
         experiment.play(16, lambda arm: {"state": "good" if arm == "fine" else "bad"})
-    tab.expect("#leaders li", ["fine"])
-    tab.expect("#figures [data-text=round]", ["64"])
-    tab.find("#mean-chart").send_keys("\ue011")  # Home
-    tab.expect("#mean-chart strong", ["Round 16"])
+    tab.expect("[data-standing=leader] .arm-name", ["fine"])
+    tab.find("#trend-chart").send_keys("\ue011")  # Home
+    tab.expect("#trend-chart strong", ["Decision 16"])
 
-    pause = tab.find("[data-set-status=paused]")
-    tab.run("arguments[0].scrollIntoView()", pause)
-    mouse = tab.driver.actions.sequence("pointer", "mouse", {"pointerType": "mouse"})
-    mouse.click(pause).pause(200).click().perform()
-    tab.expect("#changes p", ["Paused"])
-    tab.expect("#mean-chart .mark text", ["1"])
+    ship = tab.find("#controls button:last-child")
+    tab.run("arguments[0].scrollIntoView()", ship)
+    ship.click()
+    tab.find("#confirm .primary").click()
+    tab.expect("#sentence", ["“fine” is shipped to everyone."])
+    tab.expect("#trend-chart .mark text", ["1"])
 
+    tab.find("details:has(#settings) > summary").click()
     tab.find("#open-edit").click()
-    tab.find("#edit [name=minShare]").send_keys("5%")
+    tab.find("#edit [name=description]").send_keys("Done")
     tab.find("#edit .primary").click()
-    tab.expect("#changes p", ["Shares: No bounds → Each arm at least 5%", "Paused"])
+    tab.expect("#description", ["Done"])
 
     tab.find("#open-delete").click()
     tab.find("[name=confirmation]").send_keys(experiment.key)
-    tab.find("#delete .primary").click()
+    tab.find("#confirm .primary").click()
     tab.expect("#page h1", ["Experiments"])
     assert server.http.get(f"/v1/experiments/{experiment.key}").status_code == 404
 
 
-def test_back_after_signing_in_as_a_reader(tab, guarded):
-    Experiment(guarded, "uplinks").create(["a", "b"])
-    tab.driver.navigate(guarded.url)
+def test_back_after_signing_in_as_a_reader(tab, keyed):
+    experiment = Experiment(keyed).create(["a", "b"])
+    tab.driver.navigate(f"{keyed.url}/?search={experiment.key}")
     tab.sign_in("admin-key")
     tab.expect(".title-row [data-create]", ["New experiment"])
     tab.find("#experiments a").click()
@@ -112,5 +112,5 @@ def test_back_after_signing_in_as_a_reader(tab, guarded):
     tab.sign_in("read-key")
     tab.expect("#read-only", ["read-only"])
     tab.driver.go_back()
-    tab.expect("#experiments a", ["uplinks"])
+    tab.expect("#experiments a", [experiment.key])
     assert tab.shown("button") == ["Sign out"]

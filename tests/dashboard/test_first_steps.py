@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.dashboard import Experiment, button, fill, guarded_server, program, sign_in
+from tests.support.dashboard import Experiment, button, fill, program, refresh, sign_in, unfold
 from tests.support.servers import environment
 
 pytestmark = pytest.mark.slow
@@ -17,19 +17,15 @@ CLIENTS = Path(__file__).parents[2] / "clients"
 ARMS = 'it\'s "$HOME"\nback\\slash\nканал 六\n`x`'
 # For each job: the family, policy and window that it picks, and the plays of a decision.
 JOBS = {
-    "Clicks or sign-ups": ("bernoulli", "thompson", 600, 1),
+    "Clicks": ("bernoulli", "thompson", 600, 1),
+    "An A/B test": ("bernoulli", "fixed", 86_400, 1),
     "Revenue": ("amount", "thompson", 86_400, 1),
     "A ranked list": ("bernoulli", "thompson", 600, 3),
-    "Routing": ("amount", "load_aware", None, 1),
-    "The best for each visitor": ("bernoulli", "contextual", 600, 1),
+    "Routing": ("amount", "load_aware", 10, 1),
+    "Personalising": ("bernoulli", "contextual", 600, 1),
+    "A budget": ("gaussian", "contextual", None, 1),
     "Streaky channels": ("markov", "restless", None, 1),
 }
-
-
-@pytest.fixture(scope="module")
-def keyed_server(tmp_path_factory):
-    with guarded_server(tmp_path_factory.mktemp("keyed")) as server:
-        yield server
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +41,7 @@ def run(*command, folder):
     env = environment(BANDIT_KEY="client-key", PYTHONPATH=str(CLIENTS / "python" / "src"))
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
+    assert "urn:markov-bandit:problem" not in done.stdout
 
 
 def code(page, language):
@@ -60,18 +57,26 @@ def create(page, server, job, key):
     fill(form, key=key, arms=ARMS)
     if job == "Streaky channels":
         fill(form, states='bad = 0\nit\'s "good" \\(1) = 1')
+    if job == "A budget":
+        fill(form, budget="0.02")
+    if job == "An A/B test":
+        unfold(page, "Control, metrics and guardrails")
+        button(form, "Add a metric").click()
+        fill(form, metricName="it's slow", metricGuardrail="10%", segments="sign-up month")
     button(form, "Create experiment").click()
     expect(page.locator("#steps")).to_contain_text("Waiting for the first decision")
 
 
-def test_each_job_leads_to_code_that_works(page, keyed_server, package):
+def test_each_job_leads_to_code_that_works(page, keyed, package):
     program("jq")
-    page.goto(keyed_server.url)
+    page.goto(keyed.url)
     sign_in(page, "admin-key")
     expect(button(page, "New experiment")).to_be_visible()
-    experiments = [Experiment(keyed_server) for _ in JOBS]
+    experiments = [Experiment(keyed) for _ in JOBS]
+    key = {"name": "pages", "role": "public", "experiments": [each.key for each in experiments]}
+    public_key, scripts = keyed.http.post("/v1/keys", json=key).json()["secret"], []
     for experiment, (job, picked) in zip(experiments, JOBS.items(), strict=True):
-        create(page, keyed_server, job, experiment.key)
+        create(page, keyed, job, experiment.key)
         stored = experiment.call("GET")
         window = stored["reward_window"] and stored["reward_window"]["seconds"]
         assert (
@@ -82,19 +87,25 @@ def test_each_job_leads_to_code_that_works(page, keyed_server, package):
         ) == picked
 
         run("sh", "-ec", code(page, "curl"), folder=package)
+        refresh(page)
         # Also where the reward waits in an open window, and nothing is learned yet.
         expect(page.locator("#decided")).to_have_class("done")
         expect(page.locator("#rewarded")).to_contain_text("has arrived")
-        run(sys.executable, "-c", code(page, "Python"), folder=package)
+        scripts.append(code(page, "Python"))
         (package / f"{experiment.key}.ts").write_text(code(page, "TypeScript"))
+        in_page = code(page, "Web page").replace("YOUR_PUBLIC_KEY", public_key)
+        (package / f"{experiment.key}-page.ts").write_text(in_page)
 
-    sources = [f"{experiment.key}.ts" for experiment in experiments]
+    run(sys.executable, "-c", "\n".join(scripts), folder=package)
+    modules = [each.key + kind for each in experiments for kind in ("", "-page")]
+    sources = [f"{name}.ts" for name in modules]
     options = ["--strict", "--skipLibCheck", "--module", "nodenext", "--target", "es2022"]
     run("node_modules/.bin/tsc", *options, *sources, folder=package)
+    imports = "".join(f'await import("./{name}.js");' for name in modules)
+    run("node", "--input-type=module", "-e", imports, folder=package)
     for experiment in experiments:
-        run("node", f"{experiment.key}.js", folder=package)
         log = experiment.call("GET", "/decisions")["items"]
         if experiment.call("GET")["unit"] == "subject":
-            assert len(log) == 1  # All three are one visitor, with one order.
+            assert len(log) == 1  # All four are one visitor, with one order.
         else:
-            assert [len(each["rewards"]) for each in log] == [len(log[0]["arms"])] * 3
+            assert [len(each["rewards"]) for each in log] == [len(log[0]["arms"])] * 4

@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.dashboard import agree, ask
 from tests.support.experiments import BERNOULLI, Trial
 from tests.support.prefix_proxy import under_prefix
 from tests.support.servers import COMMAND, Server
@@ -21,8 +22,9 @@ def test_the_dashboard_works_behind_a_proxy_that_strips_a_prefix(page, tmp_path)
         page.goto(f"{url}/")
         page.get_by_role("link", name="banners").click()
         expect(page).to_have_url(f"{url}/ui/banners")
-        expect(page.locator("#mean-chart svg").first).to_be_visible()
-        page.get_by_role("button", name="Pause").click()
+        expect(page.locator("#trend-chart svg").first).to_be_visible()
+        ask(page, "Pause")
+        agree(page)
         expect(page.locator("#status")).to_have_text("paused")
         expect(page.locator("#code")).to_contain_text(f"{url}/v1/experiments/banners")
         assert experiment.report()["status"] == "paused"

@@ -1,7 +1,7 @@
 import pytest
 
 
-@pytest.mark.parametrize("path", ["/", "/ui/any", "/assets/api.js", "/assets/charts/chart.js"])
+@pytest.mark.parametrize("path", ["/", "/ui/any", "/keys", "/record", "/assets/api.js"])
 def test_everything_is_served_under_the_strict_policy(server, path):
     response = server.http.get(path).raise_for_status()
     policy = response.headers["Content-Security-Policy"]

@@ -3,6 +3,7 @@
 import os
 import shutil
 import uuid
+from collections import Counter
 from contextlib import contextmanager
 
 import pytest
@@ -11,6 +12,7 @@ from playwright.sync_api import sync_playwright
 from tests.support.servers import Server
 
 PHONE = {"width": 360, "height": 740}
+FIXED = {"name": "fixed", "seed": 1}
 MARKOV = {
     "family": "markov",
     "states": [{"name": "bad", "reward": 0}, {"name": "good", "reward": 1}],
@@ -63,6 +65,36 @@ def button(page, name):
 
 def arm_names(page):
     return page.locator("#arms [data-text=name]")
+
+
+def unfold(page, title):
+    page.locator("summary", has_text=title).click()
+
+
+def terms(page, selector):
+    """A list of terms, as a dictionary."""
+    page.locator(f"{selector} dd").first.wait_for(state="attached")
+    names, texts = (page.locator(f"{selector} {tag}").all_text_contents() for tag in ("dt", "dd"))
+    return dict(zip(names, texts, strict=True))
+
+
+def ask(page, name):
+    """Presses a button, and gives the dialog that it opens."""
+    button(page, name).first.click()
+    dialog = page.get_by_role("dialog")
+    dialog.wait_for()
+    return dialog
+
+
+def agree(page):
+    dialog = page.get_by_role("dialog")
+    dialog.locator(".primary").click()
+    dialog.wait_for(state="hidden")
+
+
+def refresh(page):
+    """Saves a test the wait for the page's next refresh."""
+    page.evaluate("() => document.dispatchEvent(new Event('visibilitychange'))")
 
 
 def overflows(page):
@@ -121,3 +153,13 @@ class Experiment:
         plays = [(decision["id"], arm) for decision in decisions for arm in decision["arms"]]
         rewards = [{"decision_id": id_, "arm": arm, **outcome(arm)} for id_, arm in plays]
         self.call("POST", "/rewards", rewards=rewards)
+
+    def succeed(self, rounds, **rates):
+        """Each arm succeeds at its rate, as nearly as whole numbers allow."""
+        played = Counter()
+
+        def outcome(arm):
+            played[arm] += 1
+            return {"value": int(played[arm] * rates[arm]) - int((played[arm] - 1) * rates[arm])}
+
+        self.play(rounds, outcome)

@@ -12,11 +12,11 @@ export function setParameters(values, { push = false } = {}) {
   history[push ? "pushState" : "replaceState"](null, "", url);
 }
 
-/** Counted from 0, though the URL counts from 1. */
-export const pageNumber = () =>
-  /^[1-9]\d{0,6}$/.test(parameter("page")) ? parameter("page") - 1 : 0;
+/** Of the page on show. It is counted from 0, though the URL counts from 1. */
+export const firstRow = () =>
+  /^[1-9]\d{0,8}$/.test(parameter("from")) ? parameter("from") - 1 : 0;
 
-export const setPageNumber = (page, options) => setParameters({ page: page && page + 1 }, options);
+export const setFirstRow = (row, options) => setParameters({ from: row && row + 1 }, options);
 
 /** Ties each control to the parameter of its name. Any change goes back to the first page. */
 export function bindControls(controls, changed) {
@@ -28,7 +28,7 @@ export function bindControls(controls, changed) {
   };
   for (const control of controls) {
     control.oninput = () => {
-      setParameters({ [control.name]: control.value, page: "" });
+      setParameters({ [control.name]: control.value, from: "" });
       changed();
     };
   }

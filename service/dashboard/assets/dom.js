@@ -68,6 +68,18 @@ export function showBuilt(parent, data, build) {
   built.set(parent, json);
 }
 
+/** Fills a <dl>, and leaves out the terms that have no text. */
+export function showTerms(list, terms) {
+  showBuilt(
+    list,
+    Object.entries(terms).filter(([, text]) => text),
+    (rows) =>
+      rows.map(([term, text]) =>
+        element("div", {}, element("dt", {}, term), element("dd", {}, text)),
+      ),
+  );
+}
+
 /** A table's head and body. The first cell of each row is its heading. */
 export function tableParts([headings, ...rows]) {
   const cell = (tag, attributes, text) => element(tag, attributes, element("bdi", {}, text));

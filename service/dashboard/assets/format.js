@@ -11,11 +11,14 @@ const tenths = formatter({ style: "percent", minimumFractionDigits: 1 });
 const smallPercent = formatter({ style: "percent", maximumSignificantDigits: 2 });
 
 export const count = formatter({ maximumFractionDigits: 0 });
+export const roughCount = formatter({ maximumSignificantDigits: 2 });
 export const plural = (many, noun) => `${exact(many)} ${noun}${many === 1 ? "" : "s"}`;
+
+export const wholePercent = formatter({ style: "percent" });
 
 /** For settings, which are never rounded. */
 export const exact = formatter({ maximumSignificantDigits: 15 });
-export const exactPercent = formatter({ style: "percent", maximumSignificantDigits: 15 });
+export const exactPercent = formatter({ style: "percent", maximumSignificantDigits: 13 });
 
 /** Never rounds to none or all. */
 export function percent(share) {
@@ -49,7 +52,12 @@ export function tellingApart(...groups) {
   return withDigits(digits + 1);
 }
 
-export const signed = (value, format = amount) => `${value > 0 ? "+" : ""}${format(value)}`;
+export const signed = (value, format = amount) =>
+  (value > 0 ? "+" : value < 0 ? "−" : "") + format(Math.abs(value));
+
+/** A relative difference, which may well be over 100%. */
+export const change = (share) =>
+  (Math.abs(share) < 0.001 ? smallPercent : tenths)(Math.abs(share) < 1e-9 ? 0 : share);
 
 export const range = (interval, format = tellingApart(interval ?? [])) =>
   interval ? `${format(interval[0])} to ${format(interval[1])}` : NOTHING;
@@ -66,6 +74,16 @@ export function duration(seconds) {
     1,
   ];
   return plural(seconds / size, unit);
+}
+
+/** An estimate, in the largest unit of which it has two. */
+export function roughly(seconds) {
+  const units = { year: 365 * UNITS.day, month: 30 * UNITS.day, week: 7 * UNITS.day, ...UNITS };
+  const [unit, size] = Object.entries(units).find(([, size]) => seconds >= 2 * size) ?? [
+    "second",
+    1,
+  ];
+  return plural(Math.max(Math.round(seconds / size), 1), unit);
 }
 
 export function ago(time) {

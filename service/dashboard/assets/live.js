@@ -3,7 +3,7 @@
 import { accessKey } from "./access-key.js";
 import { Problem } from "./api.js";
 import { byId, showNotice, showStatus } from "./dom.js";
-import { KEY_REFUSALS, askForKey, checkAccess, wireSession } from "./session.js";
+import { KEY_REFUSALS, askForKey, checkAccess, showVersion, wireSession } from "./session.js";
 
 const PAUSE_MS = 2000;
 // A slow answer means a large experiment or a busy server, so the page asks less often.
@@ -19,6 +19,8 @@ export const refreshNow = () => wake();
 /** Calls `refresh` again and again. */
 export async function keepLive(refresh) {
   wireSession();
+  showVersion();
+  document.addEventListener("recovered", showVersion);
   document.addEventListener("visibilitychange", () => document.hidden || wake());
   document.addEventListener("keychange", refreshNow);
   addEventListener("pageshow", (event) => event.persisted && wake());

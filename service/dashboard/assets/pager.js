@@ -1,25 +1,24 @@
-import { setPageNumber } from "./address.js";
+import { setFirstRow } from "./address.js";
 import { setText } from "./dom.js";
 import { count } from "./format.js";
 
-export const lastPage = (total, size) => Math.max(Math.ceil(total / size) - 1, 0);
+export const lastStart = (total, size) => Math.max(Math.ceil(total / size) - 1, 0) * size;
 
-/** `turned` is called once the URL names the new page. */
-export function showPager(pager, { page, size, total, turned }) {
+/** A page may show fewer rows than its `size`. `turned` is called once the URL names another. */
+export function showPager(pager, { start, shown, size, total, turned }) {
   const [back, forward] = pager.querySelectorAll("button");
-  const [first, last] = [page * size + 1, Math.min((page + 1) * size, total)];
-  pager.hidden = total <= size;
-  setText(pager.querySelector("span"), `${count(first)}–${count(last)} of ${count(total)}`);
-  for (const [button, target] of [
-    [back, page - 1],
-    [forward, page + 1],
+  const end = start + shown;
+  pager.hidden = shown >= total;
+  setText(pager.querySelector("span"), `${count(start + 1)}–${count(end)} of ${count(total)}`);
+  for (const [button, target, exists] of [
+    [back, Math.max(start - size, 0), start > 0],
+    [forward, end, end < total],
   ]) {
-    const exists = target >= 0 && target <= lastPage(total, size);
     // A truly disabled button would drop the keyboard's focus on the last page.
     button.ariaDisabled = String(!exists);
     button.onclick = () => {
       if (!exists) return;
-      setPageNumber(target, { push: true });
+      setFirstRow(target, { push: true });
       turned();
       pager.closest("section").scrollIntoView();
     };

@@ -1,13 +1,13 @@
 // Finds out what the visitor may do, and asks for a key if the server wants one.
 
 import { accessKey } from "./access-key.js";
-import { get } from "./api.js";
-import { byId, closeDialogs, showNotice } from "./dom.js";
+import { ROOT, get } from "./api.js";
+import { byId, closeDialogs, setText, showNotice } from "./dom.js";
 import { badField, onSubmit } from "./forms/submitting.js";
 
 export const KEY_REFUSALS = {
   unauthorized: "This server does not know that key.",
-  forbidden: "A client key can only decide and reward.",
+  forbidden: "That key can only decide and report.",
 };
 
 const form = byId("sign-in");
@@ -18,7 +18,7 @@ export function wireSession() {
     document.dispatchEvent(new Event("keychange"));
   };
   byId("sign-out").onclick = () => {
-    accessKey.set(null);
+    accessKey.signOut();
     hidePage();
     announce();
   };
@@ -34,11 +34,20 @@ export function wireSession() {
 /** Called at every refresh, as a key's role can change while the page is open. */
 export async function checkAccess() {
   byId("sign-out").hidden = !accessKey.get();
-  const { role } = await get("/access");
+  const { role, experiments } = await get("/access");
   if (role !== "admin") closeDialogs(".admin");
   document.body.dataset.role = role;
   byId("read-only").hidden = role !== "reader";
+  byId("keys-link").hidden = role !== "admin" || experiments !== null;
   form.hidden = true;
+}
+
+/** It is left out if the server does not answer, which the page tells of by itself. */
+export async function showVersion() {
+  const health = await fetch(`${ROOT}/healthz`)
+    .then((answer) => answer.json())
+    .catch(() => null);
+  setText(byId("version"), health?.version ?? "");
 }
 
 export function askForKey() {
@@ -54,7 +63,7 @@ export function askForKey() {
 
 function hidePage() {
   closeDialogs();
-  for (const id of ["page", "sign-out", "read-only", "connection", "trouble"])
+  for (const id of ["page", "sign-out", "read-only", "keys-link", "connection", "trouble"])
     byId(id).hidden = true;
 }
 

@@ -1,7 +1,7 @@
 // A plot that can be read by pointer, by arrow keys or as a table. drawing.js says what a plot is.
 
 import { element, showBuilt, tableParts } from "../dom.js";
-import { count } from "../format.js";
+import { count, range } from "../format.js";
 import { draw } from "./drawing.js";
 
 const MARKS_READ_OUT = 3;
@@ -16,9 +16,16 @@ const KEY_STEPS = {
   End: Infinity,
 };
 
+function swatched(tag, { name, colour }, ...rest) {
+  const entry = element(tag, { class: "swatched" }, element("bdi", {}, name), ...rest);
+  entry.style.setProperty("--arm", colour);
+  return entry;
+}
+
 export class Chart {
   #frame;
   #details;
+  #legend;
   #readout = element("div", { class: "readout" });
   #plot;
   #drawn;
@@ -28,7 +35,8 @@ export class Chart {
   constructor(frame) {
     this.#frame = frame;
     this.#details = frame.closest("figure").querySelector("details");
-    this.#details.ontoggle = () => this.#showTable();
+    this.#legend = frame.closest("figure").querySelector(".legend");
+    this.#details?.addEventListener("toggle", () => this.#showTable());
     frame.onpointermove = frame.onpointerdown = (event) => this.#pointAt(event);
     frame.onkeydown = (event) => {
       if (!(event.key in KEY_STEPS) || event.altKey || event.metaKey) return;
@@ -42,6 +50,9 @@ export class Chart {
     this.#plot = plot;
     this.#draw();
     this.#showTable();
+    const names = plot.series.map(({ name, colour }) => ({ name, colour }));
+    if (this.#legend)
+      showBuilt(this.#legend, names, () => names.map((each) => swatched("li", each)));
   }
 
   #draw() {
@@ -89,17 +100,21 @@ export class Chart {
       .map(({ number, text }) => `${number}. ${text}`);
   }
 
+  #spell({ values, intervals }, index) {
+    const { format } = this.#plot;
+    return (
+      format(values[index]) + (intervals?.[index] ? ` (${range(intervals[index], format)})` : "")
+    );
+  }
+
   #showReadout() {
-    const { kind, series, rounds, format } = this.#plot;
+    const { kind, series, rounds, noun } = this.#plot;
     const index = this.#index();
-    const title = `${kind === "bands" ? "Rounds" : "Round"} ${this.#label(index)}`;
+    const title = `${noun}${kind === "bands" ? "s" : ""} ${this.#label(index)}`;
     const [place, marks] = [this.#place(index), this.#marks(index)];
-    const entries = series.map(({ name, colour, values }) => {
-      const value = element("b", {}, format(values[index]));
-      const entry = element("p", { class: "swatched" }, element("bdi", {}, name), " ", value);
-      entry.style.setProperty("--arm", colour);
-      return entry;
-    });
+    const entries = series.map((each) =>
+      swatched("p", each, " ", element("b", {}, this.#spell(each, index))),
+    );
     const notes = marks.map((text) => element("small", {}, text));
     this.#readout.replaceChildren(element("strong", {}, title), ...entries, ...notes);
     this.#readout.dataset.side = place > this.#frame.clientWidth / 2 ? "left" : "right";
@@ -113,13 +128,13 @@ export class Chart {
   }
 
   #showTable() {
-    if (!this.#details.open) return;
-    const { series, rounds, format } = this.#plot;
+    if (!this.#details?.open) return;
+    const { series, rounds, noun } = this.#plot;
     const rows = rounds.map((_, index) => [
       this.#label(index),
-      ...series.map(({ values }) => format(values[index])),
+      ...series.map((each) => this.#spell(each, index)),
     ]);
-    const headings = ["Round", ...series.map(({ name }) => name)];
+    const headings = [noun, ...series.map(({ name }) => name)];
     showBuilt(this.#details.querySelector("table"), [headings, ...rows], tableParts);
   }
 }

@@ -3,6 +3,8 @@
 //   start    the round at the left edge
 //   rounds   where there are values
 //   series   each a name, a colour and one value, or null, for each of the rounds
+//            A line may have `intervals` too, which are shaded.
+//   noun     what a round is called
 //   range    of the vertical axis
 //   format   spells a value, and `formatTick` a label of that axis
 //   marks    each a round, a number and a text
@@ -25,7 +27,13 @@ export function draw(plot, width) {
   const span = [plot.start, plot.rounds.at(-1)];
   const [x, y] = [linear(span, [left, right]), linear(plot.range, [bottom, top])];
   const grid = levels.flatMap((level, index) => [
-    shape("line", { class: "grid", x1: left, x2: right, y1: y(level), y2: y(level) }),
+    shape("line", {
+      class: level === 0 ? "grid zero" : "grid",
+      x1: left,
+      x2: right,
+      y1: y(level),
+      y2: y(level),
+    }),
     shape("text", { class: "level", x: left - 8, y: y(level) }, labels[index]),
   ]);
   const labelWidth = LETTER_WIDTH * count(span[1]).length;
@@ -46,14 +54,18 @@ const point = (x, y) => `${x.toFixed(1)},${y.toFixed(1)}`;
 
 const KINDS = {
   lines: ({ series, rounds }, x, y) =>
-    series.map(({ colour, values }) => {
+    series.flatMap(({ colour, values, intervals }) => {
+      const edge = (end) =>
+        (intervals ?? []).flatMap((ends, at) => (ends ? point(x(rounds[at]), y(ends[end])) : []));
+      const points = [...edge(0), ...edge(1).reverse()].join(" ");
       const steps = values.map((value, at) => {
         if (value === null) return "";
         const place = point(x(rounds[at]), y(value));
         // "h0" draws a lone value as a dot.
         return (values[at - 1] ?? null) === null ? `M${place}h0` : `L${place}`;
       });
-      return shape("path", { class: "line", stroke: colour, d: steps.join("") });
+      const line = shape("path", { class: "line", stroke: colour, d: steps.join("") });
+      return points ? [shape("polygon", { class: "doubt", fill: colour, points }), line] : line;
     }),
 
   bands({ series, rounds, start }, x, y) {

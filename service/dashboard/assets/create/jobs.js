@@ -1,73 +1,85 @@
-// What each job puts in the form's fields, and which of them it `asks` outside the fold.
+// What each job puts in the form's fields, as docs/choosing.md has it. It `asks` for some outside
+// the fold, `copies` some from others until they are typed in, `needs` one filled in, and
+// `plans` if it ends in a verdict.
 
-const SUCCESSES_ONLY = { family: "bernoulli", windowSeconds: "10 minutes", windowDefault: "0" };
+const CLICKS = { family: "bernoulli", windowSeconds: "10 minutes", windowDefault: "0" };
+const VISITORS = { unit: "subject", windowSeconds: "1 day", windowDefault: "0" };
 
 export const JOBS = {
   clicks: {
-    title: "Clicks or sign-ups",
-    example: "Which banner or headline works most often",
-    plan: "Report only the successes: a play with none in its window counts as 0.",
+    title: "Clicks",
+    example: "Get the most from banners or offers",
+    advice: "Report only the successes. Traffic moves to the best arm as it is learned.",
     arms: "plain\nphoto\nvideo",
-    fields: { ...SUCCESSES_ONLY, policy: "thompson" },
+    fields: CLICKS,
     asks: ["windowSeconds"],
+    plans: true,
+  },
+  test: {
+    title: "An A/B test",
+    example: "Prove by how much a change is better",
+    advice: "Visitors are split evenly and keep their arm. Send an event when one converts.",
+    arms: "old\nnew",
+    fields: { ...VISITORS, family: "bernoulli", policy: "fixed" },
+    asks: ["family", "windowSeconds"],
+    plans: true,
   },
   revenue: {
     title: "Revenue",
-    example: "Which page or price earns most from a visitor",
-    plan: "Send orders by visitor, with no decision ids. Those within the window are summed.",
+    example: "Which page or price earns most",
+    advice: "Each visitor keeps one arm for good. Send their orders as events, which are summed.",
     arms: "one-page\nthree-steps",
-    fields: {
-      family: "amount",
-      policy: "thompson",
-      unit: "subject",
-      windowSeconds: "1 day",
-      windowDefault: "0",
-      stickySeconds: "30 days",
-    },
+    fields: { ...VISITORS, family: "amount" },
     asks: ["windowSeconds", "cap"],
+    plans: true,
   },
   list: {
     title: "A ranked list",
-    example: "Which items to show, and in what order",
-    plan: "Report the clicks. How much less the later slots are seen is learned.",
+    example: "Which items to show, in what order",
+    advice: "Report the clicks. How much less the later slots are seen is learned.",
     arms: "boots\ncoat\nscarf\ngloves",
-    fields: { ...SUCCESSES_ONLY, policy: "thompson", plays: "3", slots: "learn" },
+    fields: { ...CLICKS, plays: "3", slots: "learn" },
     asks: ["plays", "windowSeconds"],
   },
   routing: {
     title: "Routing",
-    example: "Which server answers soonest, under its load",
-    plan: "Report each request’s seconds, and a failure as the cost of a failure.",
+    example: "Which server answers soonest",
+    advice: "Report each request’s seconds, and a failure as the cost of a failure.",
     arms: "east\nwest\nnorth",
-    fields: { family: "amount", goal: "minimize", policy: "load_aware", failureCost: "10" },
+    fields: {
+      family: "amount",
+      goal: "minimize",
+      policy: "load_aware",
+      failureCost: "10",
+      learnEarly: "on",
+    },
+    copies: { windowSeconds: "failureCost", windowDefault: "failureCost" },
     asks: ["failureCost", "maxPending"],
   },
   context: {
-    title: "The best for each visitor",
-    example: "The answer depends on who or what is asking",
-    plan: "Send what you know of the visit as its context, and report the successes.",
+    title: "Personalising",
+    example: "The best arm for each visitor",
+    advice: "Send what you know of the visit as its context, and report the successes.",
     arms: "discount\nfree-shipping\ngift",
-    fields: { ...SUCCESSES_ONLY, policy: "contextual" },
+    fields: { ...CLICKS, policy: "contextual" },
     asks: ["family", "windowSeconds"],
+  },
+  budget: {
+    title: "A budget",
+    example: "The best answers for what you spend",
+    advice:
+      "Send each prompt’s features as its context. Report its cost, and its quality if known.",
+    arms: "small\nmedium\nlarge",
+    fields: { family: "gaussian", policy: "contextual" },
+    asks: ["budget", "family"],
+    needs: "budget",
   },
   channels: {
     title: "Streaky channels",
-    example: "Links that have good and bad spells",
-    plan: "Report the state that each play found. How long the spells last is learned.",
+    example: "Links with good and bad spells",
+    advice: "Report the state that each play found. How long the spells last is learned.",
     arms: "ch1\nch6\nch11",
     fields: { family: "markov", policy: "restless" },
     asks: ["states", "plays"],
   },
-};
-
-/** Every field that some job sets, as it is under the others. */
-export const UNSET = {
-  goal: "maximize",
-  unit: "decision",
-  plays: "1",
-  slots: "",
-  windowSeconds: "",
-  windowDefault: "",
-  stickySeconds: "",
-  failureCost: "",
 };

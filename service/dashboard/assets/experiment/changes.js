@@ -2,27 +2,11 @@
 
 import { get } from "../api.js";
 import { byId, element, showBuilt } from "../dom.js";
-import { count, duration, moment } from "../format.js";
-import { listed } from "../wording.js";
+import { moment, plural } from "../format.js";
+import { author, describeChange, given, roundNoun } from "../wording.js";
 import { PATH } from "./resource.js";
-import { describePending, describePolicy, describeShares } from "./settings.js";
 
 const PAGE_SIZE = 100;
-const STATUS_VERBS = { running: "Resumed", paused: "Paused", frozen: "Frozen" };
-
-const setting = (name, describe) => (change) =>
-  `${name}: ${describe(change.before)} → ${describe(change.after)}`;
-
-const WORDING = {
-  status: ({ after }) => STATUS_VERBS[after],
-  policy: setting("Policy", describePolicy),
-  shares: setting("Shares", describeShares),
-  max_pending: setting("Most pending", describePending),
-  reward_window: setting("Reward window", ({ seconds }) => duration(seconds)),
-  arms_added: ({ arms }) => `Added ${listed(arms)}`,
-  arms_retired: ({ arms }) => `Retired ${listed(arms)}`,
-  arms_restored: ({ arms }) => `Restored ${listed(arms)}`,
-};
 
 /** The record only grows, so a refresh asks for its last page alone. */
 export class ChangeRecord {
@@ -37,10 +21,9 @@ export class ChangeRecord {
     for (;;) {
       const page = await get(`${PATH}/changes`, { limit: PAGE_SIZE, ...this.#cursor });
       const latest = page.items.map((change, index) => ({
+        ...change,
         number: this.#earlier.length + index + 1,
-        round: change.round,
-        at: change.at,
-        text: WORDING[change.kind](change),
+        text: describeChange(change),
       }));
       if (!page.next_cursor) return [...this.#earlier, ...latest];
       this.#earlier.push(...latest);
@@ -49,18 +32,20 @@ export class ChangeRecord {
   }
 }
 
-export function showChanges(changes) {
+export function showChanges({ experiment, changes }) {
   byId("no-changes").hidden = changes.length > 0;
   byId("changes").hidden = changes.length === 0;
-  showBuilt(byId("changes"), changes, () => changes.toReversed().map(changeItem));
+  const item = (change) => changeItem(change, roundNoun(experiment));
+  showBuilt(byId("changes"), changes, () => changes.toReversed().map(item));
 }
 
-function changeItem({ number, round, at, text }) {
+function changeItem({ number, round, at, by, text }, noun) {
+  const circumstances = given(moment(at), `after ${plural(round, noun)}`, author({ by }));
   return element(
     "li",
     {},
     element("span", { class: "mark-number" }, String(number)),
     element("p", {}, text),
-    element("small", {}, `${moment(at)}, after round ${count(round)}`),
+    element("small", {}, circumstances.join(", ")),
   );
 }

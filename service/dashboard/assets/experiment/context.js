@@ -1,18 +1,15 @@
-// What context earns, which arm wins for whom, and which features matter.
+// Which arm wins for whom, and which features matter.
 
 import { byId, element, setText, showBuilt, tableParts } from "../dom.js";
 import { count, percent, tellingApart } from "../format.js";
 import { valueNoun } from "../wording.js";
 
-export function showContext(experiment, context) {
-  byId("context").hidden = !context;
-  if (!context) return;
-  const { segments, features, model_version: version } = context;
-  setText(byId("context-text"), context.text);
-  const trained = `Model ${count(version)}, trained on ${count(context.rows)} plays`;
-  setText(byId("context-model"), version ? trained : "");
-  byId("context-detail").hidden = segments.length + features.length === 0;
-  showBuilt(byId("segments"), segmentRows(context, valueNoun(experiment)), tableParts);
+export function showContext({ experiment, report: { context } }) {
+  byId("context").hidden = !context?.segments.length;
+  if (byId("context").hidden) return;
+  const { features } = context;
+  setText(byId("context-model"), `Learned from ${count(context.rows)} results`);
+  showBuilt(byId("winners"), segmentRows(context, valueNoun(experiment)), tableParts);
   showBuilt(byId("features"), features, () => features.map(featureItem));
 }
 

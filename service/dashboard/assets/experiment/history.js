@@ -1,38 +1,112 @@
-// Share of plays and means over time, with the changes marked.
+// The difference from the control over time, and the share of traffic, with the changes marked.
 
 import { Chart } from "../charts/chart.js";
 import { extent } from "../charts/scale.js";
-import { byId, element, setText, showEach } from "../dom.js";
-import { exact, exactPercent, percent, tellingApart } from "../format.js";
-import { valueNoun } from "../wording.js";
+import { byId, setText } from "../dom.js";
+import { exact, exactPercent, percent, signed } from "../format.js";
+import { capitalised, quoted, roundNoun, valueNoun } from "../wording.js";
 import { OTHERS_COLOUR } from "./palette.js";
+import { armsMove, contextMatters, hasLearned } from "./resource.js";
+import { describeMetric, differenceScale, meanFormat } from "./scores.js";
 
 const SHARE_STEPS = 32; // Shorter stretches show more noise than trend.
-const SETTLING_SHARE = 0.1;
+// The first figures swing wildly, and would squash the rest of a chart.
+const SETTLING_SHARE = 0.2;
+const MOST_RANGES = 3; // More would hide each other.
 
 const shareChart = new Chart(byId("share-chart"));
-const meanChart = new Chart(byId("mean-chart"));
+const trendChart = new Chart(byId("trend-chart"));
 
-export function showHistory(experiment, timeline, marks, palette) {
+const settled = (values) =>
+  values
+    .slice(values.length * SETTLING_SHARE)
+    .flat()
+    .filter(Number.isFinite);
+const axis = ({ experiment, changes }, rounds) => ({
+  start: rounds[0],
+  marks: changes,
+  noun: capitalised(roundNoun(experiment)),
+});
+
+export function showHistory(view) {
+  const { experiment, report, timeline, palette } = view;
   const hasHistory = timeline.points.length >= 2;
-  byId("charts").hidden = !hasHistory;
-  byId("no-history").hidden = hasHistory;
+  byId("share-figure").hidden = !hasHistory;
+  byId("over-time").hidden = !hasHistory || !hasLearned(report) || contextMatters(report);
   if (!hasHistory) return;
   const arms = timeline.arms.map((arm) => ({ ...arm, colour: palette.colour(arm.name) }));
   const rounds = timeline.points.map((point) => point.round);
-  const shares = sharePlot(rounds, arms, experiment);
-  showLegend(shares.series);
-  setText(byId("mean-title"), `Mean ${valueNoun(experiment)} so far`);
-  shareChart.show({ ...shares, start: rounds[0], marks });
-  meanChart.show({ ...meanPlot(rounds, arms), start: rounds[0], marks });
+  shareChart.show({ ...axis(view, rounds), ...sharePlot(rounds, arms, experiment) });
+  const differences = differencePlot(view);
+  const title = differences
+    ? `Difference from ${quoted(timeline.comparison.control)}`
+    : `Mean ${valueNoun(experiment)}`;
+  setText(byId("trend-title"), `${title} over time`);
+  trendChart.show(differences ?? meanPlot(view, timeline));
 }
 
-function showLegend(series) {
-  showEach(byId("legend"), series, {
-    key: ({ name, colour }) => colour + name,
-    create: ({ name }) => element("li", { class: "swatched" }, element("bdi", {}, name)),
-    update: (item, { colour }) => item.style.setProperty("--arm", colour),
+function differencePlot(view) {
+  const { experiment, report, timeline, palette } = view;
+  const { rounds } = timeline.comparison;
+  const compared = timeline.comparison.arms.filter((arm) => arm.versus_control.at(-1));
+  const served = compared.filter(({ name }) => !experiment.retired_arms.includes(name));
+  const arms = served.length ? served : compared;
+  if (rounds.length < 2 || arms.length === 0 || armsMove(report)) return null;
+  const { isRate } = describeMetric(experiment, report.metrics[0]);
+  const { isRelative, read, format } = differenceScale(
+    arms.map((arm) => arm.versus_control.at(-1)),
+    isRate,
+  );
+  const series = arms.map(({ name, versus_control }) => {
+    const gaps = versus_control.map((versus) => versus && read(versus));
+    const hasRange = arms.length <= MOST_RANGES || name === report.leaders[0];
+    return {
+      name,
+      colour: palette.colour(name),
+      values: gaps.map((gap) => gap?.estimate ?? null),
+      intervals: hasRange ? gaps.map((gap) => gap?.interval ?? null) : null,
+    };
   });
+  const shown = series.flatMap(({ values, intervals }) => [
+    ...settled(values),
+    ...(intervals?.at(-1) ?? []),
+  ]);
+  const tick = isRelative
+    ? exactPercent
+    : isRate
+      ? (gap) => exact(Number((100 * gap).toPrecision(12)))
+      : exact;
+  const formatTick = (gap) => signed(gap, tick);
+  return {
+    ...axis(view, rounds),
+    kind: "lines",
+    rounds,
+    series,
+    range: extent([0, ...shown]),
+    format,
+    formatTick,
+  };
+}
+
+export function meanPlot(view, { points, arms }) {
+  const rounds = points.map((point) => point.round);
+  const isRate = view.experiment.model.family === "bernoulli";
+  return {
+    ...axis(view, rounds),
+    kind: "lines",
+    rounds,
+    series: arms.map(({ name, means }) => ({
+      name,
+      colour: view.palette.colour(name),
+      values: means,
+    })),
+    range: extent(arms.flatMap(({ means }) => settled(means))),
+    format: meanFormat(
+      isRate,
+      arms.map(({ means }) => means.at(-1)),
+    ),
+    formatTick: isRate ? exactPercent : exact,
+  };
 }
 
 /** Each arm's share of the plays within each stretch of rounds. */
@@ -58,18 +132,5 @@ function sharePlot(rounds, arms, experiment) {
     range: [0, 1],
     format: percent,
     formatTick: exactPercent,
-  };
-}
-
-function meanPlot(rounds, arms) {
-  // The first few means swing wildly, and would squash the rest of the chart.
-  const settled = arms.flatMap(({ means }) => means.slice(means.length * SETTLING_SHARE));
-  return {
-    kind: "lines",
-    rounds,
-    series: arms.map((arm) => ({ ...arm, values: arm.means })),
-    range: extent(settled.filter((mean) => mean !== null)),
-    format: tellingApart(arms.map(({ means }) => means.at(-1))),
-    formatTick: exact,
   };
 }

@@ -15,11 +15,11 @@ export const OTHERS_COLOUR = "#a3abb8";
 export class Palette {
   #colours = new Map();
 
-  /** The inspected arm, then the leaders, then the most played; returned in creation order. */
-  choose(report, inspected) {
+  /** The control, then the leaders, then the most played; returned in creation order. */
+  choose(report, control) {
     const byPlays = report.arms.toSorted((a, b) => b.plays - a.plays).map((arm) => arm.name);
     const chosen = new Set(
-      [...new Set([inspected, ...report.leaders, ...byPlays])].slice(0, COLOURS.length),
+      [...new Set([control, ...report.leaders, ...byPlays])].slice(0, COLOURS.length),
     );
     const names = report.arms.map((arm) => arm.name).filter((name) => chosen.has(name));
     this.#colours = new Map([...this.#colours].filter(([name]) => chosen.has(name)));

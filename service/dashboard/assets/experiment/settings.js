@@ -1,110 +1,111 @@
 // The page's heading, and every setting of the experiment, unrounded.
 
-import { byId, element, fill, showBuilt, showNotice, showStatus, tableParts } from "../dom.js";
+import { byId, setText, showBuilt, showNotice, showStatus, showTerms, tableParts } from "../dom.js";
 import { ago, amount, count, duration, exact, exactPercent, moment, plural } from "../format.js";
-import { listed, modelName, policyName } from "../wording.js";
+import {
+  SETTINGS,
+  capitalised,
+  describeBounds,
+  given,
+  isSet,
+  listed,
+  modelName,
+  policyName,
+  quoted,
+  roundNoun,
+} from "../wording.js";
+import { activeArms, controlOf } from "./resource.js";
 
-const given = (...parts) => parts.filter(Boolean);
-const isSet = (value) => value !== null && value !== undefined;
-const traffic = (noun, time) => (time ? `Last ${noun} ${ago(time)}` : `No ${noun} yet`);
+const SHOWN_AS_IN_THE_RECORD = [
+  "policy",
+  "metrics",
+  "traffic",
+  "tolerance",
+  "max_pending",
+  "sticky_seconds",
+  "audience",
+  "overrides",
+  "payloads",
+];
 
-export function showHeading(experiment, report) {
-  const { plays, arms, retired_arms } = experiment;
+export function showHeading({ experiment, report }) {
   showStatus(byId("status"), report.status);
   showNotice(byId("description"), experiment.description);
-  fill(byId("facts"), {
-    arms: `Plays ${count(plays)} of ${plural(arms.length - retired_arms.length, "arm")}`,
-    model: modelName(experiment.model),
-    policy: policyName(experiment.policy),
-    lastDecision: traffic("decision", report.last_decision_at),
-    lastReward: traffic("reward", report.last_reward_at),
-  });
-}
-
-export function showSettings(experiment, report) {
-  showBuilt(byId("settings"), settings(experiment, report), (rows) =>
-    rows.map(([term, text]) =>
-      element("div", {}, element("dt", {}, term), element("dd", {}, text)),
-    ),
+  const facts = given(
+    plural(report.round, roundNoun(experiment)),
+    experiment.traffic < 1 && `${exactPercent(experiment.traffic)} of traffic`,
+    policyName(experiment.policy),
+    report.last_decision_at && `last decision ${ago(report.last_decision_at)}`,
+    report.last_reward_at && `last result ${ago(report.last_reward_at)}`,
   );
-  showTable("states", stateRows(experiment.model));
-  showTable("arm-features", featureRows(experiment.arm_features));
+  setText(byId("facts"), facts.join(" · "));
 }
 
-function showTable(id, rows) {
-  byId(id).hidden = !rows;
-  if (rows) showBuilt(byId(id).querySelector("table"), rows, tableParts);
+export function showSettings({ experiment, report }) {
+  showTerms(byId("settings"), settings(experiment, report));
+  const rows = stateRows(experiment.model);
+  byId("states").hidden = !rows;
+  if (rows) showBuilt(byId("states").querySelector("table"), rows, tableParts);
 }
 
 function settings(experiment, report) {
-  const { half_life_rounds: halfLife, sticky_seconds: sticky, policy } = experiment;
-  return Object.entries({
-    Model: describeModel(experiment.model),
-    Goal: experiment.goal === "minimize" ? "Minimize: values are costs" : "Maximize",
-    Policy: describePolicy(policy),
-    "Reward window": describeWindow(experiment.reward_window),
-    Counts: experiment.unit === "subject" ? "Visitors, by their events" : "Decisions",
-    Plays: count(experiment.plays),
+  const {
+    half_life_rounds: halfLife,
+    holdout,
+    segments,
+    covariate,
+    arm_features: features,
+  } = experiment;
+  const bounds = describeBounds(experiment, activeArms(report)).text;
+  const adjustable = SHOWN_AS_IN_THE_RECORD.filter((name) => isSet(experiment[name])).map(
+    (name) => {
+      const [label, describe] = SETTINGS[name];
+      return [label, describe(experiment[name])];
+    },
+  );
+  return {
+    "Kind of result": describeModel(experiment.model),
+    Goal: experiment.goal === "minimize" ? "Less is better" : "More is better",
+    Counts: experiment.unit === "subject" ? "Each visitor once" : "Each decision",
+    Control: quoted(controlOf(experiment)),
+    ...Object.fromEntries(adjustable),
+    "Wait for a result": describeWindow(experiment.reward_window),
+    "Arms in each decision": experiment.plays > 1 && count(experiment.plays),
     Slots: describeSlots(experiment.slots, report.slot_weights),
-    Holdout: describeHoldout(experiment.holdout),
-    Shares: describeShares(experiment),
-    "Most pending": describePending(experiment.max_pending),
-    "Half-life": halfLife ? plural(halfLife, "round") : "None",
-    "Sticky for": sticky ? duration(sticky) : "No time",
-    Propensities:
-      experiment.propensities || policy.name === "contextual" ? "Logged" : "Not asked for",
-    "Bulk evaluation": experiment.bulk_evaluation ? "On" : "Off",
+    Holdout:
+      holdout &&
+      `${exactPercent(holdout.share)}, to ${holdout.arms ? listed(holdout.arms) : "random arms"}`,
+    Shares: bounds && capitalised(bounds),
+    Segments: segments && listed(segments),
+    Covariate: covariate && quoted(covariate),
+    "Half-life": halfLife && plural(halfLife, "decision"),
+    "Arm features": features && SETTINGS.payloads[1](features),
+    Propensities: experiment.propensities && "Logged",
+    "Bulk evaluation": experiment.bulk_evaluation && "On",
     Created: moment(experiment.created_at),
-  });
+  };
 }
 
 function describeModel(model) {
   const { family, sigma, cap } = model;
   return given(
     modelName(model),
-    family === "gaussian" && (sigma ? `sigma ${exact(sigma)}` : "spread learned"),
+    family === "gaussian" && (sigma ? `standard deviation ${exact(sigma)}` : "spread learned"),
     cap && `capped at ${exact(cap)}`,
   ).join(", ");
 }
 
-export function describePolicy({ name, ...options }) {
-  const set = Object.entries(options).filter(([, value]) => isSet(value));
-  // A seed may have more digits than a JavaScript number holds.
-  const spell = (value) => (value > Number.MAX_SAFE_INTEGER ? `about ${value}` : value);
-  const words = set.map(([option, value]) => `${option.replace("_", " ")} ${spell(value)}`);
-  return [policyName({ name }), ...words].join(", ");
-}
-
 function describeWindow(window) {
-  if (!window) return "None";
-  const outcome = isSet(window.state) ? `“${window.state}”` : exact(Number(window.value));
-  const early = window.learn_early && "rewards are learned on arrival";
+  if (!window) return null;
+  const outcome = isSet(window.state) ? quoted(window.state) : exact(Number(window.value));
+  const early = window.learn_early && "results count on arrival";
   return given(`${duration(window.seconds)}, then ${outcome}`, early).join("; ");
 }
 
 function describeSlots(slots, weights) {
-  if (!slots) return "All alike";
+  if (!slots) return null;
   if (slots !== "learn") return `Weights ${slots.map(exact).join(", ")}`;
   return `Learned: ${weights.map(amount).join(", ")}`;
-}
-
-function describeHoldout(holdout) {
-  if (!holdout) return "None";
-  return `${exactPercent(holdout.share)}, to ${holdout.arms ? listed(holdout.arms) : "random arms"}`;
-}
-
-export function describeShares({ min_share: least, max_share: most }) {
-  const bounds = given(
-    isSet(least) && `at least ${exactPercent(least)}`,
-    isSet(most) && `at most ${exactPercent(most)}`,
-  );
-  return bounds.length ? `Each arm ${bounds.join(" and ")}` : "No bounds";
-}
-
-export function describePending(limit) {
-  if (!(limit instanceof Object)) return limit ? `${count(limit)} for each arm` : "No limit";
-  const limits = Object.entries(limit).map(([arm, most]) => `${count(most)} for “${arm}”`);
-  return limits.join(", ") || "No limit";
 }
 
 function stateRows({ states, transitions }) {
@@ -123,9 +124,4 @@ function stateRows({ states, transitions }) {
       ),
     ),
   ];
-}
-
-function featureRows(features) {
-  const rows = Object.entries(features ?? {}).map(([arm, own]) => [arm, JSON.stringify(own)]);
-  return rows.length ? [["Arm", "Features"], ...rows] : null;
 }

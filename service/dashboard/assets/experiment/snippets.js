@@ -6,30 +6,79 @@ const SUBJECT = "visitor-17";
 
 // JSON's strings and numbers are also Python's and TypeScript's.
 const literal = (value) =>
-  value instanceof Object ? `{${members(value, (name) => `"${name}": `)}}` : JSON.stringify(value);
+  value instanceof Object
+    ? `{${members(value, (name) => `${JSON.stringify(name)}: `)}}`
+    : JSON.stringify(value);
 const members = (fields, label, spell = literal) =>
   Object.entries(fields)
     .map(([name, value]) => label(name) + spell(value))
     .join(", ");
-const keywords = (fields) => members(fields, (name) => `${name}=`);
+const inPython = (value) => {
+  if (value instanceof Object)
+    return `{${members(value, (name) => `${literal(name)}: `, inPython)}}`;
+  return value === true ? "True" : value === false ? "False" : literal(value);
+};
+const keywords = (fields) => members(fields, (name) => `${name}=`, inPython);
 const properties = (value) =>
   value instanceof Object
-    ? `{ ${members(value, (name) => `${name}: `, properties)} }`
+    ? `{ ${members(value, (name) => `${/^\w+$/.test(name) ? name : literal(name)}: `, properties)} }`
     : literal(value);
 const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
 /** The code by language. With `needsKey`, it reads a client key from BANDIT_KEY. */
-export function snippets(experiment, url, needsKey) {
-  const { key, unit, sticky_seconds, policy } = experiment;
+export function snippets(experiment, report, url, needsKey) {
+  const { key, unit, sticky_seconds, traffic, segments } = experiment;
+  const context = {
+    ...(report.context && { device: "mobile", visits: 3 }),
+    ...Object.fromEntries((segments ?? []).map((feature) => [feature, "example"])),
+    // Outside the audience, the example would not be counted.
+    ...Object.fromEntries(Object.entries(experiment.audience ?? {}).flatMap(exampleMember)),
+  };
   const byEvent = unit === "subject";
   const request = {
-    ...((byEvent || sticky_seconds) && { subject: SUBJECT }),
-    ...(policy.name === "contextual" && { context: { device: "mobile", visits: 3 } }),
+    ...((byEvent || sticky_seconds || traffic < 1) && { subject: SUBJECT }),
+    ...(Object.keys(context).length && { context }),
   };
   const outcome = exampleOutcome(experiment);
   const plan = { key, url, needsKey, byEvent, request, outcome, advice: advice(experiment) };
-  return { curl: curl(plan), python: python(plan), typescript: typescript(plan) };
+  const measured = { ...plan, metrics: exampleMetrics(experiment) };
+  const inPage = { ...plan, metrics: {}, keyText: '"YOUR_PUBLIC_KEY"' };
+  return {
+    curl: curl(measured),
+    python: python(measured),
+    typescript: typescript({ ...measured, keyText: "process.env.BANDIT_KEY" }),
+    page: typescript(inPage),
+  };
 }
+
+function exampleMember([feature, values]) {
+  const value = values.find((each) => each !== null);
+  return values.includes(null) ? [] : [[feature, value]];
+}
+
+/** A value for each name that a metric reads, other than the reward. */
+function exampleMetrics({ metrics }) {
+  const read = Object.entries(metrics ?? {}).map(([name, spec]) => [
+    spec.from ?? name,
+    spec.budget ?? 1,
+  ]);
+  return Object.fromEntries(read.filter(([name]) => name !== "reward"));
+}
+
+const withMetrics = (outcome, metrics) => ({
+  ...outcome,
+  ...(Object.keys(metrics).length && { metrics }),
+});
+
+const exampleEvents = (outcome, metrics) => [
+  { id: "order-1", subject: SUBJECT, ...outcome },
+  ...Object.entries(metrics).map(([name, value], at) => ({
+    id: `event-${at + 1}`,
+    subject: SUBJECT,
+    name,
+    value,
+  })),
+];
 
 function exampleOutcome({ model, goal }) {
   if (model.family === "amount" && goal === "minimize") return { value: EXAMPLE_SECONDS };
@@ -46,12 +95,12 @@ function advice({ unit, policy, reward_window: window }) {
   return "Report what each arm gave.";
 }
 
-function curl({ key, url, needsKey, byEvent, request, outcome, advice }) {
+function curl({ key, url, needsKey, byEvent, request, outcome, metrics, advice }) {
   const authorise = needsKey ? ' -H "Authorization: Bearer $BANDIT_KEY"' : "";
-  const events = { id: "order-1", subject: SUBJECT, ...outcome };
-  const filter = `{rewards: [{decision_id: .id, arm: .arms[], ${members(outcome, (n) => `${n}: `)}}]}`;
+  const events = exampleEvents(outcome, metrics).map(literal).join(",\n  ");
+  const filter = `{rewards: [{decision_id: .id, arm: .arms[], ${members(withMetrics(outcome, metrics), (n) => `${n}: `)}}]}`;
   const report = byEvent
-    ? `post events ${quoted(`{"events": [${literal(events)}]}`)}`
+    ? `post events ${quoted(`{"events": [${events}]}`)}`
     : `post rewards "$(printf %s "$decision" |\n  jq ${quoted(filter)})"`;
   return `api=${quoted(`${url}/v1/experiments/${key}`)}
 post() { curl -sS "$api/$1"${authorise} -H 'Content-Type: application/json' -d "$2"; }
@@ -63,10 +112,12 @@ printf '%s\\n' "$decision"
 ${report}`;
 }
 
-function python({ key, url, needsKey, byEvent, request, outcome, advice }) {
+function python({ key, url, needsKey, byEvent, request, outcome, metrics, advice }) {
+  const event = ({ subject, value, ...rest }) =>
+    `experiment.event("${subject}", ${value}, ${keywords(rest)})`;
   const report = byEvent
-    ? `experiment.event("${SUBJECT}", ${outcome.value}, id="order-1")`
-    : `for arm in decision.arms:\n    experiment.reward(decision, arm, ${keywords(outcome)})`;
+    ? exampleEvents(outcome, metrics).map(event).join("\n")
+    : `for arm in decision.arms:\n    experiment.reward(decision, arm, ${keywords(withMetrics(outcome, metrics))})`;
   return `${needsKey ? "import os\n\n" : ""}from markov_bandit_client import Client
 
 client = Client(${literal(url)}${needsKey ? ', key=os.environ["BANDIT_KEY"]' : ""})
@@ -79,14 +130,16 @@ print(decision.arms)
 ${report}`;
 }
 
-function typescript({ key, url, needsKey, byEvent, request, outcome, advice }) {
-  const reward = `{ arm, ${properties(outcome).slice(2)}`;
+function typescript({ key, url, needsKey, keyText, byEvent, request, outcome, metrics, advice }) {
+  const reward = `{ arm, ${properties(withMetrics(outcome, metrics)).slice(2)}`;
   const report = byEvent
-    ? `await experiment.event(${properties({ id: "order-1", subject: SUBJECT, ...outcome })});`
+    ? exampleEvents(outcome, metrics)
+        .map((event) => `await experiment.event(${properties(event)});`)
+        .join("\n")
     : `for (const arm of decision.arms) {\n  await experiment.reward(decision, ${reward});\n}`;
   return `import { Client } from "markov-bandit-client";
 
-const client = new Client(${literal(url)}${needsKey ? ", { key: process.env.BANDIT_KEY }" : ""});
+const client = new Client(${literal(url)}${needsKey ? `, { key: ${keyText} }` : ""});
 const experiment = client.experiment(${literal(key)});
 
 const decision = await experiment.decide(${Object.keys(request).length ? properties(request) : ""});

@@ -8,10 +8,9 @@ const MOST_STATES_WITH_NUMBERS = 6;
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 
-/** Null for the families whose rewards are not states. */
+/** Null for the families that are not Markov chains. */
 export function stateNames(model) {
-  if (model.family === "markov") return model.states.map((state) => state.name);
-  return model.family === "bernoulli" ? ["0", "1"] : null;
+  return model.states?.map((state) => state.name) ?? null;
 }
 
 export function showTransitions(states, arm) {
@@ -24,8 +23,7 @@ export function showTransitions(states, arm) {
   );
   const darkest = Math.max(...observed.flat(), ...(modelled ?? []).flat()) || 1;
   const evidence = (from, to) => ` (${count(counts[from][to])} of ${count(totals[from])})`;
-  setText(byId("inspected"), arm.name);
-  setText(byId("observed-title"), `Observed, in ${plural(sum(totals), "step")}`);
+  setText(byId("observed-title"), `Observed changes of state, in ${plural(sum(totals), "step")}`);
   showMatrix(byId("observed"), states, observed, darkest, evidence);
   byId("no-model").hidden = Boolean(modelled);
   byId("modelled").hidden = !modelled;

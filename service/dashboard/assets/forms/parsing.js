@@ -1,16 +1,14 @@
 // What people type or paste, as values. Each parser throws a Mistake that says what to write.
+// Whether a value is allowed is for the server to say.
 
-import { exact } from "../format.js";
-
-const LONGEST_NAME = 200;
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 const SECONDS_IN = [
   [/^(s|secs?|seconds?)?$/, 1],
   [/^(m|mins?|minutes?)$/, 60],
   [/^(h|hours?)$/, 3600],
   [/^(d|days?)$/, 86_400],
+  [/^(w|weeks?)$/, 7 * 86_400],
 ];
-const TEN_YEARS = 3650 * 86_400;
 
 export class Mistake extends Error {}
 
@@ -24,33 +22,26 @@ export const lines = (text) =>
     .map((line) => line.trim())
     .filter(Boolean);
 
-export function number(text, { least = -1e12, above = -Infinity, most = 1e12, whole } = {}) {
+const isNumber = (text) => DECIMAL.test(text) && Number.isFinite(Number(text));
+
+export function number(text) {
   insist(!/^[+-]?[\d.]+,[\d,.]+$/.test(text), `Write “${text}” with no comma, as in 1500 or 0.5.`);
-  insist(DECIMAL.test(text), `“${text}” is not a number.`);
-  const value = Number(text);
-  insist(!whole || Number.isInteger(value), "Give a whole number.");
-  insist(value > above, `Give a number above ${exact(above)}.`);
-  insist(value >= least, `Give at least ${exact(least)}.`);
-  insist(value <= most, `Give at most ${exact(most)}.`);
-  return value;
+  insist(isNumber(text), `“${text}” is not a number.`);
+  return Number(text);
 }
 
-export const positive = (text) => number(text, { above: 0 });
-
+/** Beyond 1 a bare number is far more likely a percentage that lacks its sign. */
 export function share(text) {
-  const [, digits, sign] = text.match(/^(.*?)\s*(%?)$/);
-  const value = Number((number(digits) / (sign ? 100 : 1)).toPrecision(15));
-  insist(value >= 0 && value <= 1, "Give a share from 0 to 1, or a percentage such as 5%.");
-  return value;
+  const [, digits, sign] = text.match(/^(.*?)\s*(%?)$/s);
+  insist(sign || number(digits) <= 1, `Write ${digits}% if that is what you mean.`);
+  return Number((number(digits) / (sign ? 100 : 1)).toPrecision(15));
 }
 
 export function seconds(text) {
-  const [, digits, unit] = text.toLowerCase().match(/^(.*?)\s*([a-z]*)$/);
+  const [, digits, unit] = text.toLowerCase().match(/^(.*?)\s*([a-z]*)$/s);
   const size = SECONDS_IN.find(([spelling]) => spelling.test(unit))?.[1];
-  insist(digits && size, "Give seconds, or a time such as 10 minutes, 2 hours or 7 days.");
-  const value = positive(digits) * size;
-  insist(value <= TEN_YEARS, "Give at most ten years.");
-  return value;
+  insist(digits && size, "Give seconds, or a time such as 10 minutes, 2 hours or 1 week.");
+  return number(digits) * size;
 }
 
 export function json(text, advice) {
@@ -67,27 +58,13 @@ export function object(text, advice) {
   return value;
 }
 
-/** One to a line, or a JSON list, or one line with commas, where quotes protect a name's own. */
+/** A JSON list, or one to a line, or one line with commas. Quotes protect a name's own commas. */
 export function names(text) {
-  let found = lines(text);
-  if (/^\[\s*".*"\s*\]$/s.test(text)) found = json(text, "Or give one name to a line.").map(String);
-  else if (found.length === 1) {
-    const parts = text.match(/\s*"[^"]*"\s*(?=,|$)|[^,]+/g) ?? [];
-    found = parts.map((part) => part.trim().replace(/^"(.*)"$/, "$1")).filter(Boolean);
-  }
-  return distinctNames(found);
-}
-
-export function distinctNames(found) {
-  const seen = new Set();
-  for (const name of found) {
-    const fits = name && [...name].length <= LONGEST_NAME;
-    insist(fits, `A name has 1 to ${LONGEST_NAME} characters, unlike “${name.slice(0, 20)}…”.`);
-    insist(!/\p{Cc}/u.test(name), `“${name}” holds a tab or another control character.`);
-    insist(!seen.has(name), `“${name}” is listed twice.`);
-    seen.add(name);
-  }
-  return found;
+  if (/^\[\s*".*"\s*\]$/s.test(text)) return json(text, "Or give one name to a line.").map(String);
+  const parts = text.includes("\n")
+    ? lines(text).map((line) => line.replace(/,$/, ""))
+    : (text.match(/\s*"[^"]*"\s*(?=,|$)|[^,]+/g) ?? []);
+  return parts.map((part) => part.trim().replace(/^"(.*)"$/, "$1")).filter(Boolean);
 }
 
 /** Lines such as "good = 1", as pairs of texts. A name may hold "=" itself. */
@@ -99,14 +76,37 @@ export function pairs(text, example) {
   });
 }
 
-export const numbers = (text, limits) =>
+/** One value for all arms, or lines such as "east = 20". */
+export const byArm = (parse, example) => (text) =>
+  text.includes("=")
+    ? Object.fromEntries(pairs(text, example).map(([arm, value]) => [arm, parse(value)]))
+    : parse(text);
+
+export const numbers = (text) =>
   text
     .split(/[\s,;[\]]+/)
     .filter(Boolean)
-    .map((each) => number(each, limits));
+    .map(number);
 
 /** Rows in brackets, as JSON and numpy print them, or else between line ends or semicolons. */
 export function matrix(text) {
   const bracketed = text.match(/\[[^[\];]*\]/g);
-  return (bracketed ?? lines(text.replaceAll(";", "\n"))).map((row) => numbers(row, { least: 0 }));
+  return (bracketed ?? lines(text.replaceAll(";", "\n"))).map(numbers);
+}
+
+export function states(text) {
+  if (/^\[\s*\{/.test(text)) return json(text, "Or give one state to a line, as in good = 1.");
+  return pairs(text, "good = 1").map(([name, rest]) => {
+    const [reward, limit] = rest.split(/,?\s*up[ _]to\s*/);
+    return { name, reward: number(reward), up_to: limit === undefined ? limit : number(limit) };
+  });
+}
+
+/** A state's name or a value. A state may be named by a number. */
+export function outcome(text, model) {
+  const truth = { false: 0, no: 0, true: 1, yes: 1 }[text.toLowerCase()];
+  if (!Array.isArray(model?.states))
+    return { value: Number.isInteger(truth) ? truth : number(text) };
+  const isState = model.states.some((state) => String(state?.name) === text);
+  return isState || !isNumber(text) ? { state: text } : { value: number(text) };
 }

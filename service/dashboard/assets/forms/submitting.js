@@ -1,71 +1,71 @@
 // Submits a form, and shows each complaint beside the field that it points at.
 // A field names the part of the request that it fills in with `data-pointer`.
 
-import { holdingActions } from "../actions.js";
+import { hideFailure, showFailure } from "../actions.js";
 import { Problem } from "../api.js";
 import { byId, element, showNotice } from "../dom.js";
-import { capitalised } from "../wording.js";
+import { POLICIES, capitalised } from "../wording.js";
 
 const ERRORS_PER_FIELD = 3;
+const MAY_HAVE_ACTED = "The change may still take effect, so look before you try again.";
 
 export const badField = (pointer, detail) => new Problem("invalid", detail, [{ pointer, detail }]);
 
+const submitButton = (form) => form.querySelector("button:not([type])");
+export const isBusy = (form) => Boolean(submitButton(form).ariaBusy);
+
 export function onSubmit(form, submit) {
-  const button = form.querySelector("button:not([type])");
-  const label = button.textContent;
-  const showBusy = (isBusy) => {
-    button.ariaBusy = button.ariaDisabled = isBusy ? "true" : null;
-    button.textContent = isBusy ? button.dataset.busy : label;
-  };
+  const button = submitButton(form);
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    if (button.ariaBusy) return;
-    showBusy(true);
+    if (isBusy(form)) return;
+    const label = button.textContent;
+    showBusy(form, true, button.dataset.busy);
     clearErrors(form);
+    hideFailure();
     try {
-      await holdingActions(submit);
+      await submit();
     } catch (error) {
       if (!(error instanceof Problem)) throw error;
+      if (error.kind === "unreachable" && form.closest("dialog"))
+        error.message += ` ${MAY_HAVE_ACTED}`;
       showErrors(form, error);
+      // Browsers let a second Escape close a dialog, whatever the page says.
+      if (form.closest("dialog:not([open])"))
+        showFailure(
+          `${label}${error.kind === "unreachable" ? ":" : " failed."} ${complaints(form)}`,
+        );
     } finally {
-      showBusy(false);
+      showBusy(form, false, label);
     }
   });
   form.addEventListener("reset", () => clearErrors(form));
-  document.addEventListener("recovered", () => showNotice(form.querySelector(".form-error"), null));
-  for (const hint of form.querySelectorAll(".field > small")) {
-    const field = hint.parentElement.querySelector("[name]");
-    hint.id = `${field.id}-hint`;
-    field.setAttribute("aria-describedby", `${field.id}-error ${hint.id}`);
-  }
 }
 
-/** Gives the dialog's form. The dialog closes once `submit` has succeeded. */
+const complaints = (form) =>
+  [...form.querySelectorAll(".form-error, .field-error p")]
+    .map((node) => node.textContent)
+    .join(" ")
+    .trim();
+
+// A truly disabled button would drop the keyboard's focus.
+function showBusy(form, busy, label) {
+  submitButton(form).textContent = label;
+  submitButton(form).ariaBusy = busy ? "true" : null;
+  for (const button of form.querySelectorAll("[data-busy], [data-cancel]"))
+    button.ariaDisabled = busy ? "true" : null;
+}
+
+/** Gives the dialog's form. A request cannot be taken back, so nor can it be cancelled once sent. */
 export function wireDialog(dialog, submit) {
   const form = dialog.querySelector("form");
-  dialog.querySelector("[data-cancel]").onclick = () => dialog.close();
+  dialog.querySelector("[data-cancel]").onclick = () => isBusy(form) || dialog.close();
+  dialog.addEventListener("cancel", (event) => isBusy(form) && event.preventDefault());
   onSubmit(form, async () => {
     await submit(form);
     dialog.close();
   });
   return form;
-}
-
-/** Keeps a group marked `data-when="family gaussian amount"` to those values of that field. */
-export function showRelevantFields(form) {
-  for (const group of form.querySelectorAll("[data-when]")) {
-    const [name, ...values] = group.dataset.when.split(" ");
-    group.hidden = group.disabled = !values.includes(form.elements[name].value);
-  }
-}
-
-export function setFields(form, values) {
-  for (const [name, value] of Object.entries(values)) {
-    const field = form.elements[name];
-    if (field.type === "checkbox") field.checked = value;
-    else field.value = value ?? "";
-  }
-  showRelevantFields(form);
 }
 
 export function clearErrors(form) {
@@ -75,29 +75,49 @@ export function clearErrors(form) {
 }
 
 function showErrors(form, problem) {
-  const fields = [...form.querySelectorAll("[data-pointer]:enabled")].sort(
-    (a, b) => b.dataset.pointer.length - a.dataset.pointer.length,
-  );
-  let explained = problem.errors.length > 0;
-  for (const error of problem.errors) {
-    const field = fields.find(({ dataset }) =>
-      `${error.pointer}/`.startsWith(`${dataset.pointer}/`),
-    );
-    if (field) addError(field, describe(field, error));
-    else explained = false;
+  const fields = [...form.querySelectorAll("[data-pointer]:enabled")];
+  const unplaced = problem.errors.length ? [] : [problem.message];
+  for (const { pointer, detail } of problem.errors) {
+    const [path, text] = [decoded(pointer), inFormsWords(detail, fields)];
+    const field = fieldAt(path, fields);
+    if (field) addError(field, describe(field, path, text));
+    else unplaced.push(capitalised(text));
   }
-  if (!explained) {
-    showNotice(form.querySelector(".form-error"), problem.message);
-    form.querySelector(".form-error").scrollIntoView({ block: "nearest" });
-  }
+  showNotice(form.querySelector(".form-error"), unplaced.join(" "));
+  if (unplaced.length) form.querySelector(".form-error").scrollIntoView({ block: "nearest" });
   form.querySelector("[aria-invalid]")?.focus();
 }
 
-function describe(field, { pointer, detail }) {
-  const within = decodeURIComponent(pointer.slice(field.dataset.pointer.length + 1));
-  const plain = detail.replace(/^(Input|String|List|Value) should/, "must").replaceAll("`", "");
-  if (/^\d+(\/|$)/.test(within)) return `Entry ${parseInt(within) + 1}: ${plain}`;
-  return within && field.tagName === "TEXTAREA" ? `${within}: ${plain}` : capitalised(plain);
+/** The server escapes some pointers for a URL, and a metric's name may hold a bare "%". */
+const decoded = (pointer) =>
+  new URLSearchParams(`p=${pointer.replace(/[+&]/g, encodeURIComponent)}`).get("p");
+
+/** The narrowest field that holds that place, or else the first field within it. */
+function fieldAt(path, fields) {
+  const holds = (outer, inner) => `${inner}/`.startsWith(`${outer}/`);
+  const holders = fields.filter(({ dataset }) => holds(dataset.pointer, path));
+  const narrowest = holders.sort((a, b) => b.dataset.pointer.length - a.dataset.pointer.length)[0];
+  return narrowest ?? (path !== "#" && fields.find(({ dataset }) => holds(path, dataset.pointer)));
+}
+
+/** Names fields by their labels, and policies as the form lists them. */
+function inFormsWords(detail, fields) {
+  const label = (name) => {
+    const field = fieldAt(`#/${name.replaceAll(".", "/")}`, fields);
+    return field ? `“${field.labels[0].textContent}”` : name.replace(/[._]/g, " ");
+  };
+  return detail
+    .replace(/^(Input|String|List|Value) should/, "must")
+    .replace(/'[^']*'|`([\w.]+)`|\b[a-z]+(?:[._][a-z]+)*\b/g, (word, quoted) => {
+      if (Object.hasOwn(POLICIES, word)) return `“${POLICIES[word].name}”`;
+      return quoted || /^[a-z]+[._]/.test(word) ? label(quoted ?? word) : word;
+    });
+}
+
+function describe(field, path, text) {
+  const within = path.slice(field.dataset.pointer.length + 1);
+  if (/^\d+(\/|$)/.test(within)) return `Entry ${parseInt(within) + 1}: ${text}`;
+  return within && field.tagName === "TEXTAREA" ? `${within}: ${text}` : capitalised(text);
 }
 
 function addError(field, text) {
