@@ -157,6 +157,25 @@ def test_the_page_comes_alive_and_says_how_long_is_left(page, experiment):
     expect(page.locator("#facts")).to_contain_text("last decision 3 hours ago")
 
 
+def test_a_near_tie_is_shipped_only_once_its_guardrail_is_settled(page, experiment):
+    metrics = {"refund": {"goal": "minimize", "guardrail": 0.05}}
+    experiment.create(["old", "new"], policy=FIXED, metrics=metrics, tolerance=0.3)
+    for _ in range(2):
+        experiment.succeed(500, old=0.50, new=0.52)
+    page.goto(experiment.url)
+    expect(sentence(page)).to_contain_text("but the guardrail on “refund” is not yet proved")
+    expect(page.locator("#act")).to_be_hidden()
+    experiment.call("PATCH", metrics={"refund": {"guardrail": None}})
+    refresh(page)
+    expect(sentence(page)).to_have_text("“new” is the best or nearly so. Ship it.")
+    expect(page.locator("#advice")).to_contain_text("Stopping now costs under 30% on average")
+
+    experiment.call("POST", "/arms", names=["newer"])
+    experiment.call("PATCH", "/arms", names=["old", "new"], status="retired")
+    refresh(page)
+    expect(sentence(page)).to_have_text("No arm in service has a result yet.")
+
+
 def test_a_control_that_wins_is_compared_with_its_rival_in_costs(page, experiment):
     costs = {"cheap": 1, "dear": 4, "middling": 2}
     experiment.create(list(costs), {"family": "gaussian", "sigma": 0.1}, goal="minimize")

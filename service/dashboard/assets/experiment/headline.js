@@ -106,7 +106,8 @@ function alarmed({ report }) {
 }
 
 function waiting({ experiment, report }) {
-  if (hasLearned(report)) return null;
+  if (hasLearned(report))
+    return report.leaders.length === 0 && { sentence: "No arm in service has a result yet." };
   if (report.round === 0)
     return {
       sentence: "Nothing has asked for a decision yet.",

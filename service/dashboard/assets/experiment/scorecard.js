@@ -45,7 +45,7 @@ function note({ experiment, report }) {
   if (contextMatters(report))
     return "Each arm is played for the contexts that suit it, so these means do not rank the arms.";
   return given(
-    `Differences are from ${quoted(controlOf(experiment))}, with ranges that hold the truth 95% of the time, however often you look.`,
+    `Differences are from ${quoted(controlOf(experiment))} over the same periods, with ranges that hold the truth 95% of the time, however often you look.`,
     report.metrics.some(({ arms }) => arms.some((arm) => arm.guardrail)) &&
       "A dashed mark is a guardrail.",
     armsMove(report) && "“Now” is what an arm should give if played now.",
