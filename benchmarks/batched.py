@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from service.core.bandit import Bandit
-from service.core.decision import NOBODY, Decision
+from service.core.decision import NOBODY
 from service.core.families.base import Floats
 from service.core.model import Model
 from service.core.observation import Observation
@@ -49,7 +49,7 @@ def regret(world: World, seed: int, watch: Callable[[Bandit], None] | None = Non
         size = min(size, world.rounds - first)
         parts, part = [], -(-size // _PARTS) if size > 64 else size
         while left := first + size - bandit.round:
-            parts.append(_decide(bandit, policy, min(part, left), generator))
+            parts.append(_decide(bandit, min(part, left), generator))
         slates, means = np.concatenate(parts), world.means(first)
         if first >= world.counted_from:
             scores = world.model.sign * means
@@ -64,26 +64,18 @@ def regret(world: World, seed: int, watch: Callable[[Bandit], None] | None = Non
     return lost
 
 
-def _decide(
-    bandit: Bandit, policy: thompson.Thompson, size: int, generator: np.random.Generator
-) -> np.ndarray:
+def _decide(bandit: Bandit, size: int, generator: np.random.Generator) -> np.ndarray:
     arms, plays = len(bandit.arms), bandit.plays
-    decision = Decision(bandit.round, list(range(arms)), [], None, None)
-    for statistic in bandit._hear_served:
-        statistic.served(decision)
+    for statistic in bandit._hear_played:
+        statistic.played(bandit.round, range(arms))
     if bandit.observed_arms < arms:
         slates = (np.arange(size)[:, None] + np.arange(plays)) % arms
     else:
-        policy._table.refresh(bandit)
-        policy._scores(bandit)
-        assert policy._beliefs is not None
-        bounds, means, observations = policy._beliefs
         suspicion = bandit.statistic(Breaks)._suspicion
         if suspicion and bandit.probed is not None:
             size = min(size, int(suspicion.probe_until - bandit.round) + 1)
-        radii = posterior.signed_divergences(generator, (size, arms)) / observations
-        scores = bounds(np.tile(means, size), radii.ravel()).reshape(size, arms)
-        scores = scores + 1e-14 * generator.random(scores.shape)
+        divergences = posterior.signed_divergences(generator, (size, arms))
+        scores = thompson._draw(bandit, posterior.present_beliefs(bandit), divergences)
         if bandit.probed is not None:
             scores[::2, bandit.probed], scores[1::2, bandit.probed] = np.inf, -np.inf
         slates = np.argsort(-scores, axis=1)[:, :plays]
@@ -130,6 +122,6 @@ def _learn(bandit: Bandit, arm: int, rounds: np.ndarray, slots: np.ndarray, valu
             scatter = max(float(some @ some) - total * total / count, 0.0)
             found = periods._touch(arm, round_, slot, NOBODY)
             assert found is not None
-            sums = [count, total, scatter, np.count_nonzero(some), *links]
-            periods._merge(found[0], found[1], [0, 0, 0, *sums])
+            sums: list[float] = [count, total, scatter, int(np.count_nonzero(some)), *links]
+            periods._merge(found[0], found[1], [0.0, 0.0, 0.0, *sums])
         start = end

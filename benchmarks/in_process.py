@@ -19,6 +19,7 @@ import numpy as np
 
 from benchmarks.in_process_peers import PEERS, Round
 from service.core.bandit import Bandit, Policy
+from service.core.families.iid import Bernoulli
 from service.core.families.markov import MarkovFamily
 from service.core.model import Model
 from service.core.observation import Observation
@@ -45,6 +46,12 @@ def coin_tosses(arms: int) -> list[Iterator[int]]:
     return [cycle(generator.binomial(1, mean, 20_000).tolist()) for mean in spread(arms)]
 
 
+def coin_steps(arms: int) -> list[Iterator[Step]]:
+    return [
+        cycle([(toss, float(toss)) for toss in islice(each, 20_000)]) for each in coin_tosses(arms)
+    ]
+
+
 def chain_steps(model: Model, arms: int) -> list[Iterator[Step]]:
     family, generator = model.family, np.random.default_rng(1)
     assert isinstance(family, MarkovFamily)
@@ -57,7 +64,7 @@ def chain_steps(model: Model, arms: int) -> list[Iterator[Step]]:
 
 
 def ours(policy: Policy, model: Model, arms: int, plays: int = 1, learned: bool = False) -> Round:
-    steps = chain_steps(model, arms)
+    steps = chain_steps(model, arms) if model.is_markov else coin_steps(arms)
     bandit = Bandit(Model(None, model.rewards) if learned else model, policy, arms, plays)
 
     def play() -> None:
@@ -76,6 +83,7 @@ def contestants() -> dict[Case, Round]:
     for arms in SIZES:
         for states, model in (("2 states", two), ("4 states", four)):
             rounds[f"Algorithm 1, {states}", arms] = ours(RoundRobinKLUCB(), model, arms)
+        rounds["thompson, Bernoulli", arms] = ours(Thompson(0), Model(Bernoulli(), (0, 1)), arms)
         rounds["klucb, 2 states", arms] = ours(KLUCB(), two, arms)
         for name, policy in (("thompson", Thompson), ("restless", Restless)):
             rounds[f"{name}, 2 states", arms] = ours(policy(0), two, arms)
@@ -120,6 +128,8 @@ def ratios(costs: dict[Case, float]) -> Iterator[tuple[str, float, float]]:
         yield f"{name}, K = 100, to klUCB", costs[name, 100] / klucb, 1 / 50
         many, few = (costs[f"{name}, M = 3", arms] for arms in (10_000, 100))
         yield f"{name}, M = 3, K = 10,000 to K = 100", many / few, 3
+    to_river = costs["thompson, Bernoulli", 10] / costs["river Thompson", 10]
+    yield "thompson, Bernoulli, K = 10, to river's Thompson", to_river, 0.9
     fastest = min(costs[peer, 100] for peer in PEERS if "Thompson" in peer)
     for policy in ("thompson", "restless"):
         for name in (f"{policy}, 2 states", f"{policy}, 2 states, learned"):

@@ -8,6 +8,7 @@ looked at whenever they have grown by about a tenth, or by 3% for the time to a 
 
 import argparse
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -21,6 +22,7 @@ from service.core.bandit import Bandit
 from service.core.families.base import Floats
 from service.core.families.iid import Bernoulli
 from service.core.model import Model
+from service.core.observation import Observation
 from service.core.policies.base import Policy
 from service.core.policies.round_robin import RoundRobinKLUCB
 from service.core.policies.thompson.policy import Thompson
@@ -72,9 +74,14 @@ def split(random: Generator, policy: str, clicks: Floats, protected: bool = Fals
         bandit.set_shares(with_control(None, 0, range(arms), 1))
     values, played = clicks.astype(int).tolist(), []
     for _ in range(rounds // _BATCH):
-        for decision in [bandit.decide() for _ in range(_BATCH)]:
-            played.append(arm := decision.arms[0])
-            bandit.reward(decision, arm, state=values[arm][decision.round - 1])
+        runs: defaultdict[int, list[Observation]] = defaultdict(list)
+        with bandit.batch():
+            for made in (bandit.decide() for _ in range(_BATCH)):
+                played.append(arm := made.arms[0])
+                click = values[arm][made.round - 1]
+                runs[arm].append(Observation(made.round, made.play_numbers[0], click, click))
+        for arm, run in runs.items():
+            bandit.observe_run(arm, run, (bandit.arms[arm].evidence.latest, None))
     return np.array(played)
 
 

@@ -1,16 +1,17 @@
-"""The regret of `thompson` under moving base rates, with revenue and in slots.
+"""The regret of `thompson` under moving base rates, with revenue, in slots and after a break.
 
     python -m benchmarks.production_regret [--only PATTERN] [--runs 200] [--propensities]
 
-It plays the built-in scenarios with the policy that serves and its defaults. With 200 runs it
-takes about an hour and a half of one core.
+It plays the built-in scenarios with the policy that serves and its defaults.
 """
 
 import argparse
 import re
+from functools import partial
 
 import numpy as np
 
+from service.lab.simulation.scenario import load_scenario
 from service.lab.simulation.simulate import simulate
 
 TARGETS = {
@@ -21,6 +22,8 @@ TARGETS = {
     "launch": 140,
     "growth": 150,
     "weekly": 135,
+    "break-to-0": 100,
+    "break-to-3": 100,
 }
 
 
@@ -37,12 +40,22 @@ def main() -> None:
     print("|---|--:|--:|--:|--:|--:|")
     for name, target in TARGETS.items():
         if re.search(options.only, name):
-            (result,) = simulate(
-                name, [policy], runs=options.runs, seed=options.seed, looks=0, jobs=options.jobs
-            ).results
+            play = partial(
+                simulate,
+                name,
+                [policy],
+                runs=options.runs,
+                seed=options.seed,
+                looks=0,
+                jobs=options.jobs,
+            )
+            regrets = np.array(play().results[0].regrets)
+            if changes := load_scenario(name).arms[0].changes:  # Only what follows a break counts.
+                regrets -= play(rounds=changes[0].round).results[0].regrets
+            error = regrets.std(ddof=1) / len(regrets) ** 0.5
             print(
-                f"| {name} | {options.runs} | {result.regret_mean:,.1f} "
-                f"| {result.regret_se or 0:,.1f} | {np.median(result.regrets):,.1f} | {target:,} |",
+                f"| {name} | {options.runs} | {regrets.mean():,.1f} | {error:,.1f} "
+                f"| {np.median(regrets):,.1f} | {target:,} |",
                 flush=True,
             )
 

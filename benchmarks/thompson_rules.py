@@ -32,7 +32,7 @@ def world(kind: str, seed: int) -> World:
     means = random.uniform(0.5, 1.0, arms)
 
     def coin(arm: int, rates: Floats) -> Floats:
-        return 1.0 * (streams[arm].random(len(rates)) < rates)
+        return (streams[arm].random(len(rates)) < rates).astype(float)
 
     def steady(model: Model, rounds: int, unit: float, values: Callable[..., Floats]) -> World:
         return World(model, rounds, lambda round_: unit * means, values)
@@ -49,7 +49,7 @@ def world(kind: str, seed: int) -> World:
         return replace(steady(replace(COINS, slots="learn"), 5000, 0.5, coin), slot_weights=weights)
     if kind == "normal":
         sigmas = np.exp(random.uniform(-2.0, 0.5, arms))
-        return steady(Model(None), 3000, 1.0, lambda a, m: streams[a].normal(m, sigmas[a]))
+        return steady(Model(None), 3000, 1.0, lambda a, m: streams[a].normal(m, sigmas[a], len(m)))
     if kind == "times":
         return steady(Model(Exponential()), 3000, 1.0, lambda a, m: streams[a].exponential(m))
     if kind == "bursts":
@@ -68,7 +68,7 @@ def world(kind: str, seed: int) -> World:
             count, jackpot = len(expected), jackpots[arm]
             luck = 0.3 + 0.7 * coin(arm, np.full(count, jackpot)) / jackpot
             shape = streams[arm].lognormal(-sigma * sigma / 2, sigma, count)
-            return coin(arm, expected / sizes[arm]) * sizes[arm] * luck * shape
+            return np.asarray(coin(arm, expected / sizes[arm]) * sizes[arm] * luck * shape)
 
         return steady(AMOUNTS, 20_000, rate, orders)
     speeds = np.exp(random.uniform(-4.5, 0.0, arms))

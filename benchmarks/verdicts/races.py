@@ -40,7 +40,7 @@ class Race:
 
     def values(self, random: Generator, first: int, arms: Indices) -> Floats:
         rates = np.take(self.rates, arms) * self.base(first + np.arange(len(arms)))
-        values = 1.0 * (random.random(len(arms)) < rates)
+        values: Floats = 1.0 * (random.random(len(arms)) < rates)
         if self.orders:
             values[values > 0] = random.lognormal(
                 -(ORDER_SIGMA**2) / 2, ORDER_SIGMA, int(values.sum())

@@ -4,6 +4,7 @@ The policies, the statistics and the verdict are the real ones. A batch's decisi
 once from the policy's weights; those of Algorithm 1 repeat one real turn of its challengers.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Set
 
 import numpy as np
@@ -13,7 +14,7 @@ from benchmarks import batched
 from benchmarks.verdicts.traffic import Traffic
 from service.core.assessment import Assessment, watch
 from service.core.bandit import Bandit
-from service.core.decision import NOBODY, Decision
+from service.core.decision import NOBODY
 from service.core.families.base import Floats
 from service.core.observation import NO_STATE, Observation
 from service.core.policies.base import Policy
@@ -80,8 +81,7 @@ def choose(bandit: Bandit, size: int, random: Generator, excluded: Set[int] = NO
 def issue(bandit: Bandit, slates: Indices) -> Indices:
     """Records those decisions, and returns which of its arm's plays each play is."""
     numbers, reporting = np.zeros_like(slates), bandit.statistic(Reporting).arms
-    everyone = list(range(len(bandit.arms)))
-    bandit.statistic(Breaks).served(Decision(bandit.round, everyone, [], None, None))
+    bandit.statistic(Breaks).played(bandit.round, range(len(bandit.arms)))
     for position, (arm, known) in enumerate(zip(bandit.arms, reporting, strict=True)):
         is_its = slates == position
         issued = arm.usage.plays + int(is_its.sum())
@@ -111,6 +111,7 @@ def _learn_each(
     earlier: dict[int, tuple[int, float]],
 ) -> None:
     plays = zip(arms.tolist(), numbers.tolist(), values.tolist(), strict=True)
+    runs: defaultdict[int, list[Observation]] = defaultdict(list)
     for index, (arm, number, value) in enumerate(plays, bandit.round - len(arms)):
         if traffic.lost is not None and traffic.lost[arm, index]:
             bandit.arms[arm].evidence.skipped += 1
@@ -123,4 +124,6 @@ def _learn_each(
         if traffic.subjects is not None:
             count, total = seen.earlier = earlier.get(traffic.subjects[index], (0, 0.0))
             earlier[traffic.subjects[index]] = count + 1, total + value
-        bandit.observe(arm, seen)
+        runs[arm].append(seen)
+    for arm, run in runs.items():
+        bandit.observe_run(arm, run, (bandit.arms[arm].evidence.latest, None))

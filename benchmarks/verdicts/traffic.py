@@ -96,17 +96,6 @@ lognormal = _revenue(lambda random, shape: random.lognormal(3.0, random.uniform(
 pareto = _revenue(lambda random, shape: 30 * (1 + random.pareto(2.5, shape)))
 
 
-def as_gaussian(kind: Kind) -> Kind:
-    """The same rewards under a model that Algorithm 1 can run, with about the right `sigma`."""
-
-    def changed(random: Generator, arms: int, rounds: int) -> Traffic:
-        traffic = kind(random, arms, rounds)
-        sigma = float(traffic.values.std() * random.uniform(0.5, 1.5))
-        return replace(traffic, model=Model(Gaussian(sigma)))
-
-    return changed
-
-
 def overdispersed(random: Generator, arms: int, rounds: int) -> Traffic:
     shape, mean = (arms, 1, rounds), random.uniform(1, 50)
     if random.random() < 0.3:

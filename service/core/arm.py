@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from service.core.observation import NO_STATE, Observation
+from service.core.observation import Observation, Run
 
 
 def zeros(length: int) -> "array[float]":
@@ -43,20 +43,22 @@ class RewardStats:
         counts = self.state_counts.tolist(), self.transitions.tolist()
         return [*counts, self.count, self.total, self.mean, self.as_of]
 
-    def add(self, state: int, value: float, weight: float, rewards: tuple[float, ...]) -> None:
-        self.count = count = self.count + weight
-        if state == NO_STATE:
-            self.total += weight * value
+    def add(self, run: Run, weight: float, rewards: tuple[float, ...]) -> None:
+        self.count = count = self.count + weight * len(run)
+        if not rewards:
+            for each in run:
+                self.total += weight * each.value
             self.mean = self.total / count
             return
         counts = self.state_counts
-        counts[state] = in_state = counts[state] + weight
+        for each in run:
+            counts[each.state] += weight
         # Summed afresh, so that equal counts tie exactly whatever order they came in.
         if len(rewards) == 2:
             self.total = total = counts[0] * rewards[0] + counts[1] * rewards[1]
         else:
             self.total = total = sum(map(mul, counts, rewards))
-        self.mean = value if in_state == count else total / count
+        self.mean = each.value if counts[each.state] == count else total / count
 
     def fade(self, factor: float, as_of: int) -> None:
         self.count *= factor

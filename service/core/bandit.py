@@ -2,17 +2,18 @@
 
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
 from copy import copy
 from functools import partial
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from service.core.allocation import Shares, Weights
 from service.core.arm import Arm, Evidence, Usage
 from service.core.decision import NOBODY, Context, Decision, Slate
 from service.core.errors import InvalidModel
 from service.core.model import Model
-from service.core.observation import Arrival, Neighbours, Observation, ObservedRuns
+from service.core.observation import Arrival, Neighbours, Observation, ObservedRuns, Run
 from service.core.policies.base import Chooser, Policy, Request
 from service.core.policies.shares import propensities_within_shares, select_within_shares
 from service.core.state import BanditState, ChallengerQueue, Changes, Decay, Kept
@@ -21,7 +22,11 @@ from service.core.statistics.evidence import Evidences
 
 __all__ = ["NOBODY", "Bandit", "Decision", "Policy"]
 
-_EVENTS = ("served", "arrived", "learn", "remember", "arms_added", "period_begun", "erased")
+_Play = TypeVar("_Play", Arrival, Observation)
+_EVENTS = (
+    *("served", "played", "arrived", "arrived_together", "learn_run"),
+    *("remember", "arms_added", "period_begun", "erased"),
+)
 
 
 class Bandit(BanditState):
@@ -57,7 +62,9 @@ class Bandit(BanditState):
         self.arms = [self._new_arm(ticket) for ticket in range(arms)]
         self.statistics: dict[Any, Statistic] = {}
         self._hearing: defaultdict[str, list[Statistic]] = defaultdict(list)
-        self._hear_served, self._hear_learn = self._hearing["served"], self._hearing["learn"]
+        self._hear_served, self._hear_played = self._hearing["served"], self._hearing["played"]
+        self._hear_learn = self._hearing["learn_run"]
+        self._batch: _Batch | None = None
         self._rewarded: defaultdict[int, ObservedRuns] = defaultdict(ObservedRuns)
         self.reindex()
         self.statistic(Evidences)
@@ -87,6 +94,10 @@ class Bandit(BanditState):
         self._select = partial(Policy.select, policy) if has_own_choose else policy.select
         if checked:
             self._select = partial(_checked, self._select)
+        # A subclass that overrides `select` alone does not mean its parent's `select_ahead`.
+        owner = next(kind for kind in type(self._answers).__mro__ if "select" in vars(kind))
+        self._draws_ahead = owner is not Policy and "select_ahead" in vars(owner)
+        self._draws_ahead &= not (has_own_choose or checked)
         self._answers.attach(self)
 
     def set_model(self, model: Model) -> None:
@@ -105,7 +116,9 @@ class Bandit(BanditState):
         if found is None:
             found = self.statistics[kind] = cast(Statistic, kind(self))
             for event in _EVENTS:
-                if getattr(type(found), event) is not getattr(Statistic, event):
+                if _overrides(found, event) or (
+                    event == "learn_run" and _overrides(found, "learn")
+                ):
                     insort(self._hearing[event], found, key=_hearing_order)
         return cast(Kept, found)
 
@@ -181,15 +194,35 @@ class Bandit(BanditState):
         subject: str | None = None,
     ) -> Decision:
         """Plays one round. `excluded` holds active arms only, and leaves at least `plays`."""
-        challenger = self.queue.take_turn(excluded)
+        challenger, batch = self.queue.take_turn(excluded), self._batch
+        if batch is not None:
+            if batch.slates and excluded == batch.excluded:
+                return self.record(batch.slates.pop(), challenger, excluded, now, deadline)
+            self._catch_up(batch)
         request = Request(self, challenger, excluded, context, now, subject)
         is_warm = self.observed_arms == self.active_arms and self.round >= self.warm_up_rounds
         select = self._select if is_warm or not self._needs_warm_up() else self._warm_up
         if self.shares is not None and self._is_held_to_shares(request):
             slate = select_within_shares(select, request)
+        elif batch and self._draws_ahead and select is self._select and not self._hear_served:
+            slate = batch.draw(self._policy, request)
         else:
             slate = select(request)
         return self.record(slate, challenger, excluded, now, deadline)
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """For many rounds with no reward or change between them.
+
+        The policy may then draw several slates at once, and statistics hear `played` only before
+        it is asked again.
+        """
+        self._batch = batch = _Batch()
+        try:
+            yield
+        finally:
+            self._batch = None
+            self._catch_up(batch)
 
     def serve(self, chosen: list[int]) -> Decision:
         """Plays one round with arms that the policy did not choose, and uses up no turn."""
@@ -235,7 +268,20 @@ class Bandit(BanditState):
         for statistic in self._hear_served:
             if round_ > statistic.since:
                 statistic.served(decision)
+        if self._batch is not None:
+            self._batch.played += chosen
+        elif self._hear_played:
+            for statistic in self._hear_played:
+                if round_ > statistic.since:
+                    statistic.played(round_, chosen)
         return decision
+
+    def _catch_up(self, batch: "_Batch") -> None:
+        first, arms = self.round + 1 - len(batch.played) // self.plays, dict.fromkeys(batch.played)
+        batch.played, batch.slates = [], []
+        for statistic in self._hear_played if arms else ():
+            if self.round > statistic.since:
+                statistic.played(first, arms)
 
     def _needs_warm_up(self) -> bool:
         return self._answers.needs_warm_up and not self.draws_from_weights()
@@ -301,11 +347,15 @@ class Bandit(BanditState):
         self.arrived(arm, Arrival(round_, play, "reported", decision.at, now, observation.value))
         self.observe(arm, observation, (before, after) if after else None)
 
-    def arrived(self, position: int, arrival: Arrival) -> None:
+    def arrived(self, position: int, *arrivals: Arrival) -> None:
         self.journal.mark(position)
-        for statistic in self._hearing["arrived"]:
-            if arrival.round > statistic.since:
-                statistic.arrived(position, arrival)
+        for statistic in self._hearing["arrived_together"]:
+            if heard := _after(statistic.since, arrivals):
+                statistic.arrived_together(position, heard)
+        for arrival in arrivals if self._hearing["arrived"] else ():
+            for statistic in self._hearing["arrived"]:
+                if arrival.round > statistic.since:
+                    statistic.arrived(position, arrival)
 
     def observe(
         self, position: int, observation: Observation, neighbours: Neighbours | None = None
@@ -316,13 +366,19 @@ class Bandit(BanditState):
         before and after it. It replaces their one transition with two.
         """
         neighbours = neighbours or (self.arms[position].evidence.latest, None)
-        before, round_ = neighbours[0], observation.round
-        if before is not None and before.round >= round_:
+        if neighbours[0] is not None and neighbours[0].round >= observation.round:
             raise ValueError("a reward that arrives out of order needs its neighbours")
         self.journal.mark(position)
         for statistic in self._hear_learn:
-            if round_ > statistic.since:
-                statistic.learn(position, observation, neighbours)
+            if observation.round > statistic.since:
+                statistic.learn_run(position, (observation,), neighbours)
+
+    def observe_run(self, position: int, run: Run, neighbours: Neighbours) -> None:
+        self.journal.mark(position)
+        for statistic in self._hear_learn:
+            if heard := _after(statistic.since, run):
+                before = neighbours[0] if len(heard) == len(run) else run[-len(heard) - 1]
+                statistic.learn_run(position, heard, (before, neighbours[1]))
 
     def remember(self, position: int, state: int, value: float, previous_state: int) -> None:
         """Learns from a play made before the bandit's time, which fades from the current round."""
@@ -388,6 +444,32 @@ class Bandit(BanditState):
         usage.faded_missed *= weight
         usage.faded_as_of = self.round
         return usage
+
+
+class _Batch:
+    """The arms that statistics have yet to hear were `played`, and slates that are drawn ahead."""
+
+    def __init__(self) -> None:
+        self.played: list[int] = []
+        self.slates: list[Slate] = []  # The next is last.
+        self.excluded: Set[int] = NOBODY
+        self._drawn = 0  # In a row, for those exclusions.
+
+    def draw(self, policy: Policy, request: Request) -> Slate:
+        """Draws half as many again as so far, since the policy allows for those as pending."""
+        if request.excluded != self.excluded:
+            self.excluded, self._drawn = request.excluded, 0
+        self.slates = policy.select_ahead(request, 1 + self._drawn // 2)[::-1]
+        self._drawn += len(self.slates)
+        return self.slates.pop()
+
+
+def _overrides(statistic: Statistic, event: str) -> bool:
+    return getattr(type(statistic), event) is not getattr(Statistic, event)
+
+
+def _after(round_: int, plays: Sequence[_Play]) -> Sequence[_Play]:
+    return plays if round_ < 1 else [play for play in plays if play.round > round_]
 
 
 def _hearing_order(statistic: Statistic) -> tuple[int, bool, str]:

@@ -1,8 +1,10 @@
 """One reward, and its place among an arm's other rewards."""
 
+import math
 from bisect import bisect_left
-from collections.abc import Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
+from itertools import pairwise
 from operator import attrgetter
 from typing import Literal
 
@@ -44,8 +46,16 @@ class Arrival:
     value: float | None
 
 
+Run = Sequence[Observation]
+"""Observations of one arm in round order, with none of its others between them."""
+
 Neighbours = tuple[Observation | None, Observation | None]
 _ROUND = attrgetter("round")
+
+
+def links(run: Run, neighbours: Neighbours) -> Iterator[tuple[Observation, Observation]]:
+    """The consecutive pairs that a run adds. They replace the pair of its neighbours."""
+    return pairwise(filter(None, (neighbours[0], *run, neighbours[1])))
 
 
 @dataclass(slots=True)
@@ -55,17 +65,23 @@ class ObservationOrder:
     observations: list[Observation] = field(default_factory=list)
 
     def insert(self, observation: Observation) -> Neighbours:
-        """Adds the observation unless its round is known, and returns those on either side."""
-        known = self.observations
-        if known and known[-1].round < observation.round:
-            known.append(observation)
-            return known[-2], None
-        index = bisect_left(known, observation.round, key=_ROUND)
-        if index == len(known) or known[index].round != observation.round:
-            known.insert(index, observation)
-        before = known[index - 1] if index else None
-        after = known[index + 1] if index + 1 < len(known) else None
-        return before, after
+        """Adds the observation, and returns those on either side."""
+        return self.insert_runs([observation])[0][1]
+
+    def insert_runs(self, arriving: Sequence[Observation]) -> list[tuple[Run, Neighbours]]:
+        """The same for many, in as few runs as their order allows."""
+        known, stop, runs = self.observations, 0, list[tuple[Run, Neighbours]]()
+        while (start := stop) < len(arriving):
+            last = arriving[start].round
+            index = end = bisect_left(known, last, key=_ROUND)
+            end += index < len(known) and known[index].round == last
+            after = known[end] if end < len(known) else None
+            limit, stop = after.round if after else math.inf, start + 1
+            while stop < len(arriving) and last < (last := arriving[stop].round) < limit:
+                stop += 1
+            known[index:end] = run = arriving[start:stop]
+            runs.append((run, (known[index - 1] if index else None, after)))
+        return runs
 
 
 @dataclass(slots=True)

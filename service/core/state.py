@@ -28,6 +28,12 @@ _SPARE_ENTRIES = 256  # That the journal keeps, beyond one for each arm.
 class BanditState(ABC):
     """Arms are known by position. `round` counts all decisions, and `turns` the policy's."""
 
+    # CPython reads every attribute more slowly once an object's dictionary has over thirty.
+    __slots__ = (
+        *("active_arms", "arms", "half_life", "journal", "model", "observations", "observed_arms"),
+        *("plays", "queue", "round", "shares", "turns"),
+    )
+
     arms: list[Arm]
     active_arms: int
     observed_arms: int  # Of the active ones.

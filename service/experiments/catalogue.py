@@ -15,7 +15,7 @@ class Catalogue:
         self.outcomes = Outcomes(definition.model, definition.goal)
         self.default_outcome = definition.default_outcome()
         self._secret = bytes.fromhex(settings.secret)
-        self._id_prefix = self.digest("decision ids")[:12]
+        self._id_prefix = self.digest("decision ids")[:12] + "-"
         self.use(settings)
 
     def use(self, settings: Settings) -> None:
@@ -50,11 +50,11 @@ class Catalogue:
 
     def own_id(self, round_: int, created_at: int) -> str:
         # The time tells apart two decisions of one round, either side of a restored backup.
-        return f"{self._id_prefix}-{round_}-{created_at & 0xFFFFF:x}"
+        return f"{self._id_prefix}{round_}-{created_at & 0xFFFFF:x}"
 
     def round_of(self, decision_id: str) -> int:
         """The round that an id names, or 0 if this experiment did not make the id."""
-        prefix, _, rest = decision_id.partition("-")
-        digits = rest.partition("-")[0]
-        is_ours = prefix == self._id_prefix and digits.isdecimal() and len(digits) < 19
-        return int(digits) if is_ours else 0
+        if not decision_id.startswith(self._id_prefix):
+            return 0
+        digits = decision_id.removeprefix(self._id_prefix).partition("-")[0]
+        return int(digits) if digits.isdecimal() and len(digits) < 19 else 0

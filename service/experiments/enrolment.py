@@ -29,6 +29,7 @@ class Enrolment:
         self._catalogue = catalogue
         self._settings = settings = catalogue.settings
         self._definition = definition = settings.definition
+        self._traffic, self._holdout = definition.traffic, definition.holdout
         self._overrides = definition.overrides or {}
         self._audience = {
             feature: set(map(_comparable, values))
@@ -42,7 +43,6 @@ class Enrolment:
         self,
         subject: str | None,
         context: Context | None,
-        *,
         keeps_arms: bool = False,
         stored: Subject | None = None,
         round_: int = 0,
@@ -53,7 +53,7 @@ class Enrolment:
         `keeps_arms` says that the subject is enrolled, or holds a promise. Under every rule, an
         arm that is retired or excluded is replaced by a stand-in.
         """
-        definition, status = self._definition, self._settings.status
+        status = self._settings.status
         if status == "shipped":
             return "shipped"
         if subject in self._overrides:
@@ -62,9 +62,9 @@ class Enrolment:
             return "kept"
         if self._audience and not self._in_audience(context or {}):
             return "audience"
-        if definition.traffic < 1 and self._traffic_draw(subject, now) >= definition.traffic:
+        if self._traffic < 1 and self._traffic_draw(subject, now) >= self._traffic:
             return "traffic"
-        if definition.holdout and self.in_holdout(subject, stored, round_):
+        if self._holdout and self.in_holdout(subject, stored, round_):
             return "holdout"
         return "frozen" if status == "frozen" else "policy"
 
@@ -88,7 +88,7 @@ class Enrolment:
 
     def in_holdout(self, subject: str | None, stored: Subject | None, round_: int) -> bool:
         """Follows from a hash, so a subject keeps its side on every replica and in every client."""
-        holdout, settings = self._definition.holdout, self._settings
+        holdout, settings = self._holdout, self._settings
         if holdout is None:
             return False
         if subject is None:

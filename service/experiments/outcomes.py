@@ -35,7 +35,7 @@ class BadOutcome(Exception):
 
 class Outcomes:
     def __init__(self, model: ModelSpec, goal: Goal = "maximize") -> None:
-        self._model = model
+        self._model, self._is_binary = model, isinstance(model, BernoulliModel)
         states = model.states if isinstance(model, MarkovModel) else []
         self._names = [state.name for state in states]
         self._by_name = {state.name: (index, state.reward) for index, state in enumerate(states)}
@@ -72,7 +72,7 @@ class Outcomes:
 
     def read_event(self, value: float) -> float:
         """A negative value is a refund. Under Bernoulli, an event's size does not matter."""
-        if isinstance(self._model, BernoulliModel):
+        if self._is_binary:
             return -1.0 if value < 0 else 1.0
         if value < self._least:
             return -self.read(None, -value)[1]
@@ -80,10 +80,10 @@ class Outcomes:
 
     def counts_event(self, value: float) -> bool:
         """A refund does not undo a conversion."""
-        return value >= 0 or not isinstance(self._model, BernoulliModel)
+        return value >= 0 or not self._is_binary
 
     def of_events(self, total: float) -> tuple[int, float]:
-        if isinstance(self._model, BernoulliModel):
+        if self._is_binary:
             return 1, 1.0
         return NO_STATE, max(total, self._least)
 

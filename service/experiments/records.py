@@ -69,6 +69,10 @@ class DecisionRecord:
     traits: list[float | None] | None = None  # Its segments and covariates.
 
 
+Answered = tuple[DecisionRecord, int, Outcome]
+"""A decision, one of its slots, and what became of that play."""
+
+
 class ContextRecord(NamedTuple):
     round: int
     context: str  # JSON.

@@ -115,18 +115,20 @@ class Recount:
         for slot, arm in enumerate(decision.arms):
             play = (arm, decision.round)
             if (record := page.rewards.get(play)) is not None:
-                arrive(experiment, decision, slot, "reported", record.outcome, record.reported_at)
+                arrive(
+                    experiment, [(decision, slot, record.outcome)], "reported", record.reported_at
+                )
                 if page.is_open(decision) and not experiment.definition.learns_early:
                     revise_open_reward(experiment, None, record)
             elif (outcome := page.result(experiment, play)[1]) is not None:
-                arrive(experiment, decision, slot, "defaulted", outcome, decision.deadline or 0)
+                arrive(experiment, [(decision, slot, outcome)], "defaulted", decision.deadline or 0)
                 experiment.progress.defaulted += 1
             if (record := page.late.get(play)) is not None:
-                arrive(experiment, decision, slot, "late", record.outcome, record.reported_at)
+                arrive(experiment, [(decision, slot, record.outcome)], "late", record.reported_at)
         # Subjects can be forgotten or pruned, so a recount does without them.
         anonymous = replace(decision, subject=None) if decision.subject else decision
         for slot, outcome in page.closed_plays(experiment, decision):
-            learn(experiment, self._unit(), anonymous, slot, outcome)
+            learn(experiment, self._unit(), [(anonymous, slot, outcome)])
             self.magnitude += abs(outcome[1] or 0.0)
 
     def _measure(self, measures: Measures, page: LogPage, decision: DecisionRecord) -> None:

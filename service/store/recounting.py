@@ -158,7 +158,7 @@ def _hearing_late_rewards(live: Experiment, entries: Iterable[log.Entry]) -> Ite
             page, decision = entry
             for slot, arm in enumerate(decision.arms):
                 if late := page.late.get((arm, decision.round)):
-                    arrive(live, decision, slot, "late", late.outcome, late.reported_at)
+                    arrive(live, [(decision, slot, late.outcome)], "late", late.reported_at)
                     live.progress.late += slot == 0
         yield entry
 

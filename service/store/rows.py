@@ -1,7 +1,8 @@
 """Between records and counters in memory and the rows of `tables`, matched by name."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import repeat
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, Generic, NamedTuple, TypeVar, get_type_hints
@@ -35,18 +36,16 @@ class Details:
         defaults, hints = _defaults(kind), get_type_hints(kind)
         self.defaults = {name: defaults[name] for name in names}
         self._readers = {name: TypeAdapter(hints[name]).validate_python for name in self.defaults}
-        self._values_of = attrgetter(*self.defaults) if self.defaults else lambda _: None
+        self._values_of: Convert = attrgetter(*self.defaults) if self.defaults else lambda _: None
         self._unchanged = self._values_of(SimpleNamespace(**self.defaults))
 
     def write(self, holder: object) -> str | None:
-        if self._values_of(holder) == self._unchanged:
+        if (values := self._values_of(holder)) == self._unchanged:
             return None
-        changed = {
-            name: value
-            for name, default in self.defaults.items()
-            if (value := getattr(holder, name)) != default
-        }
-        return to_json(changed)
+        named = zip(
+            self.defaults.items(), values if len(self.defaults) > 1 else [values], strict=True
+        )
+        return to_json({name: value for (name, default), value in named if value != default})
 
     def read(self, text: str | None) -> dict[str, Any]:
         """Passes over fields that an earlier release had and this one has not."""
@@ -77,7 +76,7 @@ class Layout(Generic[Record]):
             if isinstance(table.c[name].type, Boolean):  # SQLite gives 0 and 1.
                 self._readers.append((index, bool))
             elif isinstance(table.c[name].type, Text) and not _is_text(hints[name]):
-                self._json.append(index + 1)
+                self._json.append(index)
                 self._readers.append((index, TypeAdapter(hints[name]).validator.validate_json))
 
         self.insert = insert(table, self.names)
@@ -88,14 +87,17 @@ class Layout(Generic[Record]):
         """An experiment's rows by conditions such as "round >"."""
         return lookup(self.table, "experiment_id =", *conditions, names=self.names)
 
-    def row(self, id_: int, record: Record) -> Row:
-        row = [id_, *self._fields_of(record)]
+    def rows(self, id_: int, records: Collection[Record]) -> list[Row]:
+        """Converts a column at a time, which spares a Python call for each value."""
+        columns: list[Iterable[Any]] = list(zip(*map(self._fields_of, records), strict=True))
         for index in self._json:
-            if row[index] is not None:
-                row[index] = orjson.dumps(row[index], option=_JSON_OPTIONS).decode()
+            columns[index] = [
+                None if value is None else orjson.dumps(value, None, _JSON_OPTIONS).decode()
+                for value in columns[index]
+            ]
         if self._has_details:
-            row.append(self._details.write(record))
-        return row
+            columns.append(map(self._details.write, records))
+        return list(zip(repeat(id_), *columns, strict=False))
 
     def record(self, row: Row) -> Record:
         values = list(row[1:])

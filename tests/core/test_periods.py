@@ -125,10 +125,12 @@ def test_cells_add_up_to_the_sums_of_squares_and_products_of_all_their_units():
 def test_a_period_keeps_a_bounded_number_of_sets_of_exclusions_apart():
     (_, periods), (_, copy) = new(arms=60), new(arms=60)
     for excluded in [(), (), (1, 2), (2, 1), *((arm,) for arm in range(1, 60))]:
-        periods.learn(0, Observation(1, 1, NO_STATE, 1.0, excluded=set(excluded)), (None, None))
+        periods.learn_run(
+            0, [Observation(1, 1, NO_STATE, 1.0, excluded=set(excluded))], (None, None)
+        )
     assert sorted(periods.cells().count) == [1] * 31 + [2, 2]
     assert periods.figures()["counts"] == [63]
     for part in periods.changed:
         copy.load(part, json.loads(json.dumps(periods.dump(part))))
-    copy.learn(0, Observation(2, 2, NO_STATE, 1.0, excluded={59}), (None, None))
+    copy.learn_run(0, [Observation(2, 2, NO_STATE, 1.0, excluded={59})], (None, None))
     assert_same(periods.cells(), copy.cells())

@@ -30,7 +30,7 @@ def history(states, seed, start=0):
 def recorded(states, observations, half_life):
     recency, order = empty_recency(states), ObservationOrder()
     for observation in observations:
-        record_recency(recency, observation, *order.insert(observation), half_life)
+        record_recency(recency, [observation], order.insert(observation), half_life)
     return recency
 
 

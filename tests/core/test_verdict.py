@@ -8,7 +8,6 @@ import pytest
 
 from benchmarks.verdicts import races
 from benchmarks.verdicts.__main__ import POWER
-from benchmarks.verdicts.coverage import DIFFERENCES, difference_covered
 from benchmarks.verdicts.false_clear import KINDS, can_run, false_winners
 from benchmarks.verdicts.running import looks
 from benchmarks.verdicts.traffic import clicks
@@ -278,9 +277,3 @@ def test_a_short_run_of_the_benchmark_finds_the_true_winners(name):
     assert (
         sum(races.run(POWER[name], "fixed", seed, "clear", 800).loss == 0 for seed in range(8)) >= 6
     )
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", DIFFERENCES)
-def test_a_short_run_of_the_benchmark_covers_the_true_difference(name):
-    assert sum(difference_covered(name, "thompson", seed) for seed in range(10)) >= 9

@@ -55,7 +55,7 @@ def test_any_record_comes_back_as_it_was_stored(store, id_, table, data):
     record, layout = data.draw(values_of(table.record)), LAYOUTS[table.name]
     key = [getattr(record, name) for name in table.key]
     with store.database.writing() as bulk:
-        bulk.write([(layout.replace, [layout.row(id_, record)])])
+        bulk.write([(layout.replace, layout.rows(id_, [record]))])
         assert list(map(layout.record, bulk.read(layout.by_key, [(id_, *key)]))) == [record]
 
 

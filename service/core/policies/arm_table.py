@@ -10,7 +10,6 @@ from service.core.state import BanditState, Changes
 # Evidence that has faded to nothing still leaves something to divide by.
 _LEAST_WEIGHT = 1e-100
 _MOST_ARMS_TO_SORT = 128
-_COARSE_BITS = 4
 
 
 class ArmTable:
@@ -20,14 +19,12 @@ class ArmTable:
     arm's `evidence.weighted` counts for now (None without forgetting). An arm that is
     retired or has no observation is `closed`: it holds a placeholder of no weight, and `best`
     never picks it. `awaited` counts the pending plays of each arm in `waiting`. Those before the
-    arm's newest reward are left out, since they may be lost. With `coarse`, the counts are rounded
-    down by up to an eighth, so that most decisions leave `revision` as it is. With `fresh`, all
-    that an arm showed before a leader changed counts as one observation.
+    arm's newest reward are left out, since they may be lost. With `fresh`, all that an arm showed
+    before a leader changed counts as one observation.
     """
 
-    def __init__(self, *, coarse: bool = False, fresh: bool = False) -> None:
-        self.revision = 0  # Rises when `awaited` or `closed` changes.
-        self._coarse, self._fresh = coarse, fresh
+    def __init__(self, *, fresh: bool = False) -> None:
+        self._fresh = fresh
         self._changes = Changes()
         self._resize(0)
 
@@ -36,6 +33,7 @@ class ArmTable:
         self._counts: Floats = np.ones(arms)
         self._as_of: Floats = np.zeros(arms)
         self._plays: Floats = np.zeros(arms)
+        self.events: Floats = np.zeros(arms)  # Plays and observations, none of them faded.
         self._ones: Floats = np.ones(arms)
         self.closed: set[int] = set()
         self.open: Floats = np.ones(arms)  # 0 for the closed.
@@ -52,17 +50,12 @@ class ArmTable:
             arm = arms[position]
             tally, latest = arm.evidence.weighted, arm.evidence.latest
             self._plays[position] = plays = arm.usage.plays
+            self.events[position] = plays + arm.evidence.lifetime.count
             awaited = plays - latest.play if latest else plays
             if awaited > 0 and (awaited := min(awaited, arm.pending)) > 0:
-                if self._coarse and (spare_bits := awaited.bit_length() - _COARSE_BITS) > 0:
-                    awaited = awaited >> spare_bits << spare_bits
-                if self.waiting.get(position) != awaited:
-                    self.awaited[position] = self.waiting[position] = awaited
-                    self.revision += 1
-            elif position in self.waiting:
+                self.awaited[position] = self.waiting[position] = awaited
+            elif self.waiting.pop(position, None):
                 self.awaited[position] = 0.0
-                del self.waiting[position]
-                self.revision += 1
             if arm.usage.active and tally.count:
                 self.means[position] = tally.mean
                 self._counts[position] = tally.count
@@ -71,13 +64,11 @@ class ArmTable:
                 if position in self.closed:
                     self.closed.remove(position)
                     self.open[position] = 1.0
-                    self.revision += 1
             elif position not in self.closed:
                 self.means[position] = (state.model.rewards or (1.0,))[0]
                 self._counts[position] = _LEAST_WEIGHT
                 self.closed.add(position)
                 self.open[position] = 0.0
-                self.revision += 1
             if half_life is not None:
                 self._as_of[position] = tally.as_of
         if half_life is not None:

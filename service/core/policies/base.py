@@ -155,6 +155,10 @@ class Policy:
         slate = self.select(Request(bandit, challenger, excluded))
         return slate.arms, slate.explored
 
+    def select_ahead(self, request: Request, count: int) -> list[Slate]:
+        """For a batch: from 1 to `count` slates, for this round and those that follow."""
+        return [self.select(request)]
+
     def propensities(self, request: Request, arms: Sequence[int]) -> list[float] | None:
         """The probability with which `select` would put each arm in that slot, if it is known."""
         return None
@@ -202,5 +206,5 @@ def default_delta(arms: int) -> float:
 
 def exploration_budget(t: float, loglog_weight: float) -> float:
     """The paper's g(t) = ln t + c·ln ln t, with neither term below 0."""
-    log_t = math.log(t) if t > 1 else 0.0
-    return log_t + loglog_weight * math.log(log_t) if log_t > 1 else log_t
+    log_t = math.log(t) if t > 1.0 else 0.0
+    return log_t + loglog_weight * math.log(log_t) if log_t > 1.0 else log_t

@@ -52,3 +52,8 @@ class Draws:
             self._block = self._distribution(generator, (rounds, arms))
         draws: Floats = self._block[row]
         return draws
+
+    def span(self, round_: int, rounds: int, arms: int) -> Floats:
+        """A row for each round from that one on: up to that many, as far as its block goes."""
+        self.at(round_, arms)
+        return self._block[round_ - self._first_round :][:rounds]

@@ -32,11 +32,11 @@ class TopTwo(Weighted):
     def weights(self, state: BanditState) -> Weights:
         arms, plays = len(state.arms), state.plays
         weights = np.array([arm.usage.active / state.active_arms for arm in state.arms])
-        table, (bounds, means, observations) = present_beliefs(state)
-        observed = np.flatnonzero(table.open)
+        beliefs = present_beliefs(state)
+        means, observed = beliefs.means, np.flatnonzero(beliefs.open)
         if len(observed) > plays:
-            one_error = 0.5 / observations
-            errors = (bounds(means, one_error) - bounds(means, -one_error)) / 2
+            # A divergence of a half is one standard error.
+            errors = np.diff(beliefs.bounds(state.model, np.array([[-0.5], [0.5]])), axis=0)[0] / 2
             ranked = observed[np.argsort(-means[observed], kind="stable")]
             leaders, rivals = ranked[:plays], ranked[plays:]
             for side, across in ((leaders, rivals[0]), (rivals, leaders[-1])):

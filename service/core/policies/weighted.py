@@ -1,11 +1,11 @@
 """Policies that draw from weights, so that each decision has its exact probability."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import starmap
 from typing import Any
 
 from service.core.allocation import Allocation, Weights
-from service.core.decision import Decision
 from service.core.policies.base import Abilities, Policy, Request, Slate
 from service.core.policies.draws import Draws, uniform
 from service.core.state import BanditState, Changes
@@ -47,9 +47,9 @@ class StoredWeights(Derived[Weights]):
         prices = quote and [quote.penalties.tolist(), quote.floors.tolist()]
         return [*super().terms(), type(state.policy).__name__, state.probed, prices]
 
-    def served(self, decision: Decision) -> None:
+    def played(self, first_round: int, arms: Iterable[int]) -> None:
         if self.state.draws_from_weights() and StoredWeights in self.state.policy.statistics:
-            super().served(decision)
+            super().played(first_round, arms)
 
 
 class Weighted(Policy):
@@ -68,9 +68,15 @@ class Weighted(Policy):
         return True
 
     def select(self, request: Request) -> Slate:
-        allocation = self.allocation(request)
-        arms = allocation.draw(*self._uniforms.at(request.round, 2).tolist())
-        return Slate(arms, propensities=allocation.propensities(arms))
+        return Weighted.select_ahead(self, request, 1)[0]
+
+    def select_ahead(self, request: Request, count: int) -> list[Slate]:
+        allocation, uniforms = (
+            self.allocation(request),
+            self._uniforms.span(request.round, count, 2),
+        )
+        slates = starmap(allocation.draw, uniforms.tolist())
+        return [Slate(arms, None, allocation.propensities(arms)) for arms in slates]
 
     def propensities(self, request: Request, arms: Sequence[int]) -> list[float] | None:
         return self.allocation(request).propensities(arms)

@@ -2,14 +2,14 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2b
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from service.core.decision import Decision
-from service.core.observation import Arrival, Neighbours, Observation
+from service.core.observation import Arrival, Neighbours, Observation, Run
 from service.core.state import BanditState
 
 Value = TypeVar("Value")
@@ -52,13 +52,28 @@ class Statistic(ABC):
         """A decision was made, from any source."""
         return
 
+    def played(self, first_round: int, arms: Iterable[int]) -> None:
+        """Those arms were played from that round until now. Unlike `served`, it can be batched."""
+        return
+
     def arrived(self, arm: int, arrival: Arrival) -> None:
         """A play was answered, or its window closed on none."""
+        return
+
+    def arrived_together(self, arm: int, arrivals: Sequence[Arrival]) -> None:
+        """Override this in place of `arrived` to take a batch at once."""
         return
 
     def learn(self, arm: int, observation: Observation, neighbours: Neighbours) -> None:
         """A reward counts from now. It falls between `neighbours`, the arm's nearest others."""
         return
+
+    def learn_run(self, arm: int, run: Run, neighbours: Neighbours) -> None:
+        """Override this in place of `learn` to take a batch at once."""
+        before, after = neighbours
+        for observation in run:
+            self.learn(arm, observation, (before, after))
+            before = observation
 
     def remember(self, arm: int, observation: Observation, previous_state: int) -> None:
         """A play from before the bandit's time was imported, in `observation.round`."""
@@ -131,7 +146,7 @@ class Derived(Statistic, Generic[Value]):
         serves = self._terms == self.terms() and (even_if_due or self.progress() < self._due_at)
         return self._latest if self._latest is not None and serves else self.derive()
 
-    def served(self, decision: Decision) -> None:
+    def played(self, first_round: int, arms: Iterable[int]) -> None:
         if self.progress() >= self._due_at or self._terms != self.terms():
             self._latest, self._terms = self.derive(), self.terms()
             self._due_at = self.progress() + self.lifetime()

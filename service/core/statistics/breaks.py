@@ -10,16 +10,16 @@
 No sum is altered: readers leave out `state.stale`, or the periods before `state.stale_before`.
 """
 
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
 
-from service.core.decision import Decision
 from service.core.effects import Effects, chain_streak_factors
 from service.core.families.base import Family, Floats
 from service.core.families.iid import Bernoulli
-from service.core.observation import Neighbours, Observation
+from service.core.observation import Neighbours, Observation, Run
 from service.core.state import BanditState, Stale
 from service.core.statistics.base import Statistic
 from service.core.statistics.cells import ratio
@@ -94,21 +94,23 @@ class Breaks(Statistic):
         found = (self._suspect(arm, effects, self._noise_of(effects)) for arm in fallen if effects)
         return next((each.fall for each in found if each), None)
 
-    def served(self, decision: Decision) -> None:
+    def played(self, first_round: int, arms: Iterable[int]) -> None:
         state = self.state
         if state.abilities.follows_moving_arms:
             return
         if self._suspicion is not None:
             self._review(self._suspicion)
             return
-        for arm in decision.arms:
+        for arm in arms:
             marks = self._checkpoints.get(arm)
             if not marks or state.arms[arm].evidence.lifetime.count >= marks[-1][0] + _BLOCK:
                 self._check(arm)
+                if self._suspicion is not None:
+                    return
 
-    def learn(self, arm: int, observation: Observation, neighbours: Neighbours) -> None:
+    def learn_run(self, arm: int, run: Run, neighbours: Neighbours) -> None:
         if self.state.model.slots is not None:
-            weight = self._slot_weights[observation.slot]
+            weight = sum(self._slot_weights[each.slot] for each in run)
             self._exposures[arm] = self._exposures.get(arm, 0.0) + weight
             self.changed.add(arm)
 
@@ -188,7 +190,7 @@ class Breaks(Statistic):
             if earlier <= 0 or later <= 0:
                 continue
             before, after = (split[2] - start[2]) / earlier, (total - split[2]) / later
-            if before - after <= self._least_fall(before, after):
+            if before <= after or before - after <= self._least_fall(before, after):
                 continue
             both = (total - start[2]) / (earlier + later)
             evidence = earlier * self._divergence(before, both)

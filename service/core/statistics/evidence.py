@@ -1,10 +1,11 @@
 """The statistic behind `arm.evidence`: counts of observations, states and transitions."""
 
 from array import array
+from collections.abc import Sequence
 from typing import Any
 
 from service.core.arm import Evidence, RewardStats
-from service.core.observation import NO_STATE, Arrival, Neighbours, Observation
+from service.core.observation import NO_STATE, Arrival, Neighbours, Observation, Run
 from service.core.statistics.base import Figures, Statistic
 
 
@@ -13,33 +14,31 @@ class Evidences(Statistic):
 
     name = "evidence"
 
-    def arrived(self, arm: int, arrival: Arrival) -> None:
-        if arrival.kind == "skipped":
-            self.state.arms[arm].evidence.skipped += 1
-            self.changed.add(arm)
+    def arrived_together(self, arm: int, arrivals: Sequence[Arrival]) -> None:
+        for arrival in arrivals:
+            if arrival.kind == "skipped":
+                self.state.arms[arm].evidence.skipped += 1
+                self.changed.add(arm)
 
-    def learn(self, arm: int, observation: Observation, neighbours: Neighbours) -> None:
-        state = self.state
-        evidence = state.arms[arm].evidence
+    def learn_run(self, arm: int, run: Run, neighbours: Neighbours) -> None:
+        state, (before, after) = self.state, neighbours
+        evidence, rewards = state.arms[arm].evidence, state.model.rewards
         lifetime = evidence.lifetime
         if not lifetime.count:
             state.observed_arms += state.arms[arm].usage.active
-        lifetime.add(observation.state, observation.value, 1.0, state.model.rewards)
-        state.observations += 1.0
+        lifetime.add(run, 1.0, rewards)
+        state.observations += len(run)
         if evidence.weighted is not lifetime:
-            self._add_faded(evidence.weighted, observation)
+            for observation in run:
+                self._add_faded(evidence.weighted, observation)
         self.changed.add(arm)
-        before, after = neighbours
         if after is None:
-            evidence.latest = observation
-        if observation.state == NO_STATE:
-            return
-        if before is not None:
-            self._link(evidence, before, observation, 1.0)
-        if after is not None:
-            self._link(evidence, observation, after, 1.0)
-            if before is not None:
-                self._link(evidence, before, after, -1.0)
+            evidence.latest = run[-1]
+        if rewards:
+            self._link(evidence, before, run, 1.0)
+        if rewards and after is not None:
+            self._link(evidence, run[-1], (after,), 1.0)
+            self._link(evidence, before, (after,), -1.0)
 
     def remember(self, arm: int, observation: Observation, previous_state: int) -> None:
         """An import is a sequence of its own, so the arm's latest observation stays."""
@@ -47,7 +46,7 @@ class Evidences(Statistic):
         if previous_state != NO_STATE:
             earlier = Observation(observation.round, observation.play - 1, previous_state, 0.0)
         latest = evidence.latest
-        self.learn(arm, observation, (earlier, None))
+        self.learn_run(arm, (observation,), (earlier, None))
         evidence.latest = latest
 
     def dump(self, part: int) -> Any:
@@ -105,18 +104,21 @@ class Evidences(Statistic):
         if round_ > weighted.as_of:
             weighted.fade(state.decay.weight(weighted.as_of, round_), round_)
         weight = state.decay.weight(round_, weighted.as_of)
-        weighted.add(observation.state, observation.value, weight, state.model.rewards)
+        weighted.add((observation,), weight, state.model.rewards)
         state.faded_observations += state.weight(round_)
 
-    def _link(
-        self, evidence: Evidence, earlier: Observation, later: Observation, sign: float
-    ) -> None:
+    def _link(self, evidence: Evidence, earlier: Observation | None, run: Run, sign: float) -> None:
+        """Counts the transitions from `earlier` through the run, or takes them back."""
         lifetime, weighted = evidence.lifetime, evidence.weighted
-        cell = earlier.state * len(lifetime.state_counts) + later.state
-        lifetime.transitions[cell] += sign
-        if later.play == earlier.play + 1:
-            evidence.adjacent[cell] += sign
-        if weighted is not lifetime:
-            change = sign * self.state.decay.weight(later.round, weighted.as_of)
-            # Taking a weight back can round to just below zero.
-            weighted.transitions[cell] = max(0.0, weighted.transitions[cell] + change)
+        states = len(lifetime.state_counts)
+        for later in run:
+            if earlier is not None:
+                cell = earlier.state * states + later.state
+                lifetime.transitions[cell] += sign
+                if later.play == earlier.play + 1:
+                    evidence.adjacent[cell] += sign
+                if weighted is not lifetime:
+                    change = sign * self.state.decay.weight(later.round, weighted.as_of)
+                    # Taking a weight back can round to just below zero.
+                    weighted.transitions[cell] = max(0.0, weighted.transitions[cell] + change)
+            earlier = later

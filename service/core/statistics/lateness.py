@@ -1,5 +1,6 @@
 """Rewards that came after their window had closed, and how long they took."""
 
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field
 from typing import Any
 
@@ -36,14 +37,17 @@ class Lateness(Statistic):
         weight = self.state.weight
         return {arm: late.faded(weight(late.as_of)) for arm, late in self.arms.items()}
 
-    def arrived(self, arm: int, arrival: Arrival) -> None:
-        if arrival.kind != "late" or arrival.value is None:
-            return
+    def arrived_together(self, arm: int, arrivals: Sequence[Arrival]) -> None:
+        for arrival in arrivals:
+            if arrival.kind == "late" and arrival.value is not None:
+                self._add(arm, arrival, arrival.value)
+
+    def _add(self, arm: int, arrival: Arrival, score: float) -> None:
         state, known = self.state, self.arms.get(arm) or Late()
         late = self.arms[arm] = known.faded(state.weight(known.as_of))
         weight, late.as_of = state.weight(arrival.round), state.round
         late.count += weight
-        late.total += weight * arrival.value
+        late.total += weight * score
         bucket = (max(arrival.at - arrival.decided_at - 1, 0) // 1_000_000).bit_length()
         late.delays += [0.0] * (bucket + 1 - len(late.delays))
         late.delays[bucket] += weight

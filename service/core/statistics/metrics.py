@@ -6,12 +6,11 @@ many small changes to a few cells, so a cell holds all metrics and is stored by 
 
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from service.core.decision import Decision
 from service.core.families.base import Floats
 from service.core.state import BanditState
 from service.core.statistics.base import Figures, Statistic
@@ -124,8 +123,8 @@ class MetricTable(Statistic):
         )
         return cells, groups
 
-    def served(self, decision: Decision) -> None:
-        if self.state.half_life and decision.round == self._grid(decision.round - 1).until:
+    def played(self, first_round: int, arms: Iterable[int]) -> None:
+        if self.state.half_life and self.state.round >= self._grid(first_round - 1).until:
             horizon, self._period = self._horizon(), (0, 0)
             for part in [part for part, (key, _) in self._cells.items() if key.start <= horizon]:
                 self.load(part, None)

@@ -11,8 +11,8 @@ from zlib import crc32
 
 import numpy as np
 
-from service.core.decision import NOBODY, Decision
-from service.core.observation import NO_STATE, Neighbours, Observation
+from service.core.decision import NOBODY
+from service.core.observation import NO_STATE, Neighbours, Observation, Run
 from service.core.state import BanditState
 from service.core.statistics.base import Figures, Statistic
 from service.core.statistics.cells import SUMS, Cells
@@ -148,10 +148,10 @@ class Periods(Statistic):
             _count(found[0], found[1], new)
             _count(found[0], found[1], old, units=-1)
 
-    def served(self, decision: Decision) -> None:
-        if decision.round >= self._until:
+    def played(self, first_round: int, arms: Iterable[int]) -> None:
+        if self.state.round >= self._until:
             # Only the replica that plays the very round of a change makes it.
-            if self.state.round == self._grid(self.state.round - 1).until:
+            if self.state.round >= self._grid(first_round - 1).until:
                 self._regrid()
             self._until = self._grid().until
 
@@ -164,22 +164,26 @@ class Periods(Statistic):
             self.changed.add(_CUTS)
         self._regrid()
 
-    def learn(self, arm: int, observation: Observation, neighbours: Neighbours) -> None:
-        value, slot, (before, after) = observation.value, 0, neighbours
-        if self.state.model.slots is not None:  # Steps between slots say nothing about streaks.
-            slot, before, after = observation.slot, None, None
-        if found := self._touch(arm, observation.round, slot, observation.excluded):
-            page, row, _ = found
-            _count(page, row, value)
-            if before is not None:
-                page[row + _LINKS] += 1
-                page[row + _STEPS] += (value - before.value) ** 2
+    def learn_run(self, arm: int, run: Run, neighbours: Neighbours) -> None:
+        has_slots = self.state.model.slots is not None  # Steps between them show no streaks.
+        before, after = (None, None) if has_slots else neighbours
+        found, previous = None, before
+        for each in run:
+            if found is None or each.round >= self._last or each.excluded or has_slots:
+                found = self._touch(arm, each.round, each.slot * has_slots, each.excluded)
+            if found:
+                page, row, _ = found
+                _count(page, row, each.value)
+                if previous is not None:
+                    page[row + _LINKS] += 1
+                    page[row + _STEPS] += (each.value - previous.value) ** 2
+            found, previous = None if each.excluded else found, None if has_slots else each
         # A neighbour's exclusions are not known, so its step goes to the cell that has none.
         if after is not None and (found := self._touch(arm, after.round, 0, NOBODY)):
             page, row, _ = found
             replaced = 0.0 if before is None else (after.value - before.value) ** 2
             page[row + _LINKS] += before is None
-            page[row + _STEPS] += (after.value - value) ** 2 - replaced
+            page[row + _STEPS] += (after.value - run[-1].value) ** 2 - replaced
 
     def remember(self, arm: int, observation: Observation, previous_state: int) -> None:
         start = self._moved(-max(observation.round, 1), self._grid())

@@ -16,12 +16,13 @@ also counts imported history among them.
 import math
 from array import array
 from bisect import bisect_left
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from service.core.arm import zeros
-from service.core.observation import NO_STATE, Neighbours, Observation
+from service.core.observation import NO_STATE, Neighbours, Observation, Run, links
 from service.core.state import BanditState
 from service.core.statistics.base import Figures, Statistic
 
@@ -52,8 +53,8 @@ class Recency(Statistic):
         states = len(self.state.model.rewards)
         self.arms += [empty_recency(states) for _ in self.state.arms[len(self.arms) :]]
 
-    def learn(self, arm: int, observation: Observation, neighbours: Neighbours) -> None:
-        record_recency(self.arms[arm], observation, *neighbours, self.state.half_life)
+    def learn_run(self, arm: int, run: Run, neighbours: Neighbours) -> None:
+        record_recency(self.arms[arm], run, neighbours, self.state.half_life)
         self.changed.add(arm)
 
     def dump(self, part: int) -> Any:
@@ -80,25 +81,20 @@ def empty_recency(states: int) -> "array[float]":
 
 
 def record_recency(
-    recency: "array[float]",
-    observation: Observation,
-    before: Observation | None,
-    after: Observation | None,
-    half_life: float | None,
+    recency: "array[float]", run: Run, neighbours: Neighbours, half_life: float | None
 ) -> None:
-    """Adds an observation that falls between two others, with the same result in any order."""
-    round_, slot = observation.round, observation.play % _RECENT
-    if after is None or round_ > recency[_ROUNDS + slot]:
-        recency[_ROUNDS + slot] = round_
-        recency[_VALUES + slot] = observation.value
+    """Adds a run that falls between two other observations, with the same result in any order."""
+    before, after = neighbours
+    for observation in run:
+        slot = observation.play % _RECENT
+        if after is None or observation.round > recency[_ROUNDS + slot]:
+            recency[_ROUNDS + slot] = observation.round
+            recency[_VALUES + slot] = observation.value
     if half_life is not None:
-        _move_landmark(recency, round_, half_life)
-    if before is not None:
-        _count_pair(recency, before, observation, 1.0, half_life)
-    if after is not None:
-        _count_pair(recency, observation, after, 1.0, half_life)
-        if before is not None:
-            _count_pair(recency, before, after, -1.0, half_life)
+        _move_landmark(recency, run[-1].round, half_life)
+    _count_pairs(recency, links(run, neighbours), 1.0, half_life)
+    if before is not None and after is not None:
+        _count_pairs(recency, [(before, after)], -1.0, half_life)
 
 
 def recent_observations(recency: "array[float]") -> list[tuple[float, float]]:
@@ -124,30 +120,26 @@ def _move_landmark(recency: "array[float]", round_: int, half_life: float) -> No
         recency[0] = landmark
 
 
-def _count_pair(
+def _count_pairs(
     recency: "array[float]",
-    earlier: Observation,
-    later: Observation,
-    weight: float,
+    pairs: Iterable[tuple[Observation, Observation]],
+    sign: float,
     half_life: float | None,
 ) -> None:
-    gap = later.round - earlier.round
-    if gap == 1 and later.state != NO_STATE:
-        return
-    if half_life is not None:
-        weight *= math.exp2((later.round - recency[0]) / half_life)
-    gap_class = bisect_left(LONGEST_GAPS, gap)
-    length = len(recency)
-    if length == _TWO_STATE_LENGTH:
-        recency[_SUMS + 4 * gap_class + 2 * earlier.state + later.state] += weight
-        return
-    at, x, y = _SUMS + MOMENTS * gap_class, earlier.value, later.value
-    recency[at] += weight
-    recency[at + 1] += weight * x
-    recency[at + 2] += weight * y
-    recency[at + 3] += weight * x * x
-    recency[at + 4] += weight * x * y
-    recency[at + 5] += weight * y * y
-    if length > _TRANSITIONS:
-        states = math.isqrt(length - _TRANSITIONS)
-        recency[_TRANSITIONS + states * earlier.state + later.state] += weight
+    length, weight = len(recency), sign
+    for earlier, later in pairs:
+        gap = later.round - earlier.round
+        if gap == 1 and later.state != NO_STATE:
+            continue
+        if half_life is not None:
+            weight = sign * math.exp2((later.round - recency[0]) / half_life)
+        gap_class = bisect_left(LONGEST_GAPS, gap)
+        if length == _TWO_STATE_LENGTH:
+            recency[_SUMS + 4 * gap_class + 2 * earlier.state + later.state] += weight
+            continue
+        at, x, y = _SUMS + MOMENTS * gap_class, earlier.value, later.value
+        for offset, moment in enumerate((1.0, x, y, x * x, x * y, y * y)):
+            recency[at + offset] += weight * moment
+        if length > _TRANSITIONS:
+            states = math.isqrt(length - _TRANSITIONS)
+            recency[_TRANSITIONS + states * earlier.state + later.state] += weight

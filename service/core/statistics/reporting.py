@@ -1,6 +1,8 @@
 """How each arm's rewards have been arriving, to spot new ones quickly and to notice silence."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from service.core.observation import Arrival, Observation
@@ -8,6 +10,7 @@ from service.core.state import BanditState
 from service.core.statistics.base import Statistic
 
 _DELAY_MEMORY = 0.99
+_PLAY = attrgetter("play")
 _MARKS = -1  # The part that holds them.
 
 
@@ -45,22 +48,25 @@ class Reporting(Statistic):
     def arms_added(self) -> None:
         self.arms += [ArmReporting() for _ in self.state.arms[len(self.arms) :]]
 
-    def arrived(self, arm: int, arrival: Arrival) -> None:
-        if arrival.round > 2 * self.marks[1][0]:
-            self.marks = [self.marks[1], (arrival.round, arrival.decided_at)]
+    def arrived_together(self, arm: int, arrivals: Sequence[Arrival]) -> None:
+        if (last := arrivals[-1]).round > 2 * self.marks[1][0]:
+            self.marks = [self.marks[1], (last.round, last.decided_at)]
             self.changed.add(_MARKS)
-        if arrival.kind in ("reported", "skipped"):
-            known, delay = self.arms[arm], self.state.arms[arm].usage.plays - arrival.play
-            known.reports += 1
-            if arrival.play > known.newest_play:
-                known.newest_play, known.newest_round = arrival.play, arrival.round
-                # An import since that play was issued has also raised the arm's count of plays.
-                if arrival.play > known.last_import:
-                    known.imported_before_newest = known.imported
-            if arrival.play < known.last_import:
-                delay = max(delay - (known.imported - known.imported_before_newest), 0)
-            known.usual_delay = max(known.usual_delay * _DELAY_MEMORY, delay)
-            self.changed.add(arm)
+        answers = [each for each in arrivals if each.kind in ("reported", "skipped")]
+        if not answers:
+            return
+        known, oldest, newest = self.arms[arm], min(answers, key=_PLAY), max(answers, key=_PLAY)
+        known.reports += len(answers)
+        if newest.play > known.newest_play:
+            known.newest_play, known.newest_round = newest.play, newest.round
+            # An import since that play was issued has also raised the arm's count of plays.
+            if newest.play > known.last_import:
+                known.imported_before_newest = known.imported
+        delay = self.state.arms[arm].usage.plays - oldest.play
+        if oldest.play < known.last_import:
+            delay = max(delay - (known.imported - known.imported_before_newest), 0)
+        known.usual_delay = max(known.usual_delay * _DELAY_MEMORY ** len(answers), delay)
+        self.changed.add(arm)
 
     def remember(self, arm: int, observation: Observation, previous_state: int) -> None:
         known, model = self.arms[arm], self.state.model

@@ -3,7 +3,7 @@
 from dataclasses import astuple, dataclass
 from typing import Any
 
-from service.core.observation import Neighbours, Observation
+from service.core.observation import Neighbours, Run
 from service.core.state import BanditState
 from service.core.statistics.base import Figures, Statistic
 from service.core.statistics.periods import Periods
@@ -44,12 +44,15 @@ class Subjects(Statistic):
         weight = self.state.weight
         return {arm: known.faded(weight(known.as_of)) for arm, known in self.arms.items()}
 
-    def learn(self, arm: int, observation: Observation, neighbours: Neighbours) -> None:
-        if observation.earlier is None or not observation.earlier[0]:
-            return
-        state, value = self.state, observation.value
+    def learn_run(self, arm: int, run: Run, neighbours: Neighbours) -> None:
+        for each in run:
+            if each.earlier is not None and each.earlier[0]:
+                self._add(arm, each.value, *each.earlier)
+
+    def _add(self, arm: int, value: float, plays: float, total: float) -> None:
+        """`plays` and `total` are those of the subject before this one."""
+        state = self.state
         known = self.arms[arm] = self.arms.get(arm) or Clusters()
-        plays, total = float(observation.earlier[0]), observation.earlier[1]
         if state.half_life is not None:
             known = self.arms[arm] = known.faded(state.weight(known.as_of))
             # The rounds of the earlier plays are not known, but no more than all can count.
@@ -78,7 +81,7 @@ class Returns(Periods):
 
     name = "returns"
     per_doubling = 8
-    learn, remember = Statistic.learn, Statistic.remember  # It does not hear of rewards.
+    learn_run, remember = Statistic.learn_run, Statistic.remember  # It does not hear of rewards.
 
     def count(self, arm: int, first_round: int, returns: int) -> None:
         """One visit. `returns` is 0 at the subject's first, and then counts up."""

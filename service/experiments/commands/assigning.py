@@ -10,13 +10,15 @@ from service.core.statistics.sample_counts import HOLDOUT, SampleCounts
 from service.experiments.catalogue import Catalogue
 from service.experiments.commands.allocating import check_publishable
 from service.experiments.commands.recording import (
+    Visit,
     count_return,
     deadline_of_next,
     enrolment_ends,
     enrolment_stands,
-    log_decision,
+    log_decisions,
     want_enrolments,
     want_subjects,
+    without_returns,
 )
 from service.experiments.commands.unit_of_work import Command, UnitOfWork
 from service.experiments.enrolment import UNENROLLED_ID
@@ -31,7 +33,7 @@ from service.experiments.records import (
     microseconds_of,
 )
 from service.experiments.refusals import Fault, invalid, refuse_faults
-from service.experiments.schemas.assignments import Assignment, AssignmentsRequest
+from service.experiments.schemas.assignments import AssignmentsRequest
 from service.experiments.schemas.fields import MAX_BATCH_PLAYS
 from service.experiments.slates import Document, Slates, read_document
 
@@ -63,43 +65,56 @@ class _Draw(NamedTuple):
     group: _Group
     arms: list[int]  # Positions.
     holdout: bool
-    propensities: list[float] | None  # None for promised arms, which were drawn earlier.
+    slate: Slate | None  # None for promised arms, which were drawn earlier.
+
+
+class _Kind(NamedTuple):
+    """What an assignment says was drawn. A request holds thousands of a few kinds."""
+
+    version: int
+    exclude: tuple[str, ...] | None
+    arms: tuple[str, ...]
+    holdout: bool | None
+    promised: bool
 
 
 class TakeAssignments(Command[dict[str, Any]]):
     def __init__(self, request: AssignmentsRequest) -> None:
-        self._assignments = assignments = request.assignments
-        self._terms = {(each.version, frozenset(each.exclude or ())) for each in assignments}
-        self._hashes: dict[str | None, str] = {}
-        self._plays = sum(len(each.arms) for each in assignments)
+        self._assignments = given = request.assignments
+        self._ids: list[str] = given["id"]
+        excluded = [tuple(names) if names else None for names in given["exclude"]]
+        drawn = given["version"], excluded, map(tuple, given["arms"]), given["holdout"]
+        self._kinds = list(zip(*drawn, given["promised"], strict=True))
+        self._terms = {(kind[0], frozenset(kind[1] or ())) for kind in set(self._kinds)}
+        self._hashes: list[str | None] = []
+        self._plays = sum(map(len, given["arms"]))
         # More would never fit the writer's queue, and be told to retry for ever.
         self.items = self._plays if 0 < self._plays <= MAX_BATCH_PLAYS else 1
 
     def want_keys(self, experiment: Experiment, unit: UnitOfWork) -> None:
         if self._excess(experiment) is None:
-            names = {each.subject for each in self._assignments if each.subject is not None}
-            self._hashes = {name: experiment.subject_hash(name) for name in names}
-            want_subjects(experiment, unit, self._hashes.values())
-            unit.assignments.wanted.update(each.id for each in self._assignments)
+            names = self._assignments["subject"]
+            self._hashes = [name and experiment.subject_hash(name) for name in names]
+            want_subjects(experiment, unit, {*filter(None, self._hashes)})
+            unit.assignments.wanted.update(self._ids)
             unit.allocations.wanted.update(version for version, _ in self._terms)
 
     def want_decisions(self, experiment: Experiment, unit: UnitOfWork) -> None:
-        want_enrolments(experiment, unit, self._hashes.values())
+        want_enrolments(experiment, unit, {*filter(None, self._hashes)})
 
     def apply(self, experiment: Experiment, unit: UnitOfWork) -> dict[str, Any]:
         if not experiment.progress.allocation_version:  # Later, old versions are still owed a log.
             check_publishable(experiment)
         if excess := self._excess(experiment):
             raise invalid("#/assignments", f"{excess}; send them in smaller requests")
+        new = [index for index, id_ in enumerate(self._ids) if id_ not in unit.assignments]
         logged: list[DecisionRecord] = []
-        ignored = 0
-        if experiment.settings.status == "shipped":
-            ignored = sum(each.id not in unit.assignments for each in self._assignments)
-        else:
-            logged = self._log_all(experiment, unit)
+        ignored = len(new) if experiment.settings.status == "shipped" else 0
+        if new and not ignored:
+            logged = self._log_all(experiment, unit, new)
         return {
             "accepted": len(logged),
-            "duplicates": len(self._assignments) - len(logged) - ignored,
+            "duplicates": len(self._ids) - len(logged) - ignored,
             "ignored": ignored,
             "standing": self._standing(experiment, unit, logged),
         }
@@ -114,44 +129,42 @@ class TakeAssignments(Command[dict[str, Any]]):
             )
         return None
 
-    def _log_all(self, experiment: Experiment, unit: UnitOfWork) -> list[DecisionRecord]:
-        checker, logged = _Checker(experiment, unit.allocations), []
-        by_subject = experiment.definition.unit == "subject"
-        for assignment, draw in self._checked(unit, checker):
-            if assignment.id in unit.assignments:
-                continue
-            hash_ = self._hashes.get(assignment.subject)
-            subject = unit.subjects.get(hash_) if hash_ else None
-            at = unit.now if assignment.at is None else microseconds_of(assignment.at)
-            at = at if 0 <= at <= unit.now else unit.now  # The client's clock may be wrong.
-            if by_subject and subject and _is_enrolled(experiment, unit, subject, assignment, at):
-                count_return(experiment, unit, subject.hash)
-                round_ = subject.round
-            else:
-                logged.append(_log(experiment, unit, assignment, draw, hash_, at))
-                round_ = logged[-1].round
-            unit.assignments.add(AssignmentRecord(assignment.id, round_, unit.now))
-            unit.changed = True
+    def _log_all(
+        self, experiment: Experiment, unit: UnitOfWork, new: list[int]
+    ) -> list[DecisionRecord]:
+        """`new` are the positions of those that the log does not have."""
+        checker, logged = _Checker(experiment, unit.allocations), list[DecisionRecord]()
+        draws, ids = self._checked(checker, new), self._ids
+        if len(set(ids)) < len(ids):
+            new = sorted({ids[index]: index for index in reversed(new)}.values())
+        columns = [self._assignments[field] for field in ("id", "at", "context", "enrolment")]
+        rows = list(zip(self._hashes, map(draws.get, self._kinds), *columns, strict=True))
+        rows = list(map(rows.__getitem__, new))
+        with experiment.bandit.batch():
+            for part in without_returns([row[0] for row in rows]):
+                logged += _log(experiment, unit, rows[part])
         for group in checker.groups.values():
             if group.draws:
                 group.count_in(experiment.bandit.statistic(SampleCounts))
-        if not by_subject:
+        if experiment.definition.unit != "subject":
             _keep_for_rewards(experiment, logged)
+        unit.changed = True
         return logged
 
-    def _checked(self, unit: UnitOfWork, checker: "_Checker") -> list[tuple[Assignment, _Draw]]:
-        """Those that are not yet in the log."""
-        checked = []
+    def _checked(self, checker: "_Checker", new: list[int]) -> dict[tuple[Any, ...], _Draw]:
+        draws: dict[tuple[Any, ...], _Draw] = {}
         faults: list[Fault] = []
-        for index, assignment in enumerate(self._assignments):
+        for index in new:
             try:
-                if assignment.id not in unit.assignments:
-                    checked.append((assignment, checker.draw_of(assignment)))
+                kind = self._kinds[index]
+                checker.check_names(self._ids[index], self._hashes[index], promised=kind[-1])
+                if kind not in draws:
+                    draws[kind] = checker.draw_of(_Kind(*kind))
             except BadOutcome as error:
                 faults.append(error.at(f"#/assignments/{index}"))
         if faults:
             raise refuse_faults(faults)
-        return checked
+        return draws
 
     def _standing(
         self, experiment: Experiment, unit: UnitOfWork, logged: list[DecisionRecord]
@@ -160,14 +173,17 @@ class TakeAssignments(Command[dict[str, Any]]):
         if experiment.definition.unit != "subject":
             return []
         new, names, found = {each.client_id for each in logged}, experiment.definition.arms, []
-        for assignment in self._assignments:
-            subject = unit.subjects.get(self._hashes.get(assignment.subject, ""))
-            if assignment.id in new or subject is None or not subject.round:
+        for id_, hash_ in zip(self._ids, self._hashes, strict=True):
+            if (
+                id_ in new
+                or (subject := unit.subjects.get(hash_ or "")) is None
+                or not subject.round
+            ):
                 continue
             ends = enrolment_ends(experiment, unit, subject)
             found.append(
                 {
-                    "id": assignment.id,
+                    "id": id_,
                     "arms": [names[arm] for arm in subject.arms[: experiment.bandit.plays]],
                     "holdout": bool(subject.holdout),
                     "enrolment": max(subject.local_enrolments - 1, 0),
@@ -177,12 +193,38 @@ class TakeAssignments(Command[dict[str, Any]]):
         return found
 
 
+def _log(experiment: Experiment, unit: UnitOfWork, rows: list[Any]) -> list[DecisionRecord]:
+    """Plays the rounds of assignments for different subjects."""
+    visits, taken = list[Visit](), list[AssignmentRecord]()
+    by_subject, record = experiment.definition.unit == "subject", experiment.bandit.record
+    now, deadline = unit.now, deadline_of_next(experiment, unit)
+    for hash_, draw, id_, made_at, context, enrolment in rows:
+        subject = unit.subjects.get(hash_) if hash_ else None
+        at = now if made_at is None else microseconds_of(made_at)
+        at = at if 0 <= at <= now else now  # The client's clock may be wrong.
+        if by_subject and subject and _is_enrolled(experiment, unit, subject, enrolment, at):
+            count_return(experiment, unit, hash_)
+            taken.append(AssignmentRecord(id_, subject.round, now))
+            continue
+        if hash_ and enrolment is not None:
+            unit.subject_to_change(hash_).local_enrolments = enrolment + 1
+        group, arms, holdout, slate = draw
+        # A returning subject draws the same numbers again, so only a first visit is a fresh trial.
+        if slate and not (subject and subject.round):
+            group.draws.append(draw)
+        decision = record(slate or _promised(arms, subject), None, group.excluded, at, deadline)
+        visits.append((decision, holdout, hash_, context, id_))
+        taken.append(AssignmentRecord(id_, decision.round, now))
+    unit.assignments.add_all(taken)
+    return log_decisions(experiment, unit, visits, has_subjects=True)
+
+
 def _is_enrolled(
-    experiment: Experiment, unit: UnitOfWork, subject: Subject, assignment: Assignment, at: int
+    experiment: Experiment, unit: UnitOfWork, subject: Subject, enrolment: int | None, at: int
 ) -> bool:
     """Whether the subject's earlier enrolment stands against this one."""
     # The same number draws the same arms again, and counting such returns would favour an arm.
-    if assignment.enrolment is not None and assignment.enrolment < subject.local_enrolments:
+    if enrolment is not None and enrolment < subject.local_enrolments:
         return True
     if not enrolment_stands(experiment, unit, subject):
         return False
@@ -193,37 +235,9 @@ def _is_enrolled(
     return True
 
 
-def _log(
-    experiment: Experiment,
-    unit: UnitOfWork,
-    assignment: Assignment,
-    draw: _Draw,
-    hash_: str | None,
-    at: int,
-) -> DecisionRecord:
-    subject = unit.subject_to_change(hash_) if hash_ else None
-    slate = Slate(draw.arms, None, draw.propensities, "local", assignment.version)
-    if draw.propensities is None:
-        assert subject is not None
-        is_known = draw.arms == subject.arms[: len(draw.arms)]
-        slate = Slate(draw.arms, None, subject.propensities if is_known else None, "promise")
-    elif subject is None or not subject.round:
-        # A returning subject draws the same numbers again, so only a first visit is a fresh trial.
-        draw.group.draws.append(draw)
-    if subject is not None and assignment.enrolment is not None:
-        subject.local_enrolments = assignment.enrolment + 1
-    deadline = deadline_of_next(experiment, unit)
-    decision = experiment.bandit.record(slate, None, draw.group.excluded, at, deadline)
-    return log_decision(
-        experiment,
-        unit,
-        decision,
-        draw.holdout,
-        hash_,
-        assignment.context,
-        has_subject=True,
-        client_id=assignment.id,
-    )
+def _promised(arms: list[int], subject: Subject | None) -> Slate:
+    is_known = subject is not None and arms == subject.arms[: len(arms)]
+    return Slate(arms, None, subject.propensities if subject and is_known else None, "promise")
 
 
 def _keep_for_rewards(experiment: Experiment, decisions: list[DecisionRecord]) -> None:
@@ -235,36 +249,29 @@ def _keep_for_rewards(experiment: Experiment, decisions: list[DecisionRecord]) -
 
 
 class _Checker:
-    """Checks assignments against the versions that they name.
-
-    It works out each distinct slate once, since a request holds thousands of a few kinds.
-    """
+    """Checks assignments against the versions that they name. It raises BadOutcome."""
 
     def __init__(self, catalogue: Catalogue, versions: Mapping[int, AllocationRecord]) -> None:
         self._catalogue = catalogue
+        self._by_subject = catalogue.definition.unit == "subject"
         self._versions = versions
-        self._draws: dict[tuple[object, ...], _Draw] = {}
         self.groups: dict[tuple[int, frozenset[str]], _Group] = {}
 
-    def draw_of(self, assignment: Assignment) -> _Draw:
-        """Raises BadOutcome, with the field at fault, if its version could not have made it."""
-        by_subject, promised = self._catalogue.definition.unit == "subject", assignment.promised
-        if assignment.subject is None and (by_subject or promised):
-            needs = "this experiment counts subjects" if by_subject else "a promise is to a subject"
-            raise BadOutcome("subject", f"{needs}, so give one")
-        if by_subject and promised:
+    def check_names(self, id_: str, subject: str | None, promised: bool) -> None:
+        if self._by_subject and subject is None:
+            raise BadOutcome("subject", "this experiment counts subjects, so give one")
+        if promised and subject is None:
+            raise BadOutcome("subject", "a promise is to a subject, so give one")
+        if promised and self._by_subject:
             raise BadOutcome("promised", "with the `unit` subject, a return is not uploaded")
-        if self._catalogue.round_of(assignment.id) or assignment.id == UNENROLLED_ID:
+        if self._catalogue.round_of(id_) or id_ == UNENROLLED_ID:
             raise BadOutcome("id", "ids of that form name the server's own decisions")
-        version, exclude = assignment.version, assignment.exclude or ()
-        key = (version, assignment.holdout, promised, *assignment.arms, None, *exclude)
-        draw = self._draws.get(key)
-        if draw is None:
-            terms = version, frozenset(exclude)
-            if terms not in self.groups:
-                self.groups[terms] = self._group(self._document(version), terms[1])
-            draw = self._draws[key] = _draw(self.groups[terms], assignment)
-        return draw
+
+    def draw_of(self, kind: _Kind) -> _Draw:
+        terms = kind.version, frozenset(kind.exclude or ())
+        if terms not in self.groups:
+            self.groups[terms] = self._group(self._document(kind.version), terms[1])
+        return _draw(self.groups[terms], kind)
 
     def _document(self, version: int) -> Document:
         if version not in self._versions:
@@ -287,8 +294,8 @@ class _Checker:
         return _Group(slates, index_of, positions, frozenset(positions[arm] for arm in excluded))
 
 
-def _draw(group: _Group, assignment: Assignment) -> _Draw:
-    names, holdout, slates = assignment.arms, bool(assignment.holdout), group.slates
+def _draw(group: _Group, kind: _Kind) -> _Draw:
+    names, holdout, slates = kind.arms, bool(kind.holdout), group.slates
     if len(names) != slates.plays or len(set(names)) != slates.plays:
         raise BadOutcome("arms", f"a decision has {slates.plays} of the arms, none of them twice")
     if unknown := [name for name in names if name not in group.index_of]:
@@ -299,9 +306,14 @@ def _draw(group: _Group, assignment: Assignment) -> _Draw:
     arms = [group.positions[index] for index in indices]
     if not group.excluded.isdisjoint(arms):
         raise BadOutcome("arms", "one of them is also excluded")
-    if assignment.promised:
+    if kind.promised:
         return _Draw(group, arms, holdout, None)
     if not slates.is_possible(indices, holdout):
         side = "its holdout" if holdout else "a decision outside a holdout"
         raise BadOutcome("arms", f"that version never gives these arms to {side}")
-    return _Draw(group, arms, holdout, slates.propensities(indices))
+    return _Draw(
+        group,
+        arms,
+        holdout,
+        Slate(arms, None, slates.propensities(indices), "local", kind.version),
+    )

@@ -4,14 +4,15 @@ A stretch of open rounds is shortened in the transaction that learns from them, 
 closes exactly once, whichever replica does it.
 """
 
-from itertools import takewhile
+from collections.abc import Iterable
+from itertools import groupby, takewhile
 
 from service.experiments.commands.events import expire_waiting_events
 from service.experiments.commands.learning import arrive, learn, revise_open_reward, want_to_learn
 from service.experiments.commands.unit_of_work import Command, UnitOfWork
 from service.experiments.experiment import Experiment
 from service.experiments.outcomes import DROPPED, SKIPPED
-from service.experiments.records import DecisionRecord, RewardRecord
+from service.experiments.records import Answered, DecisionRecord, RewardRecord
 from service.experiments.window_statistics import WindowNeighbours
 from service.experiments.windows import Stretch
 
@@ -43,10 +44,9 @@ class CloseWindows(Command[bool]):
         decisions = (unit.decisions[round_] for round_ in self._rounds)
         due = list(takewhile(lambda decision: unit.now > stretch.due(decision), decisions))
         self._rounds = self._rounds[: len(due)]
-        for decision in due:
-            for arm in decision.arms:
-                unit.rewards.wanted.add((arm, decision.round))
-                want_to_learn(experiment, unit, decision, arm)
+        plays = [(decision, arm) for decision in due for arm in decision.arms]
+        unit.rewards.wanted.update((arm, decision.round) for decision, arm in plays)
+        want_to_learn(experiment, unit, plays)
 
     def apply(self, experiment: Experiment, unit: UnitOfWork) -> bool:
         progress, stretch = experiment.progress, self._stretch
@@ -62,8 +62,9 @@ class CloseWindows(Command[bool]):
             len(windows.stretches) == 1 and stretch.last == experiment.bandit.round
         )
         in_order = is_all_that_is_open and not learns_early
-        for decision in map(unit.decisions.__getitem__, self._rounds):
-            (_drop if stretch.is_dropped(decision) else _close)(experiment, unit, decision)
+        decisions = map(unit.decisions.__getitem__, self._rounds)
+        for is_dropped, alike in groupby(decisions, stretch.is_dropped):
+            (_drop if is_dropped else _close)(experiment, unit, _plays(unit, alike))
         before = stretch.first, stretch.due_at
         stretch.first += len(self._rounds)
         if stretch.first > stretch.last:
@@ -79,33 +80,44 @@ class CloseWindows(Command[bool]):
                 neighbours.keep(arm, [], windows, newest=False)
 
 
-def _close(experiment: Experiment, unit: UnitOfWork, decision: DecisionRecord) -> None:
+_Open = tuple[DecisionRecord, int, RewardRecord | None]
+"""A decision, one of its slots, and what was reported for that play."""
+
+
+def _plays(unit: UnitOfWork, decisions: Iterable[DecisionRecord]) -> list[_Open]:
+    return [
+        (decision, slot, unit.rewards.get((arm, decision.round)))
+        for decision in decisions
+        for slot, arm in enumerate(decision.arms)
+    ]
+
+
+def _close(experiment: Experiment, unit: UnitOfWork, plays: list[_Open]) -> None:
     default = experiment.default_outcome
     assert default is not None
-    for slot, arm in enumerate(decision.arms):
-        record = unit.rewards.get((arm, decision.round))
-        if record is None:
-            experiment.progress.defaulted += 1
-            unit.counts["defaulted"] += 1
-            arrive(experiment, decision, slot, "defaulted", default, unit.now)
-            learn(experiment, unit, decision, slot, default)
-        elif not experiment.definition.learns_early:
-            revise_open_reward(experiment, record, None)
-            learn(experiment, unit, decision, slot, record.outcome)
+    silent: list[Answered] = [(each, slot, default) for each, slot, told in plays if not told]
+    closed = silent
+    experiment.progress.defaulted += len(silent)
+    unit.counts["defaulted"] += len(silent)
+    arrive(experiment, silent, "defaulted", unit.now)
+    if not experiment.definition.learns_early:
+        closed = [(each, slot, told.outcome if told else default) for each, slot, told in plays]
+        for told in filter(None, (told for _, _, told in plays)):
+            revise_open_reward(experiment, told, None)
+    learn(experiment, unit, closed)
 
 
-def _drop(experiment: Experiment, unit: UnitOfWork, decision: DecisionRecord) -> None:
+def _drop(experiment: Experiment, unit: UnitOfWork, plays: list[_Open]) -> None:
     """A reward that was not learned is logged as a late one. Metrics keep its tally."""
-    for slot, arm in enumerate(decision.arms):
-        record = unit.rewards.get((arm, decision.round))
+    for decision, slot, record in plays:
         if record is not None and experiment.definition.learns_early:
             continue
         if record is not None and record.value is None:
-            learn(experiment, unit, decision, slot, SKIPPED)
+            learn(experiment, unit, [(decision, slot, SKIPPED)])
             continue
         if record is not None:
             revise_open_reward(experiment, record, None)
             unit.late_rewards.put(record)
-        arrive(experiment, decision, slot, "reported", DROPPED, unit.now)
-        play, tally = decision.play_numbers[slot], record and record.values
-        unit.rewards.put(RewardRecord(arm, decision.round, play, *DROPPED, unit.now, tally))
+        arrive(experiment, [(decision, slot, DROPPED)], "reported", unit.now)
+        play = decision.arms[slot], decision.round, decision.play_numbers[slot]
+        unit.rewards.put(RewardRecord(*play, *DROPPED, unit.now, record and record.values))

@@ -1,8 +1,9 @@
 """Making decisions. `enrolment` says which rule applies to a request, and this carries it out."""
 
 from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import replace
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from random import Random
 from typing import Any
 
@@ -13,24 +14,28 @@ from service.core.assessment import stand_ins
 from service.core.decision import NOBODY, Context, Decision, Slate
 from service.core.statistics.in_flight import InFlight
 from service.experiments.commands.recording import (
+    Visit,
     count_return,
     deadline_of_next,
     enrolment_stands,
-    log_decision,
+    log_decisions,
     want_enrolments,
     want_subjects,
+    without_returns,
 )
 from service.experiments.commands.unit_of_work import Command, UnitOfWork
 from service.experiments.enrolment import Rule
 from service.experiments.experiment import Experiment
 from service.experiments.records import DecisionRecord, Subject
 from service.experiments.refusals import Cause, Refusal, RefusalMidway, invalid, refuse_faults
-from service.experiments.reporting.views import describe_decision, describe_unenrolled
+from service.experiments.reporting.views import describe_decisions, describe_unenrolled
 from service.experiments.schemas.fields import MAX_BATCH_PLAYS
 from service.experiments.schemas.requests import BatchRequest, DecisionRequest
 
 _MAX_BATCH_CONTEXT_BYTES = 4_000_000
 _MAX_BATCH_PAYLOAD_BYTES = 16_000_000
+
+View = dict[str, Any]
 
 _holdout_allocation = lru_cache(maxsize=32)(Allocation.control)
 
@@ -60,35 +65,53 @@ class _Deciding(Command[bytes]):
         want_enrolments(experiment, unit, self._hashes.values())
 
     def _decide(
-        self, experiment: Experiment, unit: UnitOfWork, request: DecisionRequest, excluded: Set[int]
-    ) -> dict[str, Any]:
+        self,
+        experiment: Experiment,
+        unit: UnitOfWork,
+        requests: Sequence[DecisionRequest],
+        exclusions: Iterable[Set[int]],
+    ) -> list[View]:
+        hashes = [self._hashes.get(request.subject) for request in requests]
+        asked, views = zip(requests, hashes, exclusions, strict=False), list[View]()
+        for part in without_returns(hashes):
+            served = [
+                self._serve(experiment, unit, request, hash_, excluded)
+                for request, hash_, excluded in islice(asked, part.stop - part.start)
+            ]
+            visits = [each for each in served if isinstance(each, tuple)]
+            records = log_decisions(experiment, unit, visits, has_subjects=self._has_subjects)
+            logged = iter(describe_decisions(experiment, records))
+            views += [next(logged) if isinstance(each, tuple) else each for each in served]
+        return views
+
+    def _serve(
+        self,
+        experiment: Experiment,
+        unit: UnitOfWork,
+        request: DecisionRequest,
+        hash_: str | None,
+        excluded: Set[int],
+    ) -> Visit | View:
+        """A new round, which is yet to be logged, or else an answer that adds none."""
         name, context, enrolment = request.subject, request.context, experiment.enrolment
-        hash_, round_ = self._hashes.get(name), experiment.bandit.round
-        subject = unit.subjects.get(hash_) if hash_ else None
+        subject, round_ = unit.subjects.get(hash_) if hash_ else None, experiment.bandit.round
         keeps_arms = subject is not None and self._keeps_arms(experiment, unit, subject)
-        rule = enrolment.rule(
-            name, context, keeps_arms=keeps_arms, stored=subject, round_=round_, now=unit.now
-        )
-        match rule:
-            case "shipped" | "override" | "audience" | "traffic":
-                arms = _first_available(experiment, enrolment.unenrolled_arms(name), excluded)
-                return describe_unenrolled(experiment, arms, rule, unit.now)
+        match rule := enrolment.rule(name, context, keeps_arms, subject, round_, unit.now):
+            case "policy" | "holdout" | "frozen":
+                holdout = rule == "holdout"
+                decision = _choose(experiment, unit, rule, excluded, hash_, context)
             case "kept":
                 assert subject is not None
                 if experiment.definition.unit == "subject":
                     count_return(experiment, unit, subject.hash)
                     return _repeat(experiment, unit, subject, excluded)
-                holdout = subject.holdout
-                if holdout is None:
-                    holdout = enrolment.in_holdout(name, subject, round_)
+                side = subject.holdout
+                holdout = enrolment.in_holdout(name, subject, round_) if side is None else side
                 decision = _keep_promise(experiment, unit, subject, excluded, holdout)
             case _:
-                holdout = rule == "holdout"
-                decision = _choose(experiment, unit, rule, excluded, hash_, context)
-        record = log_decision(
-            experiment, unit, decision, holdout, hash_, context, has_subject=self._has_subjects
-        )
-        return describe_decision(experiment, record)
+                arms = _first_available(experiment, enrolment.unenrolled_arms(name), excluded)
+                return describe_unenrolled(experiment, arms, rule, unit.now)
+        return decision, holdout, hash_, context, None
 
     def _keeps_arms(self, experiment: Experiment, unit: UnitOfWork, subject: Subject) -> bool:
         if experiment.definition.unit == "decision":
@@ -107,7 +130,8 @@ class Decide(_Deciding):
 
     def apply(self, experiment: Experiment, unit: UnitOfWork) -> bytes:
         request, round_ = self._request, experiment.bandit.round
-        answer = orjson.dumps(self._decide(experiment, unit, request, _admit(experiment, request)))
+        [view] = self._decide(experiment, unit, [request], [_admit(experiment, request)])
+        answer = orjson.dumps(view)
         return answer if experiment.bandit.round > round_ else Repeated(answer)
 
 
@@ -121,12 +145,13 @@ class DecideBatch(_Deciding):
 
     def apply(self, experiment: Experiment, unit: UnitOfWork) -> bytes:
         self._check_size(experiment)
-        items, round_ = [], experiment.bandit.round
-        for request, excluded in self._admitted(experiment):
-            try:
-                items.append(self._decide(experiment, unit, request, excluded))
-            except Refusal as refusal:  # The batch's own plays filled the arms.
-                raise (RefusalMidway(refusal) if items else refusal) from None
+        admitted, round_ = self._admitted(experiment), experiment.bandit.round
+        try:
+            with experiment.bandit.batch():
+                items = self._decide(experiment, unit, *admitted)
+        except Refusal as refusal:  # The batch's own plays filled the arms.
+            is_midway = unit.changed or experiment.bandit.round > round_
+            raise (RefusalMidway(refusal) if is_midway else refusal) from None
         answer = orjson.dumps({"items": items})
         return answer if experiment.bandit.round > round_ else Repeated(answer)
 
@@ -143,21 +168,21 @@ class DecideBatch(_Deciding):
         if self._size * sum(sizes[-plays:]) > _MAX_BATCH_PAYLOAD_BYTES:
             raise invalid(pointer, "a batch carries at most 16 MB of payloads; ask for fewer")
 
-    def _admitted(self, experiment: Experiment) -> Iterable[tuple[DecisionRequest, Set[int]]]:
+    def _admitted(self, experiment: Experiment) -> tuple[list[DecisionRequest], Iterable[Set[int]]]:
+        """The requests, and the arms that each excludes."""
         batch = self._batch
         if batch.requests is None:
             each = DecisionRequest.model_construct(exclude=batch.exclude, context=batch.context)
-            return [(each, _admit(experiment, each))] * self._size
+            return [each] * self._size, repeat(_admit(experiment, each))
         common = set(experiment.positions_of(batch.exclude or (), "#/exclude"))
         shared = frozenset(common - experiment.settings.retired)
-        admitted: list[tuple[DecisionRequest, Set[int]]] = []
+        exclusions = []
         for index, request in enumerate(batch.requests):
             pointer = f"#/requests/{index}"
-            own = _admit(experiment, request, pointer)
+            exclusions.append(own := _admit(experiment, request, pointer))
             _check_enough_left(experiment, shared | own if own else shared, pointer)
-            admitted.append((request, own))
         # Joined one at a time: a thousand sets of 10,000 arms would take 500 MB.
-        return ((request, shared | own if own else shared) for request, own in admitted)
+        return batch.requests, (shared | own if own else shared for own in exclusions)
 
 
 def _admit(experiment: Experiment, request: DecisionRequest, pointer: str = "#") -> Set[int]:
@@ -205,7 +230,8 @@ def _choose(
 ) -> Decision:
     """Plays a round by the holdout, the freeze or the policy."""
     bandit, now, deadline = experiment.bandit, unit.now, deadline_of_next(experiment, unit)
-    excluded = _with_busy_arms(experiment, excluded, now)
+    if experiment.pending_limits is not None:
+        excluded = _with_busy_arms(experiment, excluded, now)
     if rule == "policy":
         decision = bandit.decide(excluded, context, now, deadline, hash_)
     else:
@@ -216,8 +242,7 @@ def _choose(
             chances = [float(arm == leader) for arm, leader in zip(arms, frozen, strict=True)]
         slate = Slate(arms, None, chances, "holdout" if rule == "holdout" else "frozen")
         decision = bandit.record(slate, None, excluded, now, deadline)
-    holdout = experiment.definition.holdout
-    if decision.propensities is not None and holdout is not None:
+    if decision.propensities is not None and (holdout := experiment.definition.holdout):
         named = tuple(experiment.positions[name] for name in holdout.arms or ())
         unavailable = frozenset((*excluded, *experiment.settings.retired))
         control = _holdout_allocation(named, len(bandit.arms), bandit.plays, unavailable)
@@ -238,16 +263,16 @@ def _keep_promise(
     return experiment.bandit.record(slate, None, excluded, unit.now, deadline)
 
 
-def _repeat(
-    experiment: Experiment, unit: UnitOfWork, subject: Subject, excluded: Set[int]
-) -> dict[str, Any]:
+def _repeat(experiment: Experiment, unit: UnitOfWork, subject: Subject, excluded: Set[int]) -> View:
     """An enrolled subject's decision once more. It stays counted under its first arms."""
     holdout, first = bool(subject.holdout), subject.arms[: experiment.bandit.plays]
     record = unit.decisions.get(subject.round) or DecisionRecord(  # It has been pruned.
         subject.round, subject.decided_at, None, first, [], False, holdout, *[None] * 6
     )
     arms = _kept_arms(experiment, unit, subject, excluded, holdout)
-    return describe_decision(experiment, record, None if arms == first else arms)
+    if arms != first:
+        record = replace(record, arms=arms, explored=False, propensities=None)
+    return describe_decisions(experiment, [record])[0]
 
 
 def _kept_arms(

@@ -4,6 +4,7 @@ An event that comes before its subject's decision waits one window for it, as a 
 """
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from service.core.observation import Arrival
 from service.experiments.commands.learning import arrive, revise_reward
@@ -22,7 +23,7 @@ from service.experiments.records import (
     microseconds_of,
 )
 from service.experiments.refusals import Cause, Fault, invalid, refuse_faults
-from service.experiments.schemas.events import Event, EventsRequest
+from service.experiments.schemas.events import EventsRequest
 from service.experiments.schemas.fields import MAX_BATCH_PLAYS
 from service.experiments.schemas.metrics import REWARD
 
@@ -40,12 +41,12 @@ class TakeEvents(Command[dict[str, int]]):
         self._rounds: set[int] = set()
 
     def want_keys(self, experiment: Experiment, unit: UnitOfWork) -> None:
-        names = {event.subject for event in self._events}
+        names = set(self._events["subject"])
         if len(names) * experiment.bandit.plays > MAX_BATCH_PLAYS:
             return  # `apply` refuses it, so nothing need be fetched.
         self._hashes = {name: experiment.subject_hash(name) for name in names}
         unit.subjects.wanted.update(self._hashes.values())
-        unit.events.wanted.update(event.id for event in self._events)
+        unit.events.wanted.update(self._events["id"])
 
     def want_decisions(self, experiment: Experiment, unit: UnitOfWork) -> None:
         self._rounds = rounds = set()
@@ -54,7 +55,7 @@ class TakeEvents(Command[dict[str, int]]):
             if subject.previous is not None:
                 rounds.add(subject.previous.round)
         if unit.events:
-            known = filter(None, (unit.events.get(event.id) for event in self._events))
+            known = filter(None, map(unit.events.get, self._events["id"]))
             rounds.update(event.round for event in known if event.is_public)
         unit.decisions.wanted |= rounds
 
@@ -70,8 +71,8 @@ class TakeEvents(Command[dict[str, int]]):
         records = self._read(experiment, unit.now)
         accepted = ignored = 0
         is_shipped = experiment.settings.status == "shipped"
-        for event, record in zip(self._events, records, strict=True):
-            known, hash_ = unit.events.get(event.id), self._hashes[event.subject]
+        for name, record in zip(self._events["subject"], records, strict=True):
+            known, hash_ = unit.events.get(record.id), self._hashes[name]
             if known is not None and (record.is_public or not known.is_public):
                 continue
             if is_shipped:
@@ -79,14 +80,15 @@ class TakeEvents(Command[dict[str, int]]):
                 continue
             if known is not None:
                 _take_back(experiment, unit, known)
-            if hash_ not in unit.subjects and experiment.enrolment.is_left_out(event.subject):
+            if hash_ not in unit.subjects and experiment.enrolment.is_left_out(name):
                 ignored += 1
                 if known is not None:
-                    unit.events.put(EventRecord(event.id, unit.now))
+                    unit.events.put(EventRecord(record.id, unit.now))
                 continue
             accepted += 1
             stored = _take(experiment, unit, hash_, record)
             (unit.events.add if known is None else unit.events.put)(stored)
+        _announce(experiment, unit)
         if accepted:
             experiment.progress.last_reward_at = unit.now
         experiment.progress.ignored += ignored
@@ -101,13 +103,13 @@ class TakeEvents(Command[dict[str, int]]):
                 "events need an experiment whose `unit` is subject; send this one /rewards",
             )
         most = MAX_BATCH_PLAYS // experiment.bandit.plays
-        if len({event.subject for event in self._events}) > most:
+        if len(set(self._events["subject"])) > most:
             raise invalid(
                 "#/events", f"a request reaches 100,000 plays, so at most {most} subjects"
             )
         records: list[EventRecord] = []
         faults: list[Fault] = []
-        for index, event in enumerate(self._events):
+        for index, event in enumerate(self._events.rows("id", "name", "value", "at")):
             try:
                 records.append(_record_of(experiment, event, now, self.caller.is_public))
             except BadOutcome as error:
@@ -142,6 +144,7 @@ def claim_waiting_events(
         else:  # It has been counted as unmatched, and the clock was then set back.
             continue
         unit.events.put(_count(experiment, unit, decision, event))
+    _announce(experiment, unit)
 
 
 def expire_waiting_events(experiment: Experiment, unit: UnitOfWork) -> None:
@@ -151,15 +154,23 @@ def expire_waiting_events(experiment: Experiment, unit: UnitOfWork) -> None:
         unit.changed = True
 
 
-def _record_of(experiment: Experiment, event: Event, now: int, is_public: bool) -> EventRecord:
-    name = None if event.name == REWARD else event.name
+def _announce(experiment: Experiment, unit: UnitOfWork) -> None:
+    arrive(experiment, unit.first_rewards, "reported", unit.now)
+    unit.first_rewards.clear()
+
+
+def _record_of(
+    experiment: Experiment, event: tuple[Any, ...], now: int, is_public: bool
+) -> EventRecord:
+    id_, name, value, at = event
+    name = None if name == REWARD else name
     if is_public:
-        check_public(experiment, name or REWARD, event.value)
+        check_public(experiment, name or REWARD, value)
     if name is not None:
         check_name(experiment, name, "name")
-    value = experiment.outcomes.read_event(event.value) if name is None else float(event.value)
-    at = now if event.at is None else min(now, microseconds_of(event.at))
-    return EventRecord(event.id, now, name=name, value=value, at=at, is_public=is_public)
+    value = experiment.outcomes.read_event(value) if name is None else float(value)
+    at = now if at is None else min(now, microseconds_of(at))
+    return EventRecord(id_, now, name=name, value=value, at=at, is_public=is_public)
 
 
 def _take(experiment: Experiment, unit: UnitOfWork, hash_: str, event: EventRecord) -> EventRecord:
@@ -254,7 +265,7 @@ def _change_tallies(
             tally = change((so_far and so_far.values) or Tally(), event.value)
             record = _reward_of(experiment, decision, slot, tally, unit.now)
             if so_far is None:
-                arrive(experiment, decision, slot, "reported", record.outcome, unit.now)
+                unit.first_rewards.append((decision, slot, record.outcome))
             revise_reward(experiment, decision, slot, so_far, record)
             unit.rewards.put(record)
 

@@ -1,37 +1,43 @@
 """Learning from one play: the single path for rewards, closing windows and replays of the log."""
 
 from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Literal
 
 from service.core.analysis.lift import Group
-from service.core.observation import Arrival, Neighbours, Observation, ObservationOrder
+from service.core.observation import Arrival, Observation, ObservationOrder
 from service.experiments.commands.unit_of_work import UnitOfWork
 from service.experiments.experiment import Experiment
-from service.experiments.outcomes import DROPPED, Outcome
-from service.experiments.records import DecisionRecord, Earnings, RewardRecord, unpack_arms
+from service.experiments.outcomes import DROPPED
+from service.experiments.records import (
+    Answered,
+    DecisionRecord,
+    Earnings,
+    RewardRecord,
+    unpack_arms,
+)
 from service.experiments.schemas.metrics import REWARD
 from service.experiments.window_statistics import OpenRewards, WindowNeighbours
 
 
 def arrive(
     experiment: Experiment,
-    decision: DecisionRecord,
-    slot: int,
+    plays: Iterable[Answered],
     kind: Literal["reported", "defaulted", "late"],
-    outcome: Outcome,
     now: int,
 ) -> None:
-    """Tells the statistics that a play was answered, whether or not it is learned yet."""
-    state, value = outcome
-    arrival = Arrival(
-        decision.round,
-        decision.play_numbers[slot],
-        "skipped" if value is None and kind == "reported" else kind,
-        decision.created_at,
-        now,
-        None if value is None else experiment.outcomes.score(state, value),
-    )
-    experiment.bandit.arrived(decision.arms[slot], arrival)
+    """Tells the statistics that plays were answered, whether or not they are learned yet."""
+    by_arm: defaultdict[int, list[Arrival]] = defaultdict(list)
+    score_of = experiment.outcomes.score
+    unvalued: Literal["skipped", "defaulted", "late"] = "skipped" if kind == "reported" else kind
+    for decision, slot, (state, value) in plays:
+        its_kind, score = (unvalued, None) if value is None else (kind, score_of(state, value))
+        play = decision.play_numbers[slot]
+        arrival = Arrival(decision.round, play, its_kind, decision.created_at, now, score)
+        by_arm[decision.arms[slot]].append(arrival)
+    for arm, arrivals in by_arm.items():
+        experiment.bandit.arrived(arm, *arrivals)
 
 
 def revise_reward(
@@ -60,57 +66,59 @@ def revise_open_reward(
 
 
 def want_to_learn(
-    experiment: Experiment, unit: UnitOfWork, decision: DecisionRecord, arm: int
+    experiment: Experiment, unit: UnitOfWork, plays: Iterable[tuple[DecisionRecord, int]]
 ) -> None:
-    """A play that is its arm's newest and has no subject, as most are, needs no other row."""
-    if decision.subject is not None:
-        unit.subjects.wanted.add(decision.subject)
-    latest = experiment.bandit.arms[arm].evidence.latest
-    if latest is not None and decision.round < latest.round and experiment.definition.learns_early:
-        unit.wanted_neighbours.add((arm, decision.round))
+    """Takes decisions and arms. Most are their arm's newest, with no subject, and need no row."""
+    arms, learns_early = experiment.bandit.arms, experiment.definition.learns_early
+    for decision, arm in plays:
+        if decision.subject is not None and decision.subject not in unit.subjects:
+            unit.subjects.wanted.add(decision.subject)
+        latest = arms[arm].evidence.latest
+        if learns_early and latest is not None and decision.round < latest.round:
+            unit.wanted_neighbours.add((arm, decision.round))
 
 
-def learn(
-    experiment: Experiment, unit: UnitOfWork, decision: DecisionRecord, slot: int, outcome: Outcome
-) -> None:
-    """Closes a play. Call it before the play's own reward is put in `unit.rewards`."""
-    state, value = outcome
-    arm = decision.arms[slot]
-    score = 0.0 if value is None else experiment.outcomes.score(state, value)
-    if experiment.definition.holdout is not None and outcome != DROPPED:
-        _credit(experiment, unit, decision, experiment.bandit.model.sign * score)
-    if value is None:
-        return
-    observation = Observation(decision.round, decision.play_numbers[slot], state, score, slot)
-    if decision.excluded is not None:
-        observation.excluded = unpack_arms(decision.excluded)
-    if decision.subject is not None:
-        earlier = unit.subject_to_change(decision.subject).by_arm.setdefault(arm, Earnings())
-        observation.earlier = earlier.plays, earlier.score
-        earlier.plays += 1
-        earlier.score += score
-    if experiment.measures is not None:
-        experiment.measures.learn(decision, slot, score)
-    experiment.bandit.observe(arm, observation, _place(experiment, unit, arm, observation))
+def learn(experiment: Experiment, unit: UnitOfWork, plays: Iterable[Answered]) -> None:
+    """Closes plays. Call it before their own rewards are put in `unit.rewards`."""
+    by_arm: defaultdict[int, list[Observation]] = defaultdict(list)
+    score_of, measures = experiment.outcomes.score, experiment.measures
+    has_holdout = experiment.definition.holdout is not None
+    for decision, slot, (state, value) in plays:
+        score, arm = 0.0 if value is None else score_of(state, value), decision.arms[slot]
+        if has_holdout and (state, value) != DROPPED:
+            _credit(experiment, unit, decision, experiment.bandit.model.sign * score)
+        if value is None:
+            continue
+        seen = Observation(decision.round, decision.play_numbers[slot], state, score, slot)
+        if decision.excluded is not None:
+            seen.excluded = unpack_arms(decision.excluded)
+        if decision.subject is not None:
+            earlier = unit.subject_to_change(decision.subject).by_arm.setdefault(arm, Earnings())
+            seen.earlier = earlier.plays, earlier.score
+            earlier.plays += 1
+            earlier.score += score
+        if measures is not None:
+            measures.learn(decision, slot, score)
+        by_arm[arm].append(seen)
+    for arm, observations in by_arm.items():
+        for run, neighbours in _order(experiment, unit, arm).insert_runs(observations):
+            experiment.bandit.observe_run(arm, run, neighbours)
 
 
-def _place(
-    experiment: Experiment, unit: UnitOfWork, arm: int, observation: Observation
-) -> Neighbours:
-    order = unit.orders.get(arm)
-    if order is None:
-        order = unit.orders[arm] = ObservationOrder()
+def _order(experiment: Experiment, unit: UnitOfWork, arm: int) -> ObservationOrder:
+    """The arm's learned observations that this unit knows of."""
+    if arm not in unit.orders:
         bandit, score = experiment.bandit, experiment.outcomes.score
-        for near in unit.neighbours.get(arm, ()):
-            assert near.value is not None
-            value = score(near.state, near.value)
-            order.insert(Observation(near.round, near.play, near.state, value))
+        known = [
+            Observation(near.round, near.play, near.state, score(near.state, near.value or 0.0))
+            for near in unit.neighbours.get(arm, ())
+        ]
         if experiment.window is not None:
-            for known in bandit.statistic(WindowNeighbours).arms.get(arm, ()):
-                order.insert(known)
-        if (latest := bandit.arms[arm].evidence.latest) is not None:
-            order.insert(latest)
-    return order.insert(observation)
+            known += bandit.statistic(WindowNeighbours).arms.get(arm, ())
+        known += filter(None, [bandit.arms[arm].evidence.latest])
+        by_round = {each.round: each for each in known}
+        unit.orders[arm] = ObservationOrder([by_round[round_] for round_ in sorted(by_round)])
+    return unit.orders[arm]
 
 
 def holdout_groups(experiment: Experiment) -> list[tuple[Group, Group]]:

@@ -1,6 +1,6 @@
 """Putting a decision in the log and on its subject's record, whoever made it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 
 import orjson
 
@@ -13,6 +13,9 @@ from service.experiments.records import ContextRecord, DecisionRecord, Subject, 
 
 _RETURNS_PER_WRITE = 8
 _MOST_SUBJECTS_COUNTED = 2_000
+
+Visit = tuple[Decision, bool, str | None, Context | None, str | None]
+"""A decision; whether it is the holdout's; its subject's hash; its context; its client's id."""
 
 
 def want_subjects(experiment: Experiment, unit: UnitOfWork, hashes: Collection[str]) -> None:
@@ -66,53 +69,65 @@ def deadline_of_next(experiment: Experiment, unit: UnitOfWork) -> int | None:
     return None if experiment.window is None else unit.now + experiment.window
 
 
-def log_decision(
-    experiment: Experiment,
-    unit: UnitOfWork,
-    decision: Decision,
-    holdout: bool,
-    hash_: str | None,
-    context: Context | None,
-    *,
-    has_subject: bool,
-    client_id: str | None = None,
-) -> DecisionRecord:
-    """Logs a decision that the bandit has just served, and opens its window.
+def without_returns(hashes: Sequence[str | None]) -> Iterator[slice]:
+    """Cuts a batch before each subject's return, which depends on the log of its first visit."""
+    start, seen = 0, set[str]()
+    for index, hash_ in enumerate(hashes) if any(hashes) else ():
+        if hash_ in seen:
+            yield slice(start, index)
+            start, seen = index, set()
+        if hash_ is not None:
+            seen.add(hash_)
+    yield slice(start, len(hashes))
 
-    `has_subject` says that the subject's row was wanted, and is to be kept up to date.
+
+def log_decisions(
+    experiment: Experiment, unit: UnitOfWork, visits: Sequence[Visit], *, has_subjects: bool
+) -> list[DecisionRecord]:
+    """Logs decisions that the bandit has served, for different subjects, and opens their windows.
+
+    `has_subjects` says that the subjects' rows were wanted, and are to be kept up to date.
     """
-    progress, excluded = experiment.progress, decision.excluded
-    record = DecisionRecord(
-        decision.round,
-        decision.at,
-        decision.deadline,
-        decision.arms,
-        decision.play_numbers,
-        decision.explored is not None,
-        holdout,
-        hash_,
-        decision.source,
-        pack_arms(frozenset(excluded)) if excluded else None,
-        decision.propensities,
-        decision.version,
-        client_id,
-    )
-    subject = unit.subject_to_change(hash_) if hash_ is not None and has_subject else None
-    if experiment.measures:
-        experiment.measures.enrol(record, context, subject)
-    unit.decisions.add(record)
-    unit.changed_usage.update(decision.arms)
-    if decision.challenger is not None:
-        unit.changed_usage.update((decision.challenger,), excluded)
-    if context:
-        unit.contexts.add(ContextRecord(record.round, orjson.dumps(context).decode()))
-    if decision.deadline is not None:
-        progress.windows.open(record.round, decision.deadline)
-    if subject is not None:
-        _note_visit(experiment, unit, subject, record)
+    if not visits:
+        return []
+    progress, measures = experiment.progress, experiment.measures
+    records = [
+        DecisionRecord(
+            each.round,
+            each.at,
+            each.deadline,
+            each.arms,
+            each.play_numbers,
+            each.explored is not None,
+            holdout,
+            hash_,
+            each.source,
+            pack_arms(frozenset(each.excluded)) if each.excluded else None,
+            each.propensities,
+            each.version,
+            client_id,
+        )
+        for each, holdout, hash_, _, client_id in visits
+    ]
+    unit.decisions.add_all(records)
+    used = unit.changed_usage
+    for record, (decision, _, hash_, context, _) in zip(records, visits, strict=True):
+        used.update(decision.arms)
+        if decision.challenger is not None:
+            used.add(decision.challenger)
+            used.update(decision.excluded)
+        subject = unit.subject_to_change(hash_) if hash_ is not None and has_subjects else None
+        if measures:
+            measures.enrol(record, context, subject)
+        if context:
+            unit.contexts.add(ContextRecord(record.round, orjson.dumps(context).decode()))
+        if decision.deadline is not None:
+            progress.windows.open(record.round, decision.deadline)
+        if subject is not None:
+            _note_visit(experiment, unit, subject, record)
     progress.last_decision_at = unit.now
     unit.changed = True
-    return record
+    return records
 
 
 def _note_visit(
@@ -120,7 +135,8 @@ def _note_visit(
 ) -> None:
     if experiment.definition.unit == "subject":
         subject.enrol(decision)
-        claim_waiting_events(experiment, unit, decision)
+        if subject.hash in unit.waiting:
+            claim_waiting_events(experiment, unit, decision)
     elif unit.now >= subject.sticky_until:
         subject.round = decision.round
         if subject.holdout != decision.holdout:

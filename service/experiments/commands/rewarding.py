@@ -1,11 +1,16 @@
 """Taking rewards: any plays of any decisions, in any order, all or nothing."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from service.experiments.commands.learning import arrive, learn, revise_reward, want_to_learn
+from service.experiments.commands.learning import (
+    arrive,
+    learn,
+    revise_reward,
+    want_to_learn,
+)
 from service.experiments.commands.named_values import (
     check_public,
     read_metrics,
@@ -16,32 +21,32 @@ from service.experiments.commands.unit_of_work import Command, UnitOfWork
 from service.experiments.enrolment import UNENROLLED_ID
 from service.experiments.experiment import Experiment
 from service.experiments.outcomes import SKIPPED, BadOutcome, Outcome
-from service.experiments.records import AssignmentRecord, DecisionRecord, Play, RewardRecord, Tally
+from service.experiments.records import Answered, DecisionRecord, Play, RewardRecord, Tally
 from service.experiments.refusals import Cause, Fault, invalid, refuse_faults
 from service.experiments.schemas.metrics import REWARD
-from service.experiments.schemas.requests import ReportedReward, RewardsRequest
+from service.experiments.schemas.requests import RewardsRequest
 
 _Fate = Literal["accepted", "duplicates", "late", "ignored"]
 _FATES: tuple[_Fate, ...] = ("accepted", "duplicates", "late", "ignored")
 
 
-@dataclass(slots=True)
-class _Report:
-    """What one item says of one slot of a decision."""
+_Said = tuple[str | None, float | None, bool, type]
+"""An item's `state`, `value` and `skipped`, and the value's type, since `true` equals 1."""
+_NOTHING: _Said = (None, None, False, type(None))
 
-    decision: DecisionRecord
-    slot: int
-    reward: RewardRecord | None
-    metrics: Mapping[str, float] | None
+_Report = tuple[DecisionRecord, int, RewardRecord | None, Mapping[str, float] | None]
+"""What one item says of one slot of a decision: its reward, and its metrics."""
 
 
 @dataclass(slots=True)
 class _News:
     """What a request adds. It is gathered first, since a conflict must leave all unchanged."""
 
-    rewards: dict[Play, tuple[_Report, RewardRecord]] = field(default_factory=dict)
-    late: dict[Play, tuple[_Report, RewardRecord]] = field(default_factory=dict)
-    metrics: dict[tuple[Play, str], tuple[_Report, Tally]] = field(default_factory=dict)
+    rewards: dict[Play, RewardRecord] = field(default_factory=dict)
+    plays: list[Answered] = field(default_factory=list)  # Those of `rewards`.
+    late: dict[Play, RewardRecord] = field(default_factory=dict)
+    late_plays: list[Answered] = field(default_factory=list)
+    metrics: dict[tuple[Play, str], tuple[DecisionRecord, int, Tally]] = field(default_factory=dict)
 
 
 class TakeRewards(Command[dict[str, int]]):
@@ -49,19 +54,17 @@ class TakeRewards(Command[dict[str, int]]):
         self._rewards = request.rewards
         self.items = len(request.rewards)
         self._rounds: dict[str, int] = {}
-        self._outcomes: dict[tuple[object, ...], Outcome] = {}
+        self._outcomes: dict[_Said, Outcome] = {}
         self._slots: dict[int, dict[int, int]] = {}
         self._reports: list[_Report | _Fate] = []
         self._faults: list[Fault] = []
 
     def want_keys(self, experiment: Experiment, unit: UnitOfWork) -> None:
         progress = experiment.progress
-        self._rounds = rounds = {}
-        for id_ in {reward.decision_id for reward in self._rewards}:
+        self._rounds = rounds = dict.fromkeys(self._rewards["decision_id"], 0)
+        for id_ in rounds:
             if (decision := progress.uploaded.pop(id_, None)) is not None:
-                rounds[id_] = decision.round
-                unit.assignments.hold(AssignmentRecord(id_, decision.round, decision.created_at))
-                unit.decisions.hold(decision)
+                rounds[id_], unit.decisions[decision.round] = decision.round, decision
                 continue
             rounds[id_] = round_ = experiment.round_of(id_)
             if not round_ and progress.allocation_version and "\0" not in id_:
@@ -77,21 +80,29 @@ class TakeRewards(Command[dict[str, int]]):
             id_: decision
             for id_, round_ in self._rounds.items()
             if (decision := unit.decisions.get(round_))
-            and (id_ in unit.assignments or experiment.own_id(round_, decision.created_at) == id_)
+            and (
+                id_ == decision.client_id
+                or id_ in unit.assignments
+                or id_ == experiment.own_id(round_, decision.created_at)
+            )
         }
-        self._reports, self._faults, self._slots = [], [], {}
-        definition = experiment.definition
-        learns_early = definition.learns_early
-        for index, reward in enumerate(self._rewards):
+        reports: list[_Report | _Fate] = []
+        self._reports, self._faults, self._slots = reports, [], {}
+        values = self._rewards["value"]
+        said = zip(
+            self._rewards["state"], values, self._rewards["skipped"], map(type, values), strict=True
+        )
+        items = zip(self._rewards.rows("decision_id", "arm", "metrics"), said, strict=True)
+        for index, ((id_, arm, metrics), outcome) in enumerate(items):
             try:
-                report = self._read(experiment, reward, decisions.get(reward.decision_id), unit.now)
+                reports.append(
+                    self._read(experiment, id_, decisions.get(id_), arm, outcome, metrics, unit.now)
+                )
             except BadOutcome as error:
                 self._faults.append(error.at(f"#/rewards/{index}"))
-                continue
-            self._reports.append(report)
-            if isinstance(report, _Report):
-                _want_surroundings(experiment, unit, report, learns_early)
-        if definition.holdout and definition.plays > 1 and learns_early:
+        _want_surroundings(experiment, unit, (each for each in reports if isinstance(each, tuple)))
+        definition = experiment.definition
+        if definition.holdout and definition.plays > 1 and definition.learns_early:
             for decision in decisions.values():
                 unit.rewards.wanted.update((arm, decision.round) for arm in decision.arms)
 
@@ -108,7 +119,7 @@ class TakeRewards(Command[dict[str, int]]):
             try:
                 if is_shipped:
                     fates.append("ignored")
-                elif isinstance(report, _Report):
+                elif isinstance(report, tuple):
                     fates.append(_judge(experiment, unit, report, news))
                 else:
                     fates.append(report)
@@ -128,42 +139,45 @@ class TakeRewards(Command[dict[str, int]]):
         return {fate: counts[fate] for fate in _FATES}
 
     def _check_public(self, experiment: Experiment) -> None:
-        for reward in self._rewards:
-            if _has_outcome(reward):
-                check_public(experiment, REWARD, reward.value)
-            for name, value in (reward.metrics or {}).items():
-                check_public(experiment, name, value)
+        for state, value, skipped, metrics in self._rewards.rows(
+            "state", "value", "skipped", "metrics"
+        ):
+            if skipped or state is not None or value is not None:
+                check_public(experiment, REWARD, value)
+            for name, number in (metrics or {}).items():
+                check_public(experiment, name, number)
 
     def _read(
         self,
         experiment: Experiment,
-        reward: ReportedReward,
+        id_: str,
         decision: DecisionRecord | None,
+        name: str,
+        said: _Said,
+        metrics: Mapping[str, float] | None,
         now: int,
     ) -> _Report | _Fate:
         """The item with its decision, or what becomes of an item that has none."""
-        arm = experiment.positions.get(reward.arm)
+        arm = experiment.positions.get(name)
         if arm is None:
-            raise BadOutcome("arm", f"the experiment has no arm {reward.arm!r}")
-        metrics = reward.metrics and read_metrics(experiment, reward.metrics)
-        outcome = None
-        if not metrics or _has_outcome(reward):
-            said = reward.state, reward.value, type(reward.value), reward.skipped
-            outcome = self._outcomes.get(said)  # Most requests repeat a few.
-            if outcome is None:
-                outcome = self._outcomes[said] = _outcome(experiment, reward)
+            raise BadOutcome("arm", f"the experiment has no arm {name!r}")
+        metrics = metrics and read_metrics(experiment, metrics)
+        outcome = self._outcomes.get(said)  # Most requests repeat a few.
+        if outcome is None and not (metrics and said == _NOTHING):
+            outcome = self._outcomes[said] = _outcome(experiment, said)
         if decision is None:
-            if reward.decision_id == UNENROLLED_ID or experiment.settings.status == "shipped":
+            if id_ == UNENROLLED_ID or experiment.settings.status == "shipped":
                 return "ignored"
-            if 0 < self._rounds[reward.decision_id] <= experiment.progress.pruned_round:
+            if 0 < self._rounds[id_] <= experiment.progress.pruned_round:
                 return "late"
             raise BadOutcome("decision_id", "this experiment made no decision with that id")
         slot = 0 if arm == decision.arms[0] else self._slots_of(decision).get(arm)
         if slot is None:
-            raise BadOutcome("arm", f"that decision did not play {reward.arm!r}")
-        play = decision.play_numbers[slot]
-        record = None if outcome is None else RewardRecord(arm, decision.round, play, *outcome, now)
-        return _Report(decision, slot, record, metrics)
+            raise BadOutcome("arm", f"that decision did not play {name!r}")
+        if outcome is None:
+            return decision, slot, None, metrics
+        play, (state, value) = decision.play_numbers[slot], outcome
+        return decision, slot, RewardRecord(arm, decision.round, play, state, value, now), metrics
 
     def _slots_of(self, decision: DecisionRecord) -> dict[int, int]:
         if decision.round not in self._slots:
@@ -171,59 +185,63 @@ class TakeRewards(Command[dict[str, int]]):
         return self._slots[decision.round]
 
 
-def _has_outcome(reward: ReportedReward) -> bool:
-    return reward.skipped or reward.state is not None or reward.value is not None
-
-
-def _outcome(experiment: Experiment, reward: ReportedReward) -> Outcome:
-    if not reward.skipped:
-        return experiment.outcomes.read(reward.state, reward.value)
-    if reward.state is not None or reward.value is not None:
+def _outcome(experiment: Experiment, said: _Said) -> Outcome:
+    state, value, skipped, _ = said
+    if not skipped:
+        return experiment.outcomes.read(state, value)
+    if state is not None or value is not None:
         raise BadOutcome("skipped", "a skipped play has no state or value")
     return SKIPPED
 
 
 def _want_surroundings(
-    experiment: Experiment, unit: UnitOfWork, report: _Report, learns_early: bool
+    experiment: Experiment, unit: UnitOfWork, reports: Iterable[_Report]
 ) -> None:
-    decision, record = report.decision, report.reward
-    play = decision.arms[report.slot], decision.round
-    if report.metrics:
-        unit.metrics.wanted.add(play)
-    if record is None:
-        return
-    if record.play <= experiment.reporting[record.arm].newest_play:
-        unit.rewards.wanted.add(play)
-    if experiment.progress.windows.is_over(decision, unit.now):
-        unit.late_rewards.wanted.add(play)
-    elif learns_early:
-        want_to_learn(experiment, unit, decision, record.arm)
+    is_over, to_learn = experiment.progress.windows.is_over, []
+    for decision, slot, record, metrics in reports:
+        if metrics:
+            unit.metrics.wanted.add((decision.arms[slot], decision.round))
+        if record is None:
+            continue
+        if record.play <= experiment.reporting[record.arm].newest_play:
+            unit.rewards.wanted.add((record.arm, record.round))
+        if decision.deadline is not None and is_over(decision, unit.now):
+            unit.late_rewards.wanted.add((record.arm, record.round))
+        else:
+            to_learn.append((decision, record.arm))
+    if experiment.definition.learns_early:
+        want_to_learn(experiment, unit, to_learn)
 
 
 def _judge(experiment: Experiment, unit: UnitOfWork, report: _Report, news: _News) -> _Fate:
     """Adds to `news` what is new in an item. Raises BadOutcome if it contradicts what stands."""
-    decision = report.decision
-    play = decision.arms[report.slot], decision.round
+    decision, slot, record, metrics = report
+    play = decision.arms[slot], decision.round
+    is_over = decision.deadline and experiment.progress.windows.is_over(decision, unit.now)
     fate: _Fate = "duplicates"
-    if (record := report.reward) is not None:
-        known = news.rewards[play][1] if play in news.rewards else unit.rewards.get(play)
-        if known is not None and known.outcome == record.outcome:
+    if record is not None:
+        known = news.rewards.get(play) or unit.rewards.get(play)
+        outcome = record.state, record.value
+        if known is not None and known.outcome == outcome:
             pass
-        elif experiment.progress.windows.is_over(decision, unit.now):
-            first = unit.late_rewards.get(play) or news.late.setdefault(play, (report, record))[1]
-            if first is record or first.outcome != record.outcome:
+        elif is_over:
+            first = unit.late_rewards.get(play) or news.late.setdefault(play, record)
+            if first is record:
+                news.late_plays.append((decision, slot, outcome))
+            if first is record or first.outcome != outcome:
                 fate = "late"
         elif known is not None:
             raise BadOutcome("", "this play already has another reward, and the first one stands")
         else:
-            news.rewards[play], fate = (report, record), "accepted"
-    for name, value in report.metrics.items() if report.metrics else ():
+            news.rewards[play], fate = record, "accepted"
+            news.plays.append((decision, slot, outcome))
+    for name, value in metrics.items() if metrics else ():
         tally = Tally(1, value)
         stands = tally_of(unit, *play, name)
-        stands = stands or news.metrics.setdefault((play, name), (report, tally))[1]
+        stands = stands or news.metrics.setdefault((play, name), (decision, slot, tally))[2]
         if stands is tally:
             fate = "late" if fate == "late" else "accepted"
-        elif stands != tally and experiment.progress.windows.is_over(decision, unit.now):
+        elif stands != tally and is_over:
             fate = "late"
         elif stands != tally:
             detail = f"this play already has another value of {name!r}, and the first one stands"
@@ -232,19 +250,19 @@ def _judge(experiment: Experiment, unit: UnitOfWork, report: _Report, news: _New
 
 
 def _store(experiment: Experiment, unit: UnitOfWork, news: _News) -> None:
-    learns_early = experiment.definition.learns_early
-    is_watched = experiment.measures is not None or not learns_early
+    learns_early, plays = experiment.definition.learns_early, news.plays
     # The metrics go first, so that a policy that weighs costs has this play's when it learns.
-    for (_, name), (report, tally) in news.metrics.items():
-        set_tally(experiment, unit, report.decision, report.slot, name, tally)
-    for report, record in news.rewards.values():
-        decision, slot = unit.decisions[record.round], report.slot  # It may have been forgotten.
-        arrive(experiment, decision, slot, "reported", record.outcome, unit.now)
-        if is_watched:
+    for (_, name), (decision, slot, tally) in news.metrics.items():
+        set_tally(experiment, unit, decision, slot, name, tally)
+    if unit.forgotten_subjects:
+        plays = [(unit.decisions[each.round], slot, outcome) for each, slot, outcome in plays]
+    arrive(experiment, plays, "reported", unit.now)
+    if experiment.measures is not None or not learns_early:
+        for (decision, slot, _), record in zip(plays, news.rewards.values(), strict=True):
             revise_reward(experiment, decision, slot, None, record)
-        if learns_early:
-            learn(experiment, unit, decision, slot, record.outcome)
-        unit.rewards.add(record)
-    for report, record in news.late.values():
-        arrive(experiment, report.decision, report.slot, "late", record.outcome, unit.now)
-        unit.late_rewards.add(record)
+    if learns_early:
+        learn(experiment, unit, plays)
+    unit.rewards.add_all(news.rewards.values())
+    if news.late:
+        arrive(experiment, news.late_plays, "late", unit.now)
+        unit.late_rewards.add_all(news.late.values())

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
@@ -11,6 +11,7 @@ from service.experiments.experiment import Experiment
 from service.experiments.principal import SERVICE, Principal
 from service.experiments.records import (
     AllocationRecord,
+    Answered,
     AnswerRecord,
     AssignmentRecord,
     ChangeRecord,
@@ -50,6 +51,11 @@ class Rows(dict[Key, Record]):
         """Stores a new record. If its key is taken, the database fails the transaction."""
         key = self._key_of(record)
         self[key] = self.changed[key] = record
+
+    def add_all(self, records: Collection[Record]) -> None:
+        added = dict(zip(map(self._key_of, records), records, strict=True))
+        self.update(added)
+        self.changed.update(added)
 
     def put(self, record: Record) -> None:
         """Stores a record in place of any with its key."""
@@ -118,6 +124,7 @@ class UnitOfWork:
         self.waiting: defaultdict[str, list[str]] = defaultdict(list)
 
         self.orders: dict[int, ObservationOrder] = {}  # By arm: what is known to be learned.
+        self.first_rewards: list[Answered] = []  # From events, until the statistics hear of them.
         self.closed_so_far: dict[int, tuple[int, float]] = {}  # By round: plays, and their reward.
 
         self.forgotten_subjects: set[str] = set()
@@ -134,9 +141,11 @@ class UnitOfWork:
 
     def subject_to_change(self, hash_: str) -> Subject:
         """The subject, which must have been wanted, or a new one."""
-        subject = self.subjects.get(hash_) or Subject(hash_)
-        subject.needed_until = max(subject.needed_until, self.now)
-        self.subjects.put(subject)
+        subjects = self.subjects
+        subjects[hash_] = subjects.changed[hash_] = subject = subjects.get(hash_) or Subject(hash_)
+        subjects.replaces = True
+        if subject.needed_until < self.now:
+            subject.needed_until = self.now
         return subject
 
 

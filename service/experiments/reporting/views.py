@@ -1,7 +1,7 @@
 """Experiments and decisions as clients see them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import orjson
@@ -49,24 +49,25 @@ def live_definition(settings: Settings) -> dict[str, Any]:
     return view
 
 
-def describe_decision(
-    catalogue: Catalogue, decision: DecisionRecord, stand_ins: list[int] | None = None
-) -> dict[str, Any]:
-    """`stand_ins` are the arms to show, where some of the decision's own cannot be served."""
-    names = catalogue.definition.arms
-    arms = [names[arm] for arm in stand_ins or decision.arms]
-    return {
-        "id": catalogue.decision_id(decision),
-        "round": decision.round,
-        "arms": arms,
-        "explored": arms[-1] if decision.explored and not stand_ins else None,
-        "holdout": decision.holdout,
-        "propensities": None if stand_ins else decision.propensities,
-        "created_at": timestamp(decision.created_at),
-        "enrolled": True,
-        "reason": None,
-        "payloads": _payloads(catalogue, arms),
-    }
+def describe_decisions(
+    catalogue: Catalogue, decisions: Iterable[DecisionRecord]
+) -> list[dict[str, Any]]:
+    name_of, has_payloads = catalogue.definition.arms.__getitem__, catalogue.definition.payloads
+    return [
+        {
+            "id": each.client_id or catalogue.own_id(each.round, each.created_at),
+            "round": each.round,
+            "arms": (arms := list(map(name_of, each.arms))),
+            "explored": arms[-1] if each.explored else None,
+            "holdout": each.holdout,
+            "propensities": each.propensities,
+            "created_at": timestamp(each.created_at),
+            "enrolled": True,
+            "reason": None,
+            "payloads": _payloads(catalogue, arms) if has_payloads else None,
+        }
+        for each in decisions
+    ]
 
 
 def describe_unenrolled(
@@ -97,7 +98,7 @@ def describe_logged_decision(
 ) -> dict[str, Any]:
     plays = list(describe_plays(catalogue, page, decision))
     names, context = catalogue.settings.arm_names, page.contexts.get(decision.round)
-    return describe_decision(catalogue, decision) | {
+    return describe_decisions(catalogue, [decision])[0] | {
         "payloads": None,  # Those that it carried are not logged.
         "source": decision.source,
         "version": decision.version,

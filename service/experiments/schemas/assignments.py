@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import AwareDatetime, Field
 
+from service.experiments.schemas.columns import Columns, columns_of
 from service.experiments.schemas.context import Features
 from service.experiments.schemas.fields import MAX_ARMS, Name, Schema, example
 
@@ -38,4 +39,4 @@ class AssignmentsRequest(Schema):
     model_config = example(
         {"assignments": [{"id": "web-3-81", "version": 1767605400000, "arms": ["ch1"]}]}
     )
-    assignments: list[Assignment] = Field(max_length=MAX_ASSIGNMENTS)
+    assignments: Annotated[Columns, columns_of(Assignment, MAX_ASSIGNMENTS)]

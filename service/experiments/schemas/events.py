@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import AwareDatetime, Field
 
+from service.experiments.schemas.columns import Columns, columns_of
 from service.experiments.schemas.fields import MAX_REWARDS, Name, Schema, Value, example
 
 
@@ -19,7 +20,7 @@ class Event(Schema):
 
 class EventsRequest(Schema):
     model_config = example({"events": [{"id": "order-17", "subject": "u1", "value": 49.9}]})
-    events: list[Event] = Field(max_length=MAX_REWARDS)
+    events: Annotated[Columns, columns_of(Event, MAX_REWARDS)]
 
 
 class ForgetRequest(Schema):

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
+from service.experiments.schemas.columns import Columns, columns_of
 from service.experiments.schemas.context import Features
 from service.experiments.schemas.definition import ArmFeatures
 from service.experiments.schemas.fields import (
@@ -83,7 +84,7 @@ class RewardsRequest(Schema):
     model_config = example(
         {"rewards": [{"decision_id": "5f0c1d2e3a4b-41-9c2e1", "arm": "ch1", "state": "good"}]}
     )
-    rewards: list[ReportedReward] = Field(max_length=MAX_REWARDS)
+    rewards: Annotated[Columns, columns_of(ReportedReward, MAX_REWARDS)]
 
 
 class PruneRequest(Schema):

@@ -9,7 +9,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, compress, count
+from operator import not_
 from typing import Any
 
 import orjson
@@ -158,12 +159,21 @@ class SqliteBulk(Bulk):
     def _bind(
         self, statement: Statement, rows: Sequence[Row]
     ) -> Iterator[tuple[str, tuple[Any, ...]]]:
-        start = 0
+        start, shared = 0, (False,) * len(statement.columns)
+        constants: list[Any] = []
+        if len(rows) >= self._FEW_ROWS:
+            # Binding costs more than storing, and most columns of a batch hold one value.
+            columns = list(zip(*rows, strict=True))
+            shared = tuple(c[0] == c[-1] and c.count(c[0]) == len(c) for c in columns)
+            shared = shared if not all(shared) else (False, *shared[1:])
+            constants = list(compress(rows[0], shared))
+            rows = list(zip(*compress(columns, map(not_, shared)), strict=True))
         while left := len(rows) - start:
             size = self._MANY_ROWS if left >= self._MANY_ROWS else self._FEW_ROWS
             part = rows[start : start + size]
             start += len(part)
-            yield _with_values(statement, len(part)), tuple(chain.from_iterable(part))
+            parameters = (*constants, *chain.from_iterable(part))
+            yield _with_values(statement, len(part), shared), parameters
 
 
 class HeldWrites(SqliteBulk):
@@ -178,6 +188,12 @@ class HeldWrites(SqliteBulk):
 
 
 @lru_cache(maxsize=2048)
-def _with_values(statement: Statement, rows: int) -> str:
-    row = f"({', '.join('?' * len(statement.columns))})"
-    return statement.sql.format(given=f"(VALUES {', '.join([row] * rows)}) AS given")
+def _with_values(statement: Statement, rows: int, shared: tuple[bool, ...]) -> str:
+    """The `shared` columns are bound once, ahead of the rows."""
+    row = f"({', '.join('?' * shared.count(False))})"
+    given = f"(VALUES {', '.join([row] * rows)})"
+    if any(shared):
+        own = (f"column{number}" for number in count(1))
+        named = (f"{'?' if one else next(own)} AS column{n}" for n, one in enumerate(shared, 1))
+        given = f"(SELECT {', '.join(named)} FROM {given})"
+    return statement.sql.format(given=f"{given} AS given")

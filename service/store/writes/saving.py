@@ -101,7 +101,7 @@ class Changes:
             if held.changed:
                 layout = rows.LAYOUTS[name]
                 statement = layout.replace if held.replaces else layout.insert
-                out[statement] += [layout.row(id_, record) for record in held.changed.values()]
+                out[statement] += layout.rows(id_, held.changed.values())
         for hash_ in unit.forgotten_subjects:
             out[_FORGET_CONTEXTS].append((id_, hash_))
             out[_FORGET_IN_DECISIONS].append((id_, hash_))
@@ -112,5 +112,5 @@ class Changes:
         bandit = loaded.experiment.bandit
         earlier_round = next(iter(unit.decisions.changed)) - 1
         if (snapshot := timeline.snapshot_if_due(bandit, earlier_round, unit.now)) is not None:
-            self._rows[rows.SNAPSHOTS.insert].append(rows.SNAPSHOTS.row(loaded.id, snapshot))
+            self._rows[rows.SNAPSHOTS.insert] += rows.SNAPSHOTS.rows(loaded.id, [snapshot])
             self._rows[_THIN_SNAPSHOTS].append((loaded.id, timeline.stride(bandit)))

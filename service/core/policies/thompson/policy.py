@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from service.core.allocation import Weights
 from service.core.families.base import Floats
-from service.core.policies.arm_table import ArmTable
 from service.core.policies.base import Abilities, Request, Slate
 from service.core.policies.draws import Draws
-from service.core.policies.thompson.adjustment import Adjustment, Refits, statistics_for
+from service.core.policies.thompson.adjustment import Refits, statistics_for
 from service.core.policies.thompson.posterior import (
     Beliefs,
-    beliefs,
+    StoredBeliefs,
     present_beliefs,
     signed_divergences,
 )
@@ -21,6 +21,8 @@ from service.core.policies.weighted import StoredWeights, Weighted, exploration_
 from service.core.state import BanditState
 
 _SAMPLE_STREAM, _PROBE_STREAM = 2, 13
+_FEWEST_ROWS = 8  # They take hardly longer to draw than one.
+_FAR, _TIE = 1e300, 1e-13
 _MOST_DRAWS, _LEAST_SAMPLES, _MOST_SAMPLES = 2**16, 16, 1024
 # Each place below the best M counts for this much of the place above it. That hardly moves a
 # chance, but says who is next when a leader is excluded or held to `max_share`.
@@ -53,14 +55,12 @@ class Thompson(Weighted):
         super().__init__(seed)
         self._propensities = propensities
         self._draws = Draws(seed, signed_divergences)
-        self._table = ArmTable(coarse=True, fresh=True)
-        self._beliefs: Beliefs | None = None
-        self._believed_for: object = None
-        self._fit: Adjustment | None = None
-        self._drawn: tuple[int, Floats] | None = None  # A round, and its scores.
+        self._believed: Beliefs | None = None
+        # Scores drawn from those beliefs: a row for each round from the first, and each row's best.
+        self._first_round, self._scores, self._best = 0, np.empty((0, 0)), list[int]()
 
     def attach(self, state: BanditState) -> None:
-        self.statistics = (*statistics_for(state), StoredWeights)
+        self.statistics = (*statistics_for(state), StoredBeliefs, StoredWeights)
         super().attach(state)
 
     def draws_from_weights(self, state: BanditState) -> bool:
@@ -68,18 +68,15 @@ class Thompson(Weighted):
         return self._propensities or state.quote is not None
 
     def select(self, request: Request) -> Slate:
-        state, table = request.state, self._table
-        if self.draws_from_weights(state):
+        if self.draws_from_weights(request.state):
             return super().select(request)
-        table.refresh(state)
-        scores = self._scores(state)
-        if state.probed is not None:
-            scores = scores.copy()
-            scores[state.probed] = math.copysign(math.inf, request.uniform(_PROBE_STREAM) - 0.5)
-        best = table.best(scores, state.plays, request.excluded)
-        if state.model.slots:
-            best = [arm for _, arm in sorted(zip(heaviest_first(state), best, strict=True))]
-        return Slate(best)
+        return self._slate(request, self._row(request.state, 1))
+
+    def select_ahead(self, request: Request, count: int) -> list[Slate]:
+        if self.draws_from_weights(request.state):
+            return super().select_ahead(request, count)
+        first = self._row(request.state, count := count if request.state.probed is None else 1)
+        return [self._slate(request, row) for row in range(first, len(self._best))[:count]]
 
     def propensities(self, request: Request, arms: Sequence[int]) -> list[float] | None:
         is_known = self.draws_from_weights(request.state)
@@ -119,36 +116,53 @@ class Thompson(Weighted):
 
     def sample_scores(self, state: BanditState) -> Floats:
         """It uses the same random numbers every time, so that only evidence moves the sample."""
-        table, (bounds, means, observations) = present_beliefs(state)
-        samples = min(max(_MOST_DRAWS // len(means), _LEAST_SAMPLES), _MOST_SAMPLES)
-        seed = np.random.SeedSequence(self.seed, spawn_key=(_SAMPLE_STREAM,))
-        generator = np.random.default_rng(seed)
-        radii = signed_divergences(generator, (samples, len(means))) / observations
-        draws = bounds(np.tile(means, samples), radii.ravel()).reshape(radii.shape)
-        # Arms that tie, as before any amount is above 0, are ranked by chance.
-        scale = float(np.abs(means * table.open).max()) or 1.0
-        uniforms = generator.random(radii.shape)
-        draws += 1e-14 * scale * uniforms
+        beliefs = present_beliefs(state)
+        divergences, uniforms = _common_numbers(self.seed, len(state.arms))
+        draws, scale = _draw(state, beliefs, divergences), beliefs.scale
         # An arm with no observation may be anywhere within twice the size of the others' means.
         lowest, highest = state.model.score_range
         if not state.model.has_states:
             lowest, highest = max(lowest, -2 * scale), min(highest, 2 * scale)
-        draws = np.where(table.open > 0, draws, lowest + (highest - lowest) * uniforms)
+        draws = np.where(beliefs.open > 0, draws, lowest + (highest - lowest) * uniforms)
         return np.where([arm.usage.active for arm in state.arms], draws, -np.inf)
 
-    def _scores(self, state: BanditState) -> Floats:
-        """Beliefs mostly last from one reward to the next, and shares ask twice in a round."""
-        fit = state.statistic(Refits).current()
-        fading = state.half_life and state.round
-        basis = state.observations, self._table.revision, state.journal.dropped, fading
-        if self._beliefs is None or basis != self._believed_for or fit is not self._fit:
-            self._beliefs = beliefs(state, self._table, fit)
-            self._believed_for, self._fit, self._drawn = basis, fit, None
-        if self._drawn is None or self._drawn[0] != state.round:
-            bounds, means, observations = self._beliefs
-            radii = self._draws.at(state.round, len(means)) / observations
-            self._drawn = state.round, bounds(means, radii)
-        return self._drawn[1]
+    def _row(self, state: BanditState, wanted: int) -> int:
+        """This round's row of scores. Rows are drawn ahead while the beliefs seem to last."""
+        beliefs, row = state.statistic(StoredBeliefs).current(), state.round - self._first_round
+        if beliefs is self._believed and 0 <= row < len(self._best):
+            return row
+        rounds = max(wanted, 2 * len(self._best) if beliefs is self._believed else 1, _FEWEST_ROWS)
+        scores = _draw(state, beliefs, self._draws.span(state.round, rounds, len(state.arms)))
+        self._believed, self._first_round = beliefs, state.round
+        self._scores = np.where(beliefs.open > 0, scores, -np.inf)
+        self._best = self._scores.argmax(axis=1).tolist()
+        return 0
+
+    def _slate(self, request: Request, row: int) -> Slate:
+        state = request.state
+        if state.plays == 1 and state.probed is None and self._best[row] not in request.excluded:
+            return Slate([self._best[row]])
+        scores = self._scores[row].copy()
+        if state.probed is not None and scores[state.probed] > -math.inf:
+            scores[state.probed] = math.copysign(_FAR, request.uniform(_PROBE_STREAM) - 0.5)
+        scores[list(request.excluded)] = -math.inf
+        best = np.argsort(-scores)[: state.plays].tolist()
+        if state.model.slots:
+            best = [arm for _, arm in sorted(zip(heaviest_first(state), best, strict=True))]
+        return Slate(best)
+
+
+def _draw(state: BanditState, beliefs: Beliefs, divergences: Floats) -> Floats:
+    """Arms that tie, as before any amount is above 0, are ranked by their divergences."""
+    return beliefs.bounds(state.model, divergences) + _TIE * beliefs.scale * np.cbrt(divergences)
+
+
+@lru_cache(maxsize=8)
+def _common_numbers(seed: int, arms: int) -> tuple[Floats, Floats]:
+    """Signed divergences and uniform numbers, samples by arms."""
+    shape = min(max(_MOST_DRAWS // arms, _LEAST_SAMPLES), _MOST_SAMPLES), arms
+    generator = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(_SAMPLE_STREAM,)))
+    return signed_divergences(generator, shape), generator.random(shape)
 
 
 def heaviest_first(state: BanditState) -> list[int]:

@@ -8,16 +8,20 @@ and n are those of an `Adjustment`.
 The constants were tuned for mean regret on random instances of many kinds, and carry no proof.
 """
 
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from service.core.families.base import Floats
 from service.core.families.iid import Bernoulli, Gaussian
+from service.core.model import Model
 from service.core.policies.arm_table import ArmTable
 from service.core.policies.pending import Bounds, allow_for_pending
-from service.core.policies.thompson.adjustment import Adjustment, Refits
-from service.core.state import BanditState
+from service.core.policies.thompson.adjustment import Refits
+from service.core.state import BanditState, Changes
+from service.core.statistics.base import Statistic
 
 # Made-up observations of every bounded arm: some at the mean of all rewards so far, which is
 # close to the leaders', so that a bad start is forgiven, and some at the middle of the range.
@@ -30,9 +34,27 @@ _TAIL = 5.0
 _MOST_RADIUS = np.array(1000.0)
 _ROUNDING = 1e-9
 _COIN, _NORMAL = Bernoulli(), Gaussian(1.0)
+# Beliefs are renewed once any arm's plays and rewards have grown by this share of its evidence.
+_GROWTH, _MOST_GAP = 1 / 16, 256
+_ARMS_PER_GAP = 16  # With many arms, storing them takes as long as that many decisions.
 
-Beliefs = tuple[Bounds, Floats, Floats]
-"""How a mean moves by a divergence, then each arm's mean and its number of observations."""
+
+@dataclass(frozen=True)
+class Beliefs:
+    """By arm: its mean, the observations behind that, and 1 if it is active and observed."""
+
+    means: Floats
+    observations: Floats
+    open: Floats
+
+    def bounds(self, model: Model, divergences: Floats) -> Floats:
+        """The means at those signed divergences, which have a column for each arm."""
+        means, radii = np.broadcast_arrays(self.means, divergences / self.observations)
+        return _bounds_of(model)(means.ravel(), radii.ravel()).reshape(radii.shape)
+
+    @cached_property
+    def scale(self) -> float:
+        return float(np.abs(self.means * self.open).max()) or 1.0
 
 
 def signed_divergences(generator: np.random.Generator, shape: tuple[int, int]) -> Floats:
@@ -60,24 +82,26 @@ def _coin_bounds(lowest: float, highest: float, means: Floats, radii: Floats) ->
     return lowest + width * _COIN.rough_bounds((means - lowest) / width, radii)
 
 
-def beliefs(state: BanditState, table: ArmTable, fit: Adjustment) -> Beliefs:
-    """Refresh `table` first."""
-    model, (means, exposures, observations) = state.model, fit.applied(state, table)
-    bounds: Bounds = _amount_bounds if model.amounts else (model.family or _NORMAL).rough_bounds
-    if not model.has_states and not table.waiting:
-        return bounds, means, observations
+def _bounds_of(model: Model) -> Bounds:
+    if model.has_states and model.family is None:
+        return partial(_coin_bounds, *model.score_range)
+    return _amount_bounds if model.amounts else (model.family or _NORMAL).rough_bounds
 
+
+def present_beliefs(state: BanditState, table: ArmTable | None = None) -> Beliefs:
+    """Worked out afresh, with a new fit if one is due. It changes no statistic."""
+    model, table = state.model, table or ArmTable(fresh=True)
+    table.refresh(state)
+    fit = state.statistic(Refits).current(even_if_due=False)
+    means, exposures, observations = fit.applied(state, table)
     total, count, seen = float(exposures.dot(means)), float(exposures.sum()), means
     prior = _PRIOR_AT_COMMON_MEAN + _PRIOR_AT_MIDDLE
     if model.has_states:
-        lowest, highest = min(model.rewards), max(model.rewards)
-        if model.family is None:
-            bounds = partial(_coin_bounds, lowest, highest)
+        lowest, highest = model.score_range
+        middle, top = (lowest + highest) / 2, highest - _ROUNDING * (highest - lowest)
         # If every reward was the highest, the prior would favour the most played arm.
-        top = highest - _ROUNDING * (highest - lowest)
         if total >= top * count and table.total(table.means) >= top * table.total():
-            return _NORMAL.bounds, np.zeros(len(means)), np.ones(len(means))
-        middle = (lowest + highest) / 2
+            return Beliefs(np.full(len(means), middle), np.ones(len(means)), table.open.copy())
         made_up = _PRIOR_AT_COMMON_MEAN * (total + 2 * middle) / (count + 2)
         made_up += _PRIOR_AT_MIDDLE * middle
         with_prior = observations + prior
@@ -85,13 +109,62 @@ def beliefs(state: BanditState, table: ArmTable, fit: Adjustment) -> Beliefs:
     if table.waiting:
         pending = table.awaited / (table.observations + prior)
         means, observations = allow_for_pending(
-            bounds, means, observations, pending, total / count, seen
+            _bounds_of(model), means, observations, pending, total / count, seen
         )
-    return bounds, means, observations
+    return Beliefs(means.copy(), observations.copy(), table.open.copy())
 
 
-def present_beliefs(state: BanditState) -> tuple[ArmTable, Beliefs]:
-    """Worked out afresh, with a new fit if one is due. It changes nothing."""
-    table = ArmTable(fresh=True)
-    table.refresh(state)
-    return table, beliefs(state, table, state.statistic(Refits).current(even_if_due=False))
+class StoredBeliefs(Statistic):
+    """Working beliefs out costs as much as several decisions, so they serve until they are stale.
+
+    They are stored, so that a restart or another replica draws from the same.
+    """
+
+    name = "thompson-beliefs"
+
+    def __init__(self, state: BanditState) -> None:
+        super().__init__(state)
+        self._table, self._changes = ArmTable(fresh=True), Changes()
+        self._beliefs: Beliefs | None = None
+        self._terms: list[int] = []
+        self._due: list[float] = []  # By arm, in plays and rewards.
+        self._not_before = 0.0  # The same for all arms together.
+        self._is_stale = False
+
+    def current(self) -> Beliefs:
+        """Call it only for a decision, whose transaction then stores any new ones."""
+        state = self.state
+        terms = [len(state.arms), state.active_arms, state.observed_arms, state.stale_before]
+        if self._beliefs is None or terms != self._terms:
+            return self._renew(terms)
+        for position in self._changes.take(state):
+            arm = state.arms[position]
+            if arm.usage.plays + arm.evidence.lifetime.count >= self._due[position]:
+                self._is_stale = True
+            if self._beliefs.open[position] and not arm.usage.active:
+                return self._renew(terms)
+        if self._is_stale and state.round + state.observations >= self._not_before:
+            return self._renew(terms)
+        return self._beliefs
+
+    def dump(self, part: int) -> Any:
+        assert self._beliefs is not None
+        columns = self._beliefs.means, self._beliefs.observations, self._beliefs.open
+        return [self._terms, self._due, self._not_before, *(each.tolist() for each in columns)]
+
+    def load(self, part: int, data: Any) -> None:
+        self._terms, self._due, self._not_before, *columns = data
+        self._beliefs = Beliefs(*map(np.array, columns))
+        self._changes, self._is_stale = Changes(), False
+
+    def convert(self, earlier: Any) -> bool:
+        return True  # The next decision makes new ones.
+
+    def _renew(self, terms: list[int]) -> Beliefs:
+        state, table = self.state, self._table
+        self._beliefs, self._terms, self._is_stale = present_beliefs(state, table), terms, False
+        gaps = np.minimum(_GROWTH * (table.observations + table.awaited), _MOST_GAP)
+        self._due = (table.events + gaps + 1).tolist()
+        self._not_before = state.round + state.observations + len(state.arms) // _ARMS_PER_GAP
+        self.changed.add(0)
+        return self._beliefs
