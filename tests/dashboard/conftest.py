@@ -14,8 +14,15 @@ def browser():
         yield browser
 
 
+@pytest.fixture(scope="module")
+def context(browser):
+    """Tests share its cache of scripts. A key is gone with the tab that held it."""
+    with browser.new_context(has_touch=True) as context:
+        yield context
+
+
 @pytest.fixture
-def page(browser):
+def page(context):
     """A tab that fails its test on a script error, a policy violation or an outside request."""
     faults = []
 
@@ -24,15 +31,21 @@ def page(browser):
         if message.type == "error" and not message.text.startswith("Failed to load resource"):
             faults.append(message.text)
 
+    def on_error(fault):
+        faults.append(fault.error)
+
     def on_request(request):
         if not request.url.removeprefix("blob:").startswith("http://127.0.0.1:"):
             faults.append(request.url)
 
-    with browser.new_context(has_touch=True) as context:
-        context.on("console", on_console)
-        context.on("request", on_request)
-        context.on("weberror", lambda fault: faults.append(fault.error))
-        yield context.new_page()
+    listeners = {"console": on_console, "request": on_request, "weberror": on_error}
+    for event, listener in listeners.items():
+        context.on(event, listener)
+    yield context.new_page()
+    for tab in context.pages:
+        tab.close()
+    for event, listener in listeners.items():
+        context.remove_listener(event, listener)
     assert faults == []
 
 

@@ -16,9 +16,13 @@ from tests.support.dashboard import (
 
 pytestmark = pytest.mark.slow
 
+AXE = Axe()
+
 
 def check(page):
-    results = Axe().run(page)
+    if not page.evaluate("'axe' in window"):  # Loading it takes longer than running it.
+        page.evaluate(AXE.axe_script)
+    results = Axe(axe_script="0").run(page)
     assert results.violations_count == 0, results.generate_report()
     assert not overflows(page)
 

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.dashboard import Experiment, button, chromium, restart_with, sign_in
+from tests.support.dashboard import Experiment, button, chromium, sign_in
 from tests.support.servers import wait_until
 
 pytestmark = pytest.mark.slow
@@ -23,15 +23,16 @@ def browser():
         yield browser
 
 
-def test_a_restored_page_never_shows_the_buttons_of_an_earlier_role(page, guarded):
-    Experiment(guarded, "uplinks").create(["a", "b"])
-    page.goto(guarded.url)
+def test_a_restored_page_never_shows_the_buttons_of_an_earlier_role(page, keyed):
+    experiment = Experiment(keyed).create(["a", "b"])
+    page.goto(keyed.url)
     sign_in(page, "admin-key")
     expect(button(page, "New experiment")).to_be_visible()
     page.evaluate(WATCH)
-    page.get_by_role("link", name="uplinks").click()
+    page.get_by_role("link", name=experiment.key).click()
     expect(button(page, "Pause")).to_be_visible()
-    restart_with(guarded, BANDIT_ADMIN_KEYS="other", BANDIT_READ_KEYS="admin-key")
+    # Signing in would send the other page a message, which drops it from the cache.
+    page.evaluate("import('/assets/access-key.js').then(keys => keys.accessKey.set('read-key'))")
 
     # Playwright loses track of a restored page, so the browser is asked directly.
     devtools = page.context.new_cdp_session(page)

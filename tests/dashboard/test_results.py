@@ -152,7 +152,7 @@ def test_the_page_comes_alive_and_says_how_long_is_left(page, experiment):
         re.compile(r"So far “new” succeeds [\d.]+% more often than “old” \([\d.]+% less to")
     )
     expect(page.locator("#act")).to_be_hidden()
-    page.clock.set_fixed_time(time.time() + 3.5 * 3600)
+    page.evaluate("later => { Date.now = () => later }", 1000 * (time.time() + 3.5 * 3600))
     refresh(page)
     expect(page.locator("#facts")).to_contain_text("last decision 3 hours ago")
 

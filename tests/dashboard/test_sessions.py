@@ -45,10 +45,14 @@ def test_keys_decide_what_a_visitor_sees(page, keyed):
     assert len(download.value.path().read_text().splitlines()) == 3
 
     button(page, "Sign out").click()
-    sign_in(page, "admin-key")
+    named = keyed.http.post("/v1/keys", json={"name": "operator", "role": "admin"}).json()
+    sign_in(page, named["secret"])
     ask(page, "Pause")
     agree(page)
     expect(page.locator("#status")).to_have_text("paused")
+    keyed.http.delete("/v1/keys/operator").raise_for_status()
+    refresh(page)
+    expect(page.get_by_text("no longer opens")).to_be_visible()
 
 
 def test_signing_out_reaches_every_tab_even_one_that_is_away(page, keyed):
@@ -123,7 +127,3 @@ def test_an_outage_is_told_and_a_demoted_key_loses_its_buttons(page, guarded):
     expect(page.locator("#connection")).to_have_text("live")
     expect(page.get_by_role("button")).to_have_text(["Sign out", "Copy", "a", "b"])
     assert page.get_by_role("alert").count() == 0
-
-    restart_with(guarded, BANDIT_READ_KEYS="read-key", BANDIT_CLIENT_KEYS="admin-key")
-    refresh(page)
-    expect(page.get_by_text("no longer opens")).to_be_visible()
