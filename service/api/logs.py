@@ -49,4 +49,5 @@ def configure_logs(level: str) -> None:
             processor=structlog.processors.JSONRenderer(), foreign_pre_chain=shared
         )
     )
+    logging.captureWarnings(True)
     logging.basicConfig(handlers=[libraries], level=logging.WARNING, force=True)

@@ -196,8 +196,8 @@ class Bandit(BanditState):
         """Plays one round. `excluded` holds active arms only, and leaves at least `plays`."""
         challenger, batch = self.queue.take_turn(excluded), self._batch
         if batch is not None:
-            if batch.slates and excluded == batch.excluded:
-                return self.record(batch.slates.pop(), challenger, excluded, now, deadline)
+            if (slate := batch.slates.get(self.round)) and excluded == batch.excluded:
+                return self.record(slate, challenger, excluded, now, deadline)
             self._catch_up(batch)
         request = Request(self, challenger, excluded, context, now, subject)
         is_warm = self.observed_arms == self.active_arms and self.round >= self.warm_up_rounds
@@ -278,7 +278,7 @@ class Bandit(BanditState):
 
     def _catch_up(self, batch: "_Batch") -> None:
         first, arms = self.round + 1 - len(batch.played) // self.plays, dict.fromkeys(batch.played)
-        batch.played, batch.slates = [], []
+        batch.played, batch.slates = [], {}
         for statistic in self._hear_played if arms else ():
             if self.round > statistic.since:
                 statistic.played(first, arms)
@@ -451,7 +451,7 @@ class _Batch:
 
     def __init__(self) -> None:
         self.played: list[int] = []
-        self.slates: list[Slate] = []  # The next is last.
+        self.slates: dict[int, Slate] = {}  # By the rounds before each.
         self.excluded: Set[int] = NOBODY
         self._drawn = 0  # In a row, for those exclusions.
 
@@ -459,9 +459,10 @@ class _Batch:
         """Draws half as many again as so far, since the policy allows for those as pending."""
         if request.excluded != self.excluded:
             self.excluded, self._drawn = request.excluded, 0
-        self.slates = policy.select_ahead(request, 1 + self._drawn // 2)[::-1]
-        self._drawn += len(self.slates)
-        return self.slates.pop()
+        slates = policy.select_ahead(request, 1 + self._drawn // 2)
+        self.slates = dict(enumerate(slates, request.round))
+        self._drawn += len(slates)
+        return slates[0]
 
 
 def _overrides(statistic: Statistic, event: str) -> bool:

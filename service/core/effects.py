@@ -15,7 +15,7 @@ from scipy.special import chdtrc
 from service.core.arm import RewardStats
 from service.core.families.base import Floats
 from service.core.model import Model
-from service.core.statistics.cells import Cells, Indices, ratio, sum_by
+from service.core.statistics.cells import Cells, Indices, Mask, ratio, sum_by
 
 TINY = 1e-100
 
@@ -118,9 +118,10 @@ class Effects:
         plays: int,
         priors: Priors = DEFAULT_PRIORS,
         staggered: bool = False,
+        active: Mask | bool = True,
     ) -> None:
         self.model, self.cells, self._arms, self._plays = model, cells, arms, plays
-        self._priors, self._staggered = priors, staggered
+        self._priors, self._staggered, self._active = priors, staggered, active
         self._count, self._total = cells.count * cells.weight, cells.total * cells.weight
         self._total *= model.sign
         self._scatter = cells.scatter * cells.weight
@@ -210,8 +211,11 @@ class Effects:
         return self._slot_fit.added_variance(rivals) if self._slot_fit else np.zeros(self._arms)
 
     def _rivals(self, scores: Floats) -> Indices:
-        """The arm that each must pass: the leader above it, or else the last leader."""
-        observed, rivals = np.flatnonzero(self.counts > TINY), np.arange(self._arms)
+        """The active arm that each must pass: the leader above it, or else the last leader."""
+        observed, rivals = (
+            np.flatnonzero((self.counts > TINY) & self._active),
+            np.arange(self._arms),
+        )
         order = observed[np.argsort(-scores[observed], kind="stable")]
         rivals[order] = order[np.clip(np.arange(len(order)) - 1, 0, self._plays - 1)]
         return rivals

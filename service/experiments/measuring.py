@@ -41,12 +41,8 @@ class Metric:
         return y, None if self.covariate is None else traits[self.covariate]
 
     def value(self, tally: Tally) -> float:
-        spec = self.spec
-        if spec.family == "bernoulli":
-            return float(tally.reported > 0)
-        if spec.family == "gaussian":
-            return tally.total
-        return min(max(tally.total, 0.0), spec.cap or float("inf"))
+        value = self.spec.kind.value(tally.reported, tally.refunded)
+        return value if self.spec.cap is None else min(value, self.spec.cap)
 
 
 class Measures:

@@ -25,7 +25,7 @@ def test_a_bad_request_does_not_fail_those_in_its_transaction(trial):
     assert experiment.report()["round"] == 30
 
 
-@pytest.mark.parametrize("policy", [{"name": "round_robin_klucb"}, {"name": "thompson", "seed": 5}])
+@pytest.mark.parametrize("policy", [{"name": "round_robin_klucb"}, {"name": "fixed", "seed": 5}])
 def test_a_batch_is_the_same_as_single_decisions(trial, policy):
     one, other = (trial(model=BERNOULLI, plays=2, policy=policy) for _ in range(2))
     for experiment in (one, other):

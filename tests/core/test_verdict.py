@@ -277,3 +277,12 @@ def test_a_short_run_of_the_benchmark_finds_the_true_winners(name):
     assert (
         sum(races.run(POWER[name], "fixed", seed, "clear", 800).loss == 0 for seed in range(8)) >= 6
     )
+
+
+def test_a_better_arm_that_was_retired_early_does_not_blur_the_means_of_the_rest():
+    run = Run(arms=3).play(300, lambda arm: arm == 2, 300, (1 / 3,) * 3)
+    run.bandit.set_active([2], False)
+    run.split(20_000, run.clicks(0.2, 0.3), (0.5, 0.5))
+    low, high = run.assess().estimates.adjusted_intervals()[1]
+    standard_error = (0.3 * 0.7 / 10_000) ** 0.5
+    assert low < 0.3 < high < low + 10 * standard_error

@@ -117,6 +117,8 @@ export interface Report {
   checks: { name: string; text: string; undermines: boolean }[];
   last_decision_at: string | null;
   last_reward_at: string | null;
+  next_result_at: string | null;
+  advised_policy: string | null;
   warnings: string[];
   slot_weights?: number[] | null;
   context: ContextReport | null;

@@ -27,7 +27,7 @@ router = APIRouter(
 )
 @needs(Permission.READ_ALLOCATION)
 async def read_allocation(request: Request) -> Response:
-    """All that a client needs to decide as `thompson` would."""
+    """All that a client needs to decide as the policy would."""
     allocation = await submit(request, ReadAllocation())
     etag = f'"{allocation.version}"'
     headers = {"ETag": etag, "Cache-Control": "private, no-cache"}

@@ -55,7 +55,14 @@ class Estimates:
         if self.fall is not None:
             cells = cells.select(cells.starts[cells.period] < self.fall.round)
         is_staggered = bool((sums.arms.turns < sums.arms.turns.max()).any())
-        return Effects(self.model, cells, self._arms, sums.plays, staggered=is_staggered)
+        return Effects(
+            self.model,
+            cells,
+            self._arms,
+            sums.plays,
+            staggered=is_staggered,
+            active=sums.arms.active,
+        )
 
     @cached_property
     def slot_weights(self) -> Floats:

@@ -293,9 +293,9 @@ class Breaks(Statistic):
 
     def _effects(self, since: int) -> Effects:
         state = self.state
-        return Effects(
-            state.model, self._periods.cells().since(since), len(state.arms), state.plays
-        )
+        cells = self._periods.cells().since(since)
+        active = np.array([arm.usage.active for arm in state.arms])
+        return Effects(state.model, cells, len(state.arms), state.plays, active=active)
 
     def _noise_of(self, effects: Effects) -> list[float]:
         state = self.state

@@ -27,7 +27,7 @@ def read_metrics(experiment: Experiment, values: Mapping[str, float]) -> dict[st
         field = "metrics/" + name.replace("~", "~0").replace("/", "~1")
         check_name(experiment, name, field)
         if value < 0 and any(
-            (spec.source or own) == name and spec.family != "gaussian"
+            (spec.source or own) == name and spec.kind.scale != "real"
             for own, spec in specs.items()
         ):
             raise BadOutcome(field, "only a metric of the family gaussian takes a negative value")

@@ -54,7 +54,7 @@ def _metric_value(spec: MetricSpec, tally: Tally | None) -> float | None:
         return None
     if spec.per == "report":
         return tally.reported / tally.reports if tally.reports else None
-    return float(tally.reported > 0) if spec.family == "bernoulli" else tally.total
+    return tally.total if spec.kind.sums else spec.kind.value(tally.reported, tally.refunded)
 
 
 class HistoryRows:

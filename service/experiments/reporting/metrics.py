@@ -22,7 +22,7 @@ from service.experiments.measuring import Metric
 from service.experiments.schemas.metrics import REWARD
 
 _SCALES: dict[str, Scale] = {"bernoulli": "rate", "gaussian": "real", "markov": "real"}
-"""By family. The others' values are amounts."""
+"""By the reward's family. The others' values are amounts."""
 
 View = dict[str, Any]
 
@@ -144,9 +144,7 @@ class Scorecard:
             reward = Measured(cells, scale, None, self._assessment.dependence)
             has_covariate = self._measures.reward_covariate is not None
             return replace(reward, x="covariate") if has_covariate else reward
-        measured = Measured(
-            cells, _SCALES.get(metric.spec.family, "amount"), None, self._dependence
-        )
+        measured = Measured(cells, metric.spec.kind.scale, None, self._dependence)
         if metric.spec.per == "report":
             return replace(measured, x="reports")
         has_covariate = metric.covariate is not None and not metric.spec.is_priced

@@ -8,6 +8,9 @@ from service.experiments.records import timestamp
 from service.experiments.reporting.metrics import Scorecard
 from service.experiments.reporting.report import assess, leader_names
 
+# They rule out a single winner for good, but say only that a router is doing its job.
+_AS_INTENDED = {"context-matters", "cost-matters"}
+
 
 @dataclass(frozen=True, slots=True)
 class Summary:
@@ -21,7 +24,8 @@ class Summary:
 
     @property
     def is_alarming(self) -> bool:
-        return bool(self.breaches) or any(check["undermines"] for check in self.checks)
+        undermining = {check["name"] for check in self.checks if check["undermines"]}
+        return bool(self.breaches or undermining - _AS_INTENDED)
 
     @property
     def check_names(self) -> list[str]:

@@ -1,11 +1,12 @@
 """The further numbers that an experiment watches, and the features that it splits them by."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
 from service.core.statistics.segment_values import MOST_VALUES
+from service.experiments.metric_families import FAMILIES, MetricFamily
 from service.experiments.schemas.fields import MAX_REWARD, Distinct, Name, Schema
 from service.experiments.schemas.models import Goal
 
@@ -21,6 +22,11 @@ ADJUSTABLE = ("guardrail", "on_breach", "price", "budget", "public")
 Fault = tuple[str, str]
 """A JSON pointer, and what is wrong there."""
 
+if TYPE_CHECKING:
+    FamilyName = str
+else:
+    FamilyName = Literal[*FAMILIES]
+
 Covariate = Annotated[
     Name, Field(description="A numeric context feature from before the decision (CUPED).")
 ]
@@ -29,7 +35,7 @@ Covariate = Annotated[
 class MetricSpec(Schema):
     model_config = ConfigDict(serialize_by_alias=True)
 
-    family: Literal["amount", "bernoulli", "gaussian"] = Field(
+    family: FamilyName = Field(
         default="amount", description="`bernoulli` counts whether there was any."
     )
     goal: Goal | None = None
@@ -65,6 +71,10 @@ class MetricSpec(Schema):
     public: bool = Field(
         default=False, description="Lets a public key report it although it is guarded or priced."
     )
+
+    @property
+    def kind(self) -> MetricFamily:
+        return FAMILIES[self.family]
 
     @property
     def is_priced(self) -> bool:
@@ -137,14 +147,14 @@ def _own_faults(name: str, metric: MetricSpec) -> Iterator[Fault]:
         field = "budget" if metric.price is None else "price"
         if metric.goal != "minimize":
             yield field, f"{field} is for a cost, so set goal to minimize"
-        if metric.family == "gaussian":
+        if metric.kind.scale == "real":
             yield field, f"{field} is for a cost from 0, so set family to amount"
         if metric.per == "report":
             yield field, f"{field} is for what a decision costs, so set per to unit"
     if metric.cap is not None and metric.family != "amount":
         yield "cap", f"cap needs the family amount, and this is {metric.family}"
-    if metric.per == "report" and metric.family == "bernoulli":
-        yield "per", "the family bernoulli is per unit; for a share of reports, use amount"
+    if metric.per == "report" and not metric.kind.sums:
+        yield "per", f"the family {metric.family} is per unit; for a share of reports, use amount"
     if metric.per == "report" and metric.covariate is not None:
         yield "covariate", "covariate needs per: unit, and this is per: report"
 

@@ -152,6 +152,8 @@ class Report(TypedDict):
     unmatched_events: int
     last_decision_at: str | None
     last_reward_at: str | None
+    next_result_at: str | None
+    advised_policy: str | None
     slot_weights: NotRequired[list[float] | None]
     context: ContextReport | None
     metrics: list[MetricReport]

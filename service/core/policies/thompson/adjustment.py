@@ -66,7 +66,7 @@ def adjust(state: BanditState, table: ArmTable) -> Adjustment:
     model, arms, counts = state.model, len(state.arms), table.observations
     cells = state.statistic(Periods).cells().since(state.stale_before)
     staggered = any(arm.usage.missed for arm in state.arms)
-    effects = Effects(model, cells, arms, state.plays, _PRIORS, staggered)
+    effects = Effects(model, cells, arms, state.plays, _PRIORS, staggered, table.open > 0)
     seen, weights = effects.seen, effects.slot_weights
     zeros = np.zeros(arms)
     if not table.open.any():
