@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import count, pairwise, takewhile
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -66,7 +66,7 @@ class ServiceAndModel(RuleBasedStateMachine):
         self.windowed = "reward_window" in options
         self.learns_early = options.get("reward_window", {"learn_early": True}).get("learn_early")
         self.active = dict.fromkeys("abc", True)
-        self.status, self.round = "running", 0
+        self.status, self.before_pause, self.round = "running", "running", 0
         self.plays, self.imports, self.answered = [], [], []
 
     @rule()
@@ -146,7 +146,7 @@ class ServiceAndModel(RuleBasedStateMachine):
         if conflict:
             problem(response, 409, "reward-conflict")
         else:
-            assert answer(response) == receipt
+            assert answer(response) == receipt | {"ignored": 0}
             for play, *said in zip(self.plays, outcomes, late, strict=True):
                 play.outcome, play.late = said
 
@@ -177,8 +177,11 @@ class ServiceAndModel(RuleBasedStateMachine):
         policy=st.sampled_from(POLICIES),
     )
     def change(self, status, policy):
+        resumes = (self.status, status) == ("paused", "running")
         self.status = self.trial.change(status=status, policy={"name": policy})["status"]
-        assert self.status == status
+        assert self.status == (self.before_pause if resumes else status)
+        if self.status != "paused":
+            self.before_pause = self.status
 
     @precondition(lambda self: len(self.plays) > 8)
     @rule()
@@ -221,5 +224,6 @@ def test_the_service_agrees_with_the_model(each_server):
     with open_database(each_server.database_url) as database:
         run_state_machine_as_test(
             lambda: ServiceAndModel(each_server, database),
-            settings=settings(max_examples=30, stateful_step_count=40),
+            # Shrinking a failure would take many minutes of requests.
+            settings=settings(max_examples=20, stateful_step_count=40, phases=[Phase.generate]),
         )

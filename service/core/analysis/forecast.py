@@ -1,11 +1,11 @@
 """How many decisions a verdict takes: before an experiment begins, and from where it stands."""
 
 import math
+from bisect import bisect_left
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import ndtr
 
 from service.core.analysis.comparison import Scale, boundary, compare
@@ -17,7 +17,7 @@ from service.core.statistics.cells import Cells
 LIKELY = 0.8
 """The share of experiments that have their verdict by the time that is forecast."""
 
-MOST_DECISIONS = 1e13
+MOST_DECISIONS = 10**13
 MOST_ARMS = 16
 """That `remaining` follows. Its cost grows with them."""
 
@@ -39,8 +39,8 @@ def plan(mean: float, lift: float, sd: float | None = None, arms: int = 2) -> in
     scale: Scale = "rate" if sd is None else "real"
     nodes, weights = np.polynomial.hermite_e.hermegauss(40)
 
-    def shortfall(log_decisions: float) -> float:
-        count = math.exp(log_decisions) / arms
+    def is_enough(decisions: int) -> bool:
+        count = decisions / arms
         expected = replace(
             Cells.of([0, 1], means),
             count=np.full(2, count),
@@ -53,14 +53,13 @@ def plan(mean: float, lift: float, sd: float | None = None, arms: int = 2) -> in
         # worth variance / gap. Half of that is taken, for a look every day or so.
         margin = (low if gap > 0 else -high) + (ours * ours + theirs * theirs) / abs(2 * gap)
         if low == -math.inf or abs(gap) < math.hypot(ours, theirs):
-            return -LIKELY
+            return False
         beats_all = ndtr((margin + ours * nodes) / theirs) ** (arms - 1)
-        return float(weights @ beats_all / weights.sum()) - LIKELY
+        return float(weights @ beats_all / weights.sum()) >= LIKELY
 
-    fewest, most = math.log(2 * arms), math.log(MOST_DECISIONS)
-    if shortfall(most) < 0:
-        raise InvalidModel(f"so small a lift would take over {MOST_DECISIONS:,.0f} decisions")
-    return math.ceil(math.exp(brentq(shortfall, fewest, most) if shortfall(fewest) < 0 else fewest))
+    if not is_enough(MOST_DECISIONS):
+        raise InvalidModel(f"so small a lift would take over {MOST_DECISIONS:,} decisions")
+    return bisect_left(range(MOST_DECISIONS), True, lo=2 * arms, key=is_enough)
 
 
 def remaining(

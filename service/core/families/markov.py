@@ -152,7 +152,7 @@ class MarkovFamily(Family):
         if error > _PROMISED_ERROR:
             warnings.append(
                 "This family is too irregular to tabulate in full, so bounds may be off by about "
-                f"{error:.0e} of the reward range. Fewer states would avoid that."
+                f"{error:.0e} of the range of values. Fewer states would avoid that."
             )
         return warnings
 
