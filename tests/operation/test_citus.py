@@ -44,7 +44,7 @@ def test_an_experiment_lives_its_whole_life(distributed_url):
         shop.decide(subject="v")
         for _ in range(2):
             receipt = answer(shop.post("events", {"events": [{"id": "1", "subject": "v"}]}))
-        assert receipt == {"accepted": 0, "duplicates": 1}
+        assert receipt == {"accepted": 0, "duplicates": 1, "ignored": 0}
         experiment.remember(a=["good", "bad"])
         decisions = experiment.batch(300)
         for half in (decisions[1::2], decisions[::2]):

@@ -49,9 +49,9 @@ def test_another_applications_alembic_is_left_alone(database_url, revision):
 def test_a_database_of_the_first_release_gives_up_alembics_default_table(database_url):
     if database_url.startswith("sqlite"):
         file = Path(make_url(database_url).database)
-        file.write_bytes(gzip.decompress((RECORDED / "sqlite.db.gz").read_bytes()))
+        file.write_bytes(gzip.decompress((RECORDED / "0001/sqlite.db.gz").read_bytes()))
     else:
-        dump = gzip.decompress((RECORDED / "postgresql.sql.gz").read_bytes())
+        dump = gzip.decompress((RECORDED / "0001/postgresql.sql.gz").read_bytes())
         run_sql(database_url, dump.decode())
     assert as_another_application(database_url) == ("0001",)
     as_another_application(database_url, "CREATE TABLE events (id integer)")

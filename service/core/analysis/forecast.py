@@ -22,6 +22,7 @@ MOST_ARMS = 16
 """That `remaining` follows. Its cost grows with them."""
 
 _PATHS = 100
+_USUAL_LIFT = 0.05  # The spread of true means, as a share of them, until the data show more.
 _GROWTH = np.geomspace(0.02, 1000, 80)  # The decisions to come, over those so far.
 
 
@@ -79,9 +80,14 @@ def remaining(
     """
     more = 1 + _GROWTH[:, None] * growth
     spreads = variances / more
-    # With the truth unknown, a mean moves as a martingale whose variance is what it loses.
-    moves = np.sqrt(-np.diff(spreads, axis=0, prepend=variances[None]))
-    futures = means + (moves * _noise()[..., : len(means)]).cumsum(axis=1)
+    noise = _noise()[..., : len(means)]
+    # Early gaps are mostly chance, so they are shrunk by empirical Bayes.
+    common = float(np.average(means, weights=1 / variances))
+    apart = max(float(means.var(ddof=1) - variances.mean()), (_USUAL_LIFT * common) ** 2)
+    trust = apart / (apart + variances)
+    truths = common + trust * (means - common) + np.sqrt(trust * variances) * noise[:, :1]
+    errors = np.sqrt(variances * np.diff(more, axis=0, prepend=1.0)) * noise[:, 1:]
+    futures = (means + (more - 1) * truths + errors.cumsum(axis=1)) / more
     order = np.argsort(-futures, axis=2)
     ranked, spreads, counts = (
         np.take_along_axis(np.broadcast_to(table, futures.shape), order, axis=2)
@@ -99,4 +105,4 @@ def remaining(
 @cache
 def _noise() -> Floats:
     """Fixed, so that equal evidence gives an equal forecast."""
-    return np.random.default_rng(0).standard_normal((_PATHS, len(_GROWTH), MOST_ARMS))
+    return np.random.default_rng(0).standard_normal((_PATHS, 1 + len(_GROWTH), MOST_ARMS))

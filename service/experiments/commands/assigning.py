@@ -16,9 +16,9 @@ from service.experiments.commands.recording import (
     enrolment_ends,
     enrolment_stands,
     log_decisions,
+    parts_of,
     want_enrolments,
     want_subjects,
-    without_returns,
 )
 from service.experiments.commands.unit_of_work import Command, UnitOfWork
 from service.experiments.enrolment import UNENROLLED_ID
@@ -141,7 +141,7 @@ class TakeAssignments(Command[dict[str, Any]]):
         rows = list(zip(self._hashes, map(draws.get, self._kinds), *columns, strict=True))
         rows = list(map(rows.__getitem__, new))
         with experiment.bandit.batch():
-            for part in without_returns([row[0] for row in rows]):
+            for part in parts_of(experiment, [row[0] for row in rows]):
                 logged += _log(experiment, unit, rows[part])
         for group in checker.groups.values():
             if group.draws:

@@ -19,9 +19,9 @@ from service.experiments.commands.recording import (
     deadline_of_next,
     enrolment_stands,
     log_decisions,
+    parts_of,
     want_enrolments,
     want_subjects,
-    without_returns,
 )
 from service.experiments.commands.unit_of_work import Command, UnitOfWork
 from service.experiments.enrolment import Rule
@@ -73,7 +73,7 @@ class _Deciding(Command[bytes]):
     ) -> list[View]:
         hashes = [self._hashes.get(request.subject) for request in requests]
         asked, views = zip(requests, hashes, exclusions, strict=False), list[View]()
-        for part in without_returns(hashes):
+        for part in parts_of(experiment, hashes):
             served = [
                 self._serve(experiment, unit, request, hash_, excluded)
                 for request, hash_, excluded in islice(asked, part.stop - part.start)

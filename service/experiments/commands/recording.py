@@ -11,6 +11,7 @@ from service.experiments.commands.unit_of_work import UnitOfWork
 from service.experiments.experiment import Experiment
 from service.experiments.records import ContextRecord, DecisionRecord, Subject, pack_arms
 
+_MOST_ARMS_HELD = 100_000
 _RETURNS_PER_WRITE = 8
 _MOST_SUBJECTS_COUNTED = 2_000
 
@@ -69,11 +70,16 @@ def deadline_of_next(experiment: Experiment, unit: UnitOfWork) -> int | None:
     return None if experiment.window is None else unit.now + experiment.window
 
 
-def without_returns(hashes: Sequence[str | None]) -> Iterator[slice]:
-    """Cuts a batch before each subject's return, which depends on the log of its first visit."""
+def parts_of(experiment: Experiment, hashes: Sequence[str | None]) -> Iterator[slice]:
+    """Cuts a batch where it must be logged before it goes on.
+
+    A subject's return depends on the log of its first visit. And until it is logged, each
+    decision holds a set of excluded arms, which may be large.
+    """
     start, seen = 0, set[str]()
-    for index, hash_ in enumerate(hashes) if any(hashes) else ():
-        if hash_ in seen:
+    longest = max(_MOST_ARMS_HELD // len(experiment.bandit.arms), 1)
+    for index, hash_ in enumerate(hashes):
+        if hash_ in seen or index - start == longest:
             yield slice(start, index)
             start, seen = index, set()
         if hash_ is not None:
