@@ -189,6 +189,17 @@ def test_arms_that_are_never_in_one_cell_twice_show_their_spread_across_strata()
     )
 
 
+def test_a_stratums_misfit_falls_mostly_on_the_arm_with_fewer_plays():
+    a, b = np.random.default_rng(4).normal(size=(2, 200))
+    starts = np.concatenate([np.arange(200).repeat(3), np.arange(200)])
+    cells = sampled(a.repeat(3), b, start=starts)
+    found = compare(cells, 0, 1, scale="real", allow_steps=False)
+    # Least squares leaves 1/4 of a gap on each of three plays and 3/4 on the one.
+    share = (3 * (1 / 4 / 3) ** 2 + (3 / 4) ** 2) * 4 / 3
+    variance = share * (a - b).var() / 200
+    assert half_width(found) ** 2 == pytest.approx(variance * student(z_squared(150), 599))
+
+
 def test_values_that_have_not_varied_are_treated_as_if_one_had_been_zero():
     found = compare(sampled([0.999] * 10, [0.98] * 10), 0, 1, scale="real")
     assert half_width(found) ** 2 == pytest.approx(0.999**2 / 20 * 0.2 * student(z_squared(5), 18))
@@ -209,15 +220,16 @@ def test_dependent_or_faded_units_count_as_that_many_fewer():
     assert compare(cells, 0, 1, scale="rate").interval == pytest.approx(fewer.interval)
 
 
-def test_streaks_hide_part_of_the_scatter_within_a_stratum_and_that_is_put_back():
+@pytest.mark.parametrize(("streak", "seen"), [(10.0, 90), (80.0, 50)])
+def test_streaks_hide_up_to_half_the_scatter_within_a_stratum_and_that_is_put_back(streak, seen):
     cells = sampled(*np.random.default_rng(5).normal(size=(2, 50)))
     plain, streaky = (
-        compare(cells, 0, 1, scale="real", dependence=np.full(2, each)) for each in (1.0, 10.0)
+        compare(cells, 0, 1, scale="real", dependence=np.full(2, each)) for each in (1.0, streak)
     )
-    assert streaky.variance / plain.variance == pytest.approx(10 * 99 / 90)
+    assert streaky.variance / plain.variance == pytest.approx(streak * 99 / seen)
 
 
-@pytest.mark.parametrize("swing", [0.03, 0.1])
+@pytest.mark.parametrize("swing", [0.03, 0.05, 0.1])
 def test_strata_that_disagree_beyond_two_standard_errors_add_their_jackknife_variance(swing):
     rows = []
     for start in range(10):
@@ -229,7 +241,7 @@ def test_strata_that_disagree_beyond_two_standard_errors_add_their_jackknife_var
     variance, jackknife = 0.5 / 5000, 10 * (swing / 9) ** 2
     expected = 1 + max(jackknife / variance - 10 / 9 - 2 * math.sqrt(20) / 9, 0)
     assert guarded.variance / plain.variance == pytest.approx(expected, rel=0.05)
-    assert (expected > 1) == (swing == 0.1)
+    assert (expected > 1) == (swing > 0.03)
 
 
 def test_one_meeting_is_no_comparison_if_one_arm_took_over_from_the_other():
