@@ -37,6 +37,9 @@ faults: $(TOOLS)
 # The peers get an environment of their own, so that they cannot move the service's pins.
 bench: $(TOOLS) .venv-peers/installed
 	.venv-peers/bin/python -m benchmarks.in_process
+	cd clients/typescript && npm ci --silent && npm run --silent build
+	.venv-peers/bin/python -m benchmarks.local_decisions speed
+	$(BIN)/python -m benchmarks.local_decisions uploads
 	$(BIN)/python -m benchmarks.over_http $(ARGS)
 
 lock: $(TOOLS)

@@ -18,8 +18,9 @@ from tests.support.postgres import Postgres
 from tests.support.servers import Server
 
 PARTS = [
-    *("rates", "one_connection", "options", "events", "footprint", "neighbours", "cache_misses"),
-    *("long_log", "long_list", "replicas", "taking_turns", "proxy", "citus", "capacity"),
+    *("rates", "one_connection", "options", "metrics", "batches", "footprint", "neighbours"),
+    *("cache_misses", "long_log", "long_list", "replicas", "taking_turns", "proxy", "citus"),
+    "capacity",
 ]
 _POSTGRES_ONLY = ("replicas", "taking_turns", "proxy", "citus", "capacity")
 
@@ -46,8 +47,10 @@ def measure(part: str, bench: Bench) -> Iterator[Row]:
                 yield from rates.one_connection(server, start(empty_route_server()), *timing)
             case "options":
                 yield from options.options(server, *timing)
-            case "events":
-                yield from options.events(server, *timing)
+            case "metrics":
+                yield from options.metrics(server, *timing)
+            case "batches":
+                yield from options.batches(server, *timing)
             case "footprint":
                 yield from footprint.storage(server)
                 yield from footprint.memory(server)

@@ -17,6 +17,7 @@ def side_by_side(
     for server in (ours, theirs):
         one, many = create(server, "one"), create(server, "many", experiments=100)
         looping = create(server, "loop")
+        drawn = create(server, "drawn", plays=1, policy={"name": "thompson"})
         for _ in range(2):  # Fills the cache.
             wrk(server, many, 1, experiments=100)
     load = partial(wrk, seconds=seconds)
@@ -25,6 +26,11 @@ def side_by_side(
         ("Decisions and rewards, requests/s", 1, partial(load, path=looping, loop=True)),
         ("100 experiments, decisions/s", 1, partial(load, path=many, experiments=100)),
         ("One connection, decisions/s", 1, partial(load, path=one, connections=1)),
+        (
+            "Batches of 1,000 under `thompson`, decisions/s",
+            1000,
+            partial(load, path=f"{drawn}/batch", body=BATCH, connections=2),
+        ),
         (
             "100 experiments, batches of 1,000, decisions/s",
             1000,

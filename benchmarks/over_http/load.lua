@@ -1,14 +1,14 @@
 -- Arguments: a path in which %d is a random experiment number, how many experiments there are,
 -- the body, and "loop" to follow each decision with its rewards. Each @ in the body becomes a
--- name that no other request has, made from the last argument.
-local path, experiments, body, loop, run
+-- name that no other request has, made from the fifth argument. The sixth is more fields for each reward.
+local path, experiments, body, loop, run, more
 local sent = 0
 local headers = { ["Content-Type"] = "application/json" }
 local rewards = {}
 
 function init(args)
   path, experiments, body, loop = args[1], tonumber(args[2]), args[3], args[4] == "loop"
-  run = body:find("@") and args[5]
+  run, more = body:find("@") and args[5], args[6] or ""
   if not loop then response = nil end
 end
 
@@ -27,7 +27,7 @@ function response(status, _, answer)
   local id, items = answer:match('"id":"(.-)"'), {}
   for arm in answer:match('"arms":%[(.-)%]'):gmatch("%d+") do
     local state = math.random() < 0.8 - 0.05 * arm and "good" or "bad"
-    items[#items + 1] = ('{"decision_id":"%s","arm":"%s","state":"%s"}'):format(id, arm, state)
+    items[#items + 1] = ('{"decision_id":"%s","arm":"%s","state":"%s"%s}'):format(id, arm, state, more)
   end
   rewards[#rewards + 1] = '{"rewards":[' .. table.concat(items, ",") .. "]}"
 end

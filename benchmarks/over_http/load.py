@@ -6,6 +6,7 @@ import sys
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tests.support.experiments import Trial
 from tests.support.servers import Server
@@ -33,12 +34,13 @@ def wrk(
     body: str = "{}",
     connections: int = CONNECTIONS,
     loop: bool = False,
+    with_each_reward: str = "",
 ) -> Load:
     """Loads a server, or a proxy's URL. Any error or refusal spoils the run."""
     options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "20s", "-s", str(_SCRIPT)]
     arguments = [path, str(experiments), body, "loop" if loop else "once", uuid.uuid4().hex[:8]]
     url = server if isinstance(server, str) else server.url
-    command = ["wrk", *options, url, "--", *arguments]
+    command = ["wrk", *options, url, "--", *arguments, with_each_reward]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     figures = json.loads(output.splitlines()[-1])
     if figures.pop("errors"):
@@ -51,10 +53,12 @@ def empty_route_server() -> Server:
     return Server("", {"PYTHONPATH": str(Path(__file__).parents[2])}, command)
 
 
-def create(server: Server, name: str, arms: int = 10, experiments: int = 1) -> str:
+def create(server: Server, name: str, arms: int = 10, experiments: int = 1, **fields: Any) -> str:
     """Experiments under Algorithm 1 with M = 3, past warm-up. Returns their decisions' path."""
     for number in range(1, experiments + 1):
-        trial = Trial(server.http, key=f"{name}-{number}", arms=list(range(arms)), plays=3)
+        trial = Trial(
+            server.http, key=f"{name}-{number}", arms=list(range(arms)), **{"plays": 3} | fields
+        )
         good = [16 - arm % 10 for arm in range(arms)]
         trial.remember(**{str(a): ["good"] * n + ["bad"] * (20 - n) for a, n in enumerate(good)})
     return f"/v1/experiments/{name}-%d/decisions"

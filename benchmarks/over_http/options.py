@@ -1,18 +1,17 @@
 """What an experiment's options cost over HTTP, beside plain decisions."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import orjson
 
-from benchmarks.over_http.load import Row, create, wrk
-from benchmarks.over_http.rates import beside, interleaved
-from tests.support.experiments import BERNOULLI, Json, Trial, answer
+from benchmarks.over_http.load import Load, Row, create, wrk
+from benchmarks.over_http.rates import BATCH, beside, interleaved
+from tests.support.experiments import BERNOULLI, Json, Trial
 from tests.support.servers import Server
 
 ARMS = [str(arm) for arm in range(10)]
-EVENTS_AT_ONCE = 1000
 
 _THOMPSON: Json = {"model": BERNOULLI, "policy": {"name": "thompson"}}
 _BY_SUBJECT = _THOMPSON | {"unit": "subject", "reward_window": {"seconds": 3600, "value": 0}}
@@ -37,16 +36,42 @@ def options(server: Server, seconds: int, repeats: int) -> Iterator[Row]:
         yield f"With {name} (÷ plain)", beside(load.rate, plain)
 
 
-def events(server: Server, seconds: int, repeats: int) -> Iterator[Row]:
-    """Each event has a new id, and is for a subject whose window is open."""
-    trial = Trial(server.http, arms=ARMS, **_BY_SUBJECT | {"model": {"family": "amount"}})
-    subjects = [f"visitor-{number}" for number in range(EVENTS_AT_ONCE)]
-    answer(trial.post("decisions/batch", {"requests": [{"subject": s} for s in subjects]}), 201)
-    orders = [{"id": f"@-{subject}", "subject": subject, "value": 49.9} for subject in subjects]
-    body = orjson.dumps({"events": orders}).decode()
-    run = partial(wrk, server, f"{trial.path}/events", seconds, body=body, connections=4)
-    rate = EVENTS_AT_ONCE * interleaved(repeats, {"events": run})["events"].rate
-    yield "Events/s, in batches of 1,000", f"{rate:,.0f}"
+def metrics(server: Server, seconds: int, repeats: int) -> Iterator[Row]:
+    """Every decision has both segment features, and every reward all five metrics."""
+    values = dict.fromkeys(("a", "b", "c", "d", "e"), 0.5)
+    fields: Json = {"metrics": {name: {} for name in values}, "segments": ["country", "device"]}
+    body = '{"context": {"country": "NO", "device": "phone"}}'
+    loop = partial(wrk, server, seconds=seconds, body=body, loop=True)
+    measured = create(server, "measured", plays=1, **fields)
+    sent = f',"metrics":{orjson.dumps(values).decode()}'
+    loads = interleaved(
+        repeats,
+        {
+            "plain": partial(loop, create(server, "unmeasured", plays=1)),
+            "measured": partial(loop, measured, with_each_reward=sent),
+        },
+    )
+    yield (
+        "Decisions and rewards with 5 metrics and 2 segment features, requests/s (÷ plain)",
+        beside(loads["measured"].rate, loads["plain"].rate),
+    )
+    report = (measured % 1).replace("decisions", "report")
+    times = [server.http.get(report).raise_for_status().elapsed for _ in range(9)]
+    rounds = server.http.get(report).json()["round"]
+    yield (
+        f"Their report after {rounds:,} rounds, ms",
+        f"{1000 * sorted(times)[4].total_seconds():.0f}",
+    )
+
+
+def batches(server: Server, seconds: int, repeats: int) -> Iterator[Row]:
+    load = partial(wrk, server, seconds=seconds, body=BATCH, connections=2)
+    runs: dict[str, Callable[[], Load]] = {}
+    for name in ("round_robin_klucb", "thompson", "fixed", "top_two"):
+        path = create(server, f"batch-{name}", plays=1, policy={"name": name})
+        runs[name] = partial(load, f"{path}/batch")
+    for name, found in interleaved(repeats, runs).items():
+        yield f"Batches of 1,000 under `{name}`, decisions/s", f"{1000 * found.rate:,.0f}"
 
 
 def _warm(server: Server, fields: Json) -> str:

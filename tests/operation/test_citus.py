@@ -110,7 +110,8 @@ def test_a_database_in_use_is_distributed_with_all_that_it_holds(citus):
         assert experiments[0].tell(reward(pending, "good")) == (1, 0, 0)
         assert Trial(server.http).decide()["round"] == 1
     sharded = "SELECT table_name::text FROM citus_tables WHERE citus_table_type = 'distributed'"
-    assert {name for (name,) in run_sql(url, sharded)} == set(tables.metadata.tables)
+    on_coordinator = set(tables.metadata.tables) - {name for (name,) in run_sql(url, sharded)}
+    assert on_coordinator == {"access_keys", "shared_state"}
     assert run_command("verify", BANDIT_DATABASE_URL=url).returncode == 0
 
 
