@@ -74,6 +74,7 @@ def create_app(database: Database, config: Config, *, any_host: bool) -> FastAPI
         redirect_slashes=False,
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # `Middleware` does that.
         swagger_ui_parameters={"validatorUrl": None},
     )
     for module in (traffic, local, experiments, definitions, results, log, ofrep, teams, operation):

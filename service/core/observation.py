@@ -70,7 +70,8 @@ class ObservationOrder:
 
     def insert_runs(self, arriving: Sequence[Observation]) -> list[tuple[Run, Neighbours]]:
         """The same for many, in as few runs as their order allows."""
-        known, stop, runs = self.observations, 0, list[tuple[Run, Neighbours]]()
+        runs: list[tuple[Run, Neighbours]] = []
+        known, stop = self.observations, 0
         while (start := stop) < len(arriving):
             last = arriving[start].round
             index = end = bisect_left(known, last, key=_ROUND)

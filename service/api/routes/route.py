@@ -97,10 +97,10 @@ def add_fast_routes(app: FastAPI, router: APIRouter) -> None:
 class _FastRoutes:
     def __init__(self, app: ASGIApp, routes: list[Route]) -> None:
         self._app = app
-        self._routes = routes
+        self._by_last_segment = {route.path.rpartition("/")[2]: route for route in routes}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        for route in self._routes:
+        if route := self._by_last_segment.get(scope.get("path", "").rpartition("/")[2]):
             match, found = route.matches(scope)
             if match is Match.FULL:
                 scope.update(found)

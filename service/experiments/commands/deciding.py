@@ -72,7 +72,8 @@ class _Deciding(Command[bytes]):
         exclusions: Iterable[Set[int]],
     ) -> list[View]:
         hashes = [self._hashes.get(request.subject) for request in requests]
-        asked, views = zip(requests, hashes, exclusions, strict=False), list[View]()
+        asked = zip(requests, hashes, exclusions, strict=False)
+        views: list[View] = []
         for part in parts_of(experiment, hashes):
             served = [
                 self._serve(experiment, unit, request, hash_, excluded)

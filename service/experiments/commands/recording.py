@@ -76,8 +76,8 @@ def parts_of(experiment: Experiment, hashes: Sequence[str | None]) -> Iterator[s
     A subject's return depends on the log of its first visit. And until it is logged, each
     decision holds a set of excluded arms, which may be large.
     """
-    start, seen = 0, set[str]()
-    longest = max(_MOST_ARMS_HELD // len(experiment.bandit.arms), 1)
+    seen: set[str] = set()
+    start, longest = 0, max(_MOST_ARMS_HELD // len(experiment.bandit.arms), 1)
     for index, hash_ in enumerate(hashes):
         if hash_ in seen or index - start == longest:
             yield slice(start, index)

@@ -1,6 +1,5 @@
 """Taking rewards: any plays of any decisions, in any order, all or nothing."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -27,7 +26,7 @@ from service.experiments.schemas.metrics import REWARD
 from service.experiments.schemas.requests import RewardsRequest
 
 _Fate = Literal["accepted", "duplicates", "late", "ignored"]
-_FATES: tuple[_Fate, ...] = ("accepted", "duplicates", "late", "ignored")
+_FATES = ("accepted", "duplicates", "late", "ignored")
 
 
 _Said = tuple[str | None, float | None, bool, type]
@@ -129,14 +128,14 @@ class TakeRewards(Command[dict[str, int]]):
             raise refuse_faults(conflicts, Cause.REWARD_CONFLICT)
 
         _store(experiment, unit, news)
-        counts, progress = Counter(fates), experiment.progress
+        counts, progress = {fate: fates.count(fate) for fate in _FATES}, experiment.progress
         if counts["accepted"] or counts["late"]:
             progress.last_reward_at = unit.now
         progress.late += counts["late"]
         progress.ignored += counts["ignored"]
         unit.changed |= counts["duplicates"] < len(fates)
         unit.counts.update(counts)
-        return {fate: counts[fate] for fate in _FATES}
+        return counts
 
     def _check_public(self, experiment: Experiment) -> None:
         for state, value, skipped, metrics in self._rewards.rows(

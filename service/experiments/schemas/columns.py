@@ -28,7 +28,7 @@ class Columns:
 
     def __getitem__(self, field: str) -> list[Any]:
         """That field of every object."""
-        return self._given.get(field) or [self._item.model_fields[field].default] * self._length
+        return self._given.get(field) or [_fields_of(self._item)[1][field]] * self._length
 
     def rows(self, *fields: str) -> "zip[tuple[Any, ...]]":
         return zip(*map(self.__getitem__, fields), strict=True)
@@ -52,19 +52,27 @@ def columns_of(item: type[Schema], most: int) -> GetPydanticSchema:
 
 def _checked(item: type[Schema], objects: list[dict[str, Any]]) -> dict[str, list[Any]]:
     """Raises KeyError for a field that is unknown, or is required and missing."""
-    fields, columns = item.model_fields, {}
-    for name in set().union(*objects, (name for name in fields if fields[name].is_required())):
-        if fields[name].is_required():
+    (required, defaults), columns = _fields_of(item), {}
+    for name in required.union(*objects):
+        if name in required:
             values = [each[name] for each in objects]
         else:
-            default = fields[name].default
+            default = defaults[name]
             values = [each.get(name, default) for each in objects]
-        columns[name] = _column_type(item, name).validate_python(values)
+        columns[name] = _column_check(item, name)(values)
     return columns
 
 
 @cache
-def _column_type(item: type[Schema], name: str) -> TypeAdapter[list[Any]]:
+def _fields_of(item: type[Schema]) -> tuple[frozenset[str], dict[str, Any]]:
+    """The required fields, and every field's default. `model_fields` is slow to read."""
+    fields = item.model_fields
+    required = frozenset(name for name, field in fields.items() if field.is_required())
+    return required, {name: field.default for name, field in fields.items()}
+
+
+@cache
+def _column_check(item: type[Schema], name: str) -> Callable[[list[Any]], list[Any]]:
     field = item.model_fields[name].rebuild_annotation()
     column = Annotated[list[field], Field(fail_fast=True)]  # type: ignore[valid-type]
-    return TypeAdapter(column, config=Schema.model_config)
+    return TypeAdapter(column, config=Schema.model_config).validate_python
