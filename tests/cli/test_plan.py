@@ -30,8 +30,8 @@ def test_a_mean_and_a_spread_stand_in_for_a_rate():
             "--mean 50 --sd 50 --lift -0.1",
         )
     )
-    assert by_cost == pytest.approx(by_mean, abs=1)
-    assert by_mean == pytest.approx(by_rate, rel=0.1)
+    assert by_cost == pytest.approx(by_mean, rel=0.05)  # Amounts vary less at a lower mean.
+    assert by_mean == pytest.approx(by_rate, rel=0.15)
 
 
 @pytest.mark.parametrize(

@@ -145,3 +145,12 @@ def test_most_even_splits_are_clear_by_the_planned_time():
     planned, race = plan(0.3, 0.2, arms=3), races.Race([0.3, 0.3, 0.36])
     times = [races.run(race, "fixed", seed, "clear", 300).decisions for seed in range(60)]
     assert np.quantile(times, 0.8) == pytest.approx(planned, rel=0.15)
+
+
+@pytest.mark.slow
+def test_a_plan_for_revenue_allows_for_its_skew():
+    """Planned as normal rewards of that spread, it is a quarter too long."""
+    sd = (0.115 * np.exp(races.ORDER_SIGMA**2) - 0.115**2) ** 0.5
+    race = races.Race([0.1, 0.13], orders=True)
+    times = [races.run(race, "fixed", seed, "clear", 1200).decisions for seed in range(200)]
+    assert plan(0.1, 0.3, sd) == pytest.approx(np.quantile(times, 0.8), rel=0.15)

@@ -30,14 +30,14 @@ def plan(mean: float, lift: float, sd: float | None = None, arms: int = 2) -> in
     """The decisions by which an even split is `clear` in 80% of experiments.
 
     One arm has `mean` times 1 + `lift`, and the others have `mean`. Without `sd`, the means are
-    rates of rewards that are 0 or 1.
+    rates of rewards that are 0 or 1. With it, positive means are taken for those of amounts.
 
     >>> round(plan(0.05, 0.2), -3)
     31000
     """
     means = np.array([mean * (1 + lift), mean])
     variances = means * (1 - means) if sd is None else np.full(2, sd * sd)
-    scale: Scale = "rate" if sd is None else "real"
+    scale: Scale = "rate" if sd is None else "amount" if means.min() > 0 else "real"
     nodes, weights = np.polynomial.hermite_e.hermegauss(40)
 
     def is_enough(decisions: int) -> bool:
