@@ -51,7 +51,9 @@ def world(kind: str, seed: int) -> World:
         sigmas = np.exp(random.uniform(-2.0, 0.5, arms))
         return steady(Model(None), 3000, 1.0, lambda a, m: streams[a].normal(m, sigmas[a], len(m)))
     if kind == "times":
-        return steady(Model(Exponential()), 3000, 1.0, lambda a, m: streams[a].exponential(m))
+        return steady(
+            Model(Exponential()), 3000, 1.0, lambda a, m: streams[a].exponential(m, len(m))
+        )
     if kind == "bursts":
         return steady(
             Model(Poisson()),
