@@ -12,6 +12,8 @@ from service.cli.main import app
 from tests.support.experiments import Trial
 from tests.support.visitors import CONTEXTUAL, visit
 
+pytestmark = pytest.mark.slow
+
 OPEN_BANDIT = Path(__file__).parents[3] / "shared" / "logs" / "obd_bts_men.csv"
 
 

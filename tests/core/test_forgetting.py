@@ -14,7 +14,7 @@ from service.core.policies.round_robin import RoundRobinKLUCB
 from service.core.policies.thompson.policy import Thompson
 from tests.support.evidence import restarted
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
 
 COINS, LEARNED = Model(Bernoulli(), (0.0, 1.0)), Model(None, (0.0, 1.0))
 HALF_LIFE = 200

@@ -5,6 +5,8 @@ import pytest
 from markov_bandit import BadInput, OwnPolicy, simulate
 from service.lab.simulation.scenario import read_document
 
+pytestmark = pytest.mark.slow
+
 COINS = {"model": {"family": "bernoulli"}, "arms": [{"mean": 0.2}, {"mean": 0.8}], "runs": 1}
 WINDOW = {"reward_window": {"seconds": 10, "value": 0}}
 

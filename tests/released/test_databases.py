@@ -10,6 +10,8 @@ from tests.released.compare import differences, recorded
 from tests.released.databases import STORIES, restore_postgresql, restore_sqlite
 from tests.support.servers import Server, run_command
 
+pytestmark = pytest.mark.slow
+
 each_kind = pytest.mark.parametrize("kind", sorted({"sqlite", "postgresql"} & {*DATABASES}))
 
 
