@@ -2,11 +2,20 @@
 
 import secrets
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from service.experiments.schemas import conflicts
 from service.experiments.schemas.definition import Definition, Status
 from service.experiments.schemas.policies import PolicySpec
+
+
+class Breach(NamedTuple):
+    """The guardrail that an arm was retired for, as it was set at the time."""
+
+    metric: str
+    control: int
+    margin: float
+    reason: str
 
 
 @dataclass(slots=True)
@@ -28,7 +37,7 @@ class Settings:
 
     resumes_as: Status = "running"  # The status before a pause.
     winners: list[int] = field(default_factory=list)
-    retired_for: dict[int, str] = field(default_factory=dict)  # The reasons that guardrails gave.
+    retired_for: dict[int, Breach] = field(default_factory=dict)
     restored: set[int] = field(default_factory=set)  # By a person, so guardrails spare them.
     metric_rounds: dict[str, int] = field(default_factory=dict)  # When each later one was added.
     holdout_rounds: list[int] = field(default_factory=list)  # When its share was changed.

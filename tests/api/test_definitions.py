@@ -4,9 +4,10 @@ from functools import partial
 
 import pytest
 
-from service.experiments.commands.managing import retire_arms
+from service.experiments.commands.managing import retire_for
 from service.experiments.commands.unit_of_work import Command
 from service.experiments.schemas.definition import Adjustable
+from service.experiments.settings import Breach
 from service.store import connecting
 from service.store.writes.cache import ExperimentCache
 from service.store.writes.transaction import Transactions
@@ -134,16 +135,16 @@ def test_a_retired_arm_keeps_its_payload(made):
     assert answer(trial.set_arms("active", "c"))["payloads"] == {"a": 1, "c": 3}
 
 
-class Breach(Command):
+class Retire(Command):
     def apply(self, experiment, unit):
-        retire_arms(experiment, unit, [1], reason="too many refunds")
+        retire_for(experiment, unit, 1, Breach("refund", 0, 0.1, "too many refunds"))
 
 
 @pytest.mark.parametrize("each_server", ["sqlite"], indirect=True)
 def test_only_a_person_restores_what_a_guardrail_retired(trial, each_server):
     trial = trial(**THOMPSON)
     with connecting.open_database(each_server.database_url) as database:
-        Transactions(database, ExperimentCache(10)).run({trial.key: [Breach()]}, solo=True)
+        Transactions(database, ExperimentCache(10)).run({trial.key: [Retire()]}, solo=True)
     (change,) = trial.get("changes")["items"]
     assert (change["arms"], change["by"]) == (["b"], "markov-bandit")
     assert read(trial)["retired_for"] == {"b": change["reason"]} == {"b": "too many refunds"}

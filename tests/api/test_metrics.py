@@ -186,6 +186,27 @@ def test_a_breach_retires_the_arm_before_any_window_closes_and_says_why(trial):
     assert "new" not in {decision["arms"][0] for decision in trial.batch(100)}
 
 
+def test_a_breach_stands_when_late_reports_blur_it_until_the_guardrail_is_loosened(experiment):
+    trial = experiment(metrics=ERRORS)
+    decisions = trial.batch(1000)
+    old, new = ([each for each in decisions if each["arms"] == [arm]] for arm in A_B["arms"])
+
+    def fail(decisions):
+        trial.tell(*(reward(each, 0) | {"metrics": {"errors": 1}} for each in decisions))
+
+    def state():
+        report = trial.report()
+        guardrail = scorecard(report["metrics"])["errors"]["new"]["guardrail"]
+        return guardrail, "guardrail-breached" in [check["name"] for check in report["checks"]]
+
+    fail(old[:25] + new[:150])
+    wait_until(lambda: status_of(trial, "new") == "retired")
+    fail(old[25:120])
+    assert state() == ("breached", True)
+    trial.change(metrics={"errors": {"guardrail": 0.3}})
+    assert state() == ("unknown", False)
+
+
 def has_been_judged(trial):
     (listed,) = answer(trial.http.get("/v1/experiments", params={"search": trial.key}))["items"]
     return "guardrail-breached" in json.dumps(listed["checks"])

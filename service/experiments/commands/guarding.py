@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from service.experiments.commands.managing import retire_arms
+from service.experiments.commands.managing import retire_for
 from service.experiments.commands.unit_of_work import Command, UnitOfWork
 from service.experiments.experiment import Experiment
 from service.experiments.refusals import Refusal
 from service.experiments.reporting.metrics import Scorecard
+from service.experiments.settings import Breach
 
 
 class EnforceGuardrails(Command[bool]):
@@ -18,9 +19,9 @@ class EnforceGuardrails(Command[bool]):
 
     def apply(self, experiment: Experiment, unit: UnitOfWork) -> bool:
         scorecard, before = Scorecard(experiment), experiment.settings
-        for arm, reason in list(_breaches(experiment, scorecard)):
+        for arm, breach in list(_breaches(experiment, scorecard)):
             with suppress(Refusal):  # The last arms that can fill a decision stay.
-                retire_arms(experiment, unit, [arm], reason=reason)
+                retire_for(experiment, unit, arm, breach)
         has_changed = experiment.settings.retired != before.retired
         if (all_known := _all_known(experiment, scorecard)) != experiment.settings.guardrails_hold:
             experiment.settings.guardrails_hold = all_known
@@ -36,8 +37,8 @@ def guardrails_need_enforcing(experiment: Experiment, scorecard: Scorecard) -> b
     return has_breach or _all_known(experiment, scorecard) != experiment.settings.guardrails_hold
 
 
-def _breaches(experiment: Experiment, scorecard: Scorecard) -> Iterator[tuple[int, str]]:
-    """The arms to retire, each with the reason."""
+def _breaches(experiment: Experiment, scorecard: Scorecard) -> Iterator[tuple[int, Breach]]:
+    """The arms to retire."""
     settings, specs = experiment.settings, experiment.definition.metrics or {}
     if settings.status == "shipped" or experiment.bandit.active_arms <= experiment.bandit.plays:
         return
@@ -46,7 +47,8 @@ def _breaches(experiment: Experiment, scorecard: Scorecard) -> Iterator[tuple[in
         if name is not None and arm not in settings.retired | settings.restored:
             margin, control = specs[name].guardrail or 0.0, settings.arm_names[experiment.control]
             allowed = f" by more than {100 * margin:g}%" if margin else ""
-            yield arm, f"Its “{name}” is proved worse than that of “{control}”{allowed}."
+            reason = f"Its “{name}” is proved worse than that of “{control}”{allowed}."
+            yield arm, Breach(name, experiment.control, margin, reason)
 
 
 def _all_known(experiment: Experiment, scorecard: Scorecard) -> bool:

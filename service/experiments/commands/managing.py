@@ -1,7 +1,7 @@
 """Changes to a live experiment. What was learned stays, and each change is recorded."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -22,7 +22,7 @@ from service.experiments.schemas.definition import (
     ExperimentChanges,
 )
 from service.experiments.schemas.requests import ArmChanges, NewArms
-from service.experiments.settings import Settings
+from service.experiments.settings import Breach, Settings
 
 View = dict[str, Any]
 
@@ -133,16 +133,14 @@ class PutDefinition(_Revision[View]):
         }
 
 
-def retire_arms(
-    experiment: Experiment, unit: UnitOfWork, positions: Iterable[int], *, reason: str
-) -> None:
-    """Retires arms for a guardrail. PUT leaves them retired, and a person can restore them.
+def retire_for(experiment: Experiment, unit: UnitOfWork, arm: int, breach: Breach) -> None:
+    """Retires an arm for a guardrail. PUT leaves it retired, and a person can restore it.
 
-    Raises a Refusal, having changed nothing, if too few would be left or one is shipped.
+    Raises a Refusal, having changed nothing, if too few would be left or it is shipped.
     """
     old = experiment.settings
-    new = revising.revised(old, old.definition, old.retired | set(positions))
-    new.retired_for |= dict.fromkeys(new.retired - old.retired, reason)
+    new = revising.revised(old, old.definition, old.retired | {arm})
+    new.retired_for[arm] = breach
     _enact(experiment, unit, new, SERVICE.name)
 
 
@@ -197,7 +195,7 @@ def _changes(old: Settings, new: Settings) -> Iterator[tuple[str, View]]:
     if restored := sorted(old.retired - new.retired):
         yield "arms_restored", {"arms": [names[arm] for arm in restored]}
     if retired := sorted(new.retired - old.retired):
-        reason = new.retired_for.get(retired[0])
+        reason = breach.reason if (breach := new.retired_for.get(retired[0])) else None
         yield "arms_retired", {"arms": [names[arm] for arm in retired], "reason": reason}
     # Retiring a frozen leader changes what the freeze serves, so that is recorded too.
     if (old.status, _served(old)) != (new.status, _served(new)):

@@ -50,6 +50,10 @@ class Scorecard:
                 *(self._control, self._others, margin, sign, len(guarded), allow_steps),
             )
             states[metric.name] = dict(zip(self._others, found, strict=True))
+            # The test holds at every look, so a breach stands though later events blur it.
+            for arm, (name, control, allowed, _) in self._experiment.settings.retired_for.items():
+                if (name, control) == (metric.name, self._control) and allowed >= margin:
+                    states[metric.name][arm] = "breached"
         return states
 
     def arms_whose_guardrails(self, state: GuardrailState) -> dict[int, list[str]]:

@@ -24,7 +24,7 @@ def describe_experiment(settings: Settings, round_: int) -> dict[str, Any]:
     view: dict[str, Any] = settings.definition.model_dump() | {
         "policy": policy_in_force(settings),
         "retired_arms": [names[arm] for arm in sorted(settings.retired)],
-        "retired_for": {names[arm]: reason for arm, reason in settings.retired_for.items()},
+        "retired_for": {names[arm]: why.reason for arm, why in settings.retired_for.items()},
         "status": settings.status,
         "winners": [names[arm] for arm in settings.winners] or None,
         "round": round_,
