@@ -62,6 +62,7 @@ class Protocol(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         if not self.parser.should_upgrade():
+            self.scope["body_has_arrived"] = True  # type: ignore[typeddict-unknown-key]
             super().on_message_complete()
 
     def _feed(self, data: bytes) -> None:

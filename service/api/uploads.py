@@ -1,10 +1,9 @@
 """Receiving request bodies within limits of size, time and memory."""
 
 import asyncio
-from collections.abc import Mapping
 
 from starlette.requests import ClientDisconnect
-from starlette.types import Receive
+from starlette.types import Receive, Scope
 
 from service.experiments.refusals import Cause, Refusal
 
@@ -37,18 +36,17 @@ class Upload:
         self._receive = receive
         self._held = self._parsed = 0
 
-    async def read(self, headers: Mapping[bytes, bytes], most_bytes: int) -> bytes:
+    async def read(self, scope: Scope, most_bytes: int) -> bytes:
+        headers = scope["header_values"]
         declared = int(headers.get(b"content-length", 0))
         if declared > most_bytes:
             raise _too_large(most_bytes)
         if not declared and b"transfer-encoding" not in headers:
             return b""
-        try:
-            async with asyncio.timeout(PATIENCE_SECONDS) as timeout:
-                body = await self._read_chunks(timeout, most_bytes)
-        except TimeoutError:
-            detail = f"The body stalled for {PATIENCE_SECONDS} s. Send the request again."
-            raise Refusal(Cause.REQUEST_TIMEOUT, detail) from None
+        if scope.get("body_has_arrived"):  # Most have, and a timer costs a twentieth of a decision.
+            body = await self._read_chunks(most_bytes)
+        else:
+            body = await self._read_in_time(most_bytes)
         if self._held > SMALL_BODY_BYTES:
             await self._wait_for_room()
         return body
@@ -61,7 +59,15 @@ class Upload:
             budget.freed.set()
         self._held = self._parsed = 0
 
-    async def _read_chunks(self, timeout: asyncio.Timeout, most_bytes: int) -> bytes:
+    async def _read_in_time(self, most_bytes: int) -> bytes:
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS) as timeout:
+                return await self._read_chunks(most_bytes, timeout)
+        except TimeoutError:
+            detail = f"The body stalled for {PATIENCE_SECONDS} s. Send the request again."
+            raise Refusal(Cause.REQUEST_TIMEOUT, detail) from None
+
+    async def _read_chunks(self, most_bytes: int, timeout: asyncio.Timeout | None = None) -> bytes:
         body, next_step = bytearray(), _PROGRESS_BYTES
         while True:
             message = await self._receive()
@@ -73,7 +79,7 @@ class Upload:
             self._hold(len(message["body"]))
             if not message["more_body"]:
                 return bytes(body)
-            if len(body) >= next_step:
+            if timeout and len(body) >= next_step:
                 next_step = len(body) + _PROGRESS_BYTES
                 timeout.reschedule(asyncio.get_running_loop().time() + PATIENCE_SECONDS)
 

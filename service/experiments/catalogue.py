@@ -1,6 +1,6 @@
 """Between the positions, rounds and scores of the core, and what clients call them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 
 from service.experiments.outcomes import Outcomes
@@ -14,7 +14,7 @@ class Catalogue:
         definition = settings.definition
         self.outcomes = Outcomes(definition.model, definition.goal)
         self.default_outcome = definition.default_outcome()
-        self._secret = bytes.fromhex(settings.secret)
+        self._keyed = blake2b(key=bytes.fromhex(settings.secret), digest_size=16)
         self._id_prefix = self.digest("decision ids")[:12] + "-"
         self.use(settings)
 
@@ -40,7 +40,9 @@ class Catalogue:
 
     def digest(self, text: str) -> str:
         """A hash that only this experiment can make."""
-        return blake2b(text.encode(), key=self._secret, digest_size=16).hexdigest()
+        hashed = self._keyed.copy()
+        hashed.update(text.encode())
+        return hashed.hexdigest()
 
     def subject_hash(self, name: str) -> str:
         return self.digest(f"subject {name}")
@@ -51,6 +53,11 @@ class Catalogue:
     def own_id(self, round_: int, created_at: int) -> str:
         # The time tells apart two decisions of one round, either side of a restored backup.
         return f"{self._id_prefix}{round_}-{created_at & 0xFFFFF:x}"
+
+    def rounds_of(self, decision_ids: Iterable[str]) -> dict[str, int]:
+        """For those of the ids that this experiment made."""
+        own = (id_ for id_ in decision_ids if id_.startswith(self._id_prefix))
+        return {id_: round_ for id_ in own if (round_ := self.round_of(id_))}
 
     def round_of(self, decision_id: str) -> int:
         """The round that an id names, or 0 if this experiment did not make the id."""

@@ -25,7 +25,6 @@ from service.experiments.records import (
     SECOND,
     AllocationRecord,
     ChangeRecord,
-    DecisionRecord,
     HistoryRecord,
 )
 from service.experiments.settings import Settings
@@ -60,8 +59,6 @@ class Progress:
     later_groups: list[tuple[Group, Group]] = field(default_factory=list)
     windows: Windows = field(default_factory=Windows)
     waiting_events: Counter[int] = field(default_factory=Counter)  # By when they expire.
-    # Local decisions that await a reward, by id. Not stored, so another process's write empties it.
-    uploaded: dict[str, DecisionRecord] = field(default_factory=dict)
 
     def next_deadline(self) -> int | None:
         """When a window or an event's wait next ends."""

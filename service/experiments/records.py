@@ -186,7 +186,8 @@ class EventRecord(NamedTuple):
     is_public: bool = False
 
 
-class AssignmentRecord(NamedTuple):
+@dataclass(slots=True)
+class AssignmentRecord:
     """The id that a client gave to a decision of its own."""
 
     id: str

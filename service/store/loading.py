@@ -2,7 +2,7 @@
 
 from collections import defaultdict, namedtuple
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import orjson
@@ -14,6 +14,7 @@ from service.experiments.refusals import no_such_experiment
 from service.store import rows, tables
 from service.store.backends.bulk import Bulk, Row, lookup
 from service.store.settings_rows import read_settings
+from service.store.uploaded_rows import UploadedRows
 from service.store.versions import Version
 
 _MOST_ARMS_TO_SCAN = 100
@@ -47,6 +48,7 @@ class Loaded:
     experiment: Experiment
     size: int = 0  # In bytes, as the cache last measured it.
     measure_again_at: float = 0  # In rounds, observations and arms together.
+    uploaded: UploadedRows = field(default_factory=UploadedRows)
 
     @property
     def is_indexed(self) -> bool:
@@ -145,7 +147,7 @@ def _update(bulk: Bulk, entry: Loaded, head: Any) -> bool:
     usages = {row.arm: rows.read_usage(bandit, row) for row in changed(rows.UsageRow)}
     bandit.resume(head.round, head.turns, head.faded_turns, usages)
     _load_statistics(experiment, changed(rows.StatisticRow))
-    experiment.progress = rows.read_progress(head)
+    experiment.progress, entry.uploaded = rows.read_progress(head), UploadedRows()
     entry.version.number, entry.version.writers = version.number, version.writers
     return True
 

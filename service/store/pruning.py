@@ -25,6 +25,7 @@ from service.store.backends.bulk import Bulk, Statement, change_matching, insert
 from service.store.backends.database import Database
 from service.store.loading import Loaded, find, load, load_settings, version_of
 from service.store.recounting import pruned_so_far
+from service.store.versions import Version
 from service.store.writes.saving import Changes
 
 PRUNED_KINDS = ("decisions", "imported", "idempotency_keys", "subjects")
@@ -126,18 +127,24 @@ def _prune_log(bulk: Bulk, head: Any, recount: Recount, cutoff: int, pruned: Cou
 
 
 def _save_pruned(bulk: Bulk, head: Any, recount: Recount) -> None:
-    bandit, version, changes = recount.experiment.bandit, version_of(head), Changes()
-    version.advance()
+    bandit, changes = recount.experiment.bandit, Changes()
+    version = _advance(bulk, head, pruned_round=bandit.round)
     sums = Loaded(head.id, version, head.settings_version, recount.experiment)
     changes.add_usage(sums, recount.touched, pruned=True)
     changes.add_statistics(sums, bandit.statistics.values(), pruned=True)
     changes.write(bulk)
+
+
+def _advance(bulk: Bulk, head: Any, **columns: int) -> Version:
+    """Tells whoever holds the experiment or its rows in memory that they have changed."""
+    version = version_of(head)
+    version.advance()
     bulk.connection.execute(
         update(tables.experiments)
         .where(tables.experiments.c.id == head.id)
-        .values(version=version.number, writers=rows.to_json(version.writers))
-        .values(pruned_round=bandit.round)
+        .values(version=version.number, writers=rows.to_json(version.writers), **columns)
     )
+    return version
 
 
 def _delete_pruned(
@@ -179,6 +186,8 @@ def _continue_scan(bulk: Bulk, head: Any, scan: _Scan, cutoff: int, pruned: Coun
         if scan.after is not None:
             within.append(key <= scan.after)
         changed = bulk.connection.execute(change.where(*within)).rowcount
+        if changed and table is tables.subjects:
+            _advance(bulk, find(bulk, head.key))
         if counts_as and changed:
             pruned[counts_as] += changed
         if scan.after is not None:

@@ -39,13 +39,13 @@ class Details:
         self._values_of: Convert = attrgetter(*self.defaults) if self.defaults else lambda _: None
         self._unchanged = self._values_of(SimpleNamespace(**self.defaults))
 
-    def write(self, holder: object) -> str | None:
-        if (values := self._values_of(holder)) == self._unchanged:
-            return None
-        named = zip(
-            self.defaults.items(), values if len(self.defaults) > 1 else [values], strict=True
-        )
-        return to_json({name: value for (name, default), value in named if value != default})
+    def write(self, holders: Iterable[object]) -> list[str | None]:
+        unchanged, found = self._unchanged, map(self._values_of, holders)
+        return [None if values == unchanged else self._json(values) for values in found]
+
+    def _json(self, values: Any) -> str:
+        named = zip(self.defaults, values if len(self.defaults) > 1 else [values], strict=True)
+        return to_json({name: value for name, value in named if value != self.defaults[name]})
 
     def read(self, text: str | None) -> dict[str, Any]:
         """Passes over fields that an earlier release had and this one has not."""
@@ -96,7 +96,7 @@ class Layout(Generic[Record]):
                 for value in columns[index]
             ]
         if self._has_details:
-            columns.append(map(self._details.write, records))
+            columns.append(self._details.write(records))
         return list(zip(repeat(id_), *columns, strict=False))
 
     def record(self, row: Row) -> Record:
@@ -133,7 +133,7 @@ SNAPSHOTS = Layout(tables.snapshots, Snapshot, ["mark"])
 
 _PROGRESS_COLUMNS = [name for name in get_type_hints(Progress) if name in tables.experiments.c]
 _PROGRESS_COLUMNS.remove("groups")
-_NOT_DETAILS = {*_PROGRESS_COLUMNS, "groups", "uploaded"}  # The last is only a cache.
+_NOT_DETAILS = {*_PROGRESS_COLUMNS, "groups"}
 _PROGRESS_DETAILS = Details(
     Progress, (name for name in get_type_hints(Progress) if name not in _NOT_DETAILS)
 )
@@ -150,7 +150,7 @@ def progress_columns(experiment: Experiment) -> dict[str, Any]:
         "next_deadline": None if experiment.window is None else progress.next_deadline(),
         "train_at": experiment.training_time(),
         "groups": to_json(progress.groups) if experiment.definition.holdout else None,
-        "details": _PROGRESS_DETAILS.write(progress),
+        "details": _PROGRESS_DETAILS.write([progress])[0],
         **{name: getattr(progress, name) for name in _PROGRESS_COLUMNS},
     }
 

@@ -54,7 +54,7 @@ class Route(APIRoute):
             most_bytes = SMALL_BODY_BYTES  # So it cannot take the room of a backend's uploads.
             if limit := scope["state"]["keyring"].rate_limits.get(principal.name):
                 limit.check()
-        content: bytes = await scope["upload"].read(scope["header_values"], most_bytes)
+        content: bytes = await scope["upload"].read(scope, most_bytes)
         return content
 
     def _parse(self, request: Request, content: bytes) -> Any:
@@ -98,6 +98,8 @@ class _FastRoutes:
     def __init__(self, app: ASGIApp, routes: list[Route]) -> None:
         self._app = app
         self._by_last_segment = {route.path.rpartition("/")[2]: route for route in routes}
+        if len(self._by_last_segment) < len(routes):
+            raise TypeError("fast routes are found by their last segments, which must differ")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if route := self._by_last_segment.get(scope.get("path", "").rpartition("/")[2]):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from service.core.observation import Arrival, Observation
@@ -9,6 +10,7 @@ from service.core.state import BanditState
 from service.core.statistics.base import Statistic
 
 _DELAY_MEMORY = 0.99
+_PLAY = attrgetter("play")
 _MARKS = -1  # The part that holds them.
 
 
@@ -50,20 +52,11 @@ class Reporting(Statistic):
         if (last := arrivals[-1]).round > 2 * self.marks[1][0]:
             self.marks = [self.marks[1], (last.round, last.decided_at)]
             self.changed.add(_MARKS)
-        answers, oldest, newest = 0, None, last
-        for each in arrivals:
-            if each.kind in ("reported", "skipped"):
-                answers += 1
-                if oldest is None:
-                    oldest = newest = each
-                elif each.play > newest.play:
-                    newest = each
-                elif each.play < oldest.play:
-                    oldest = each
-        if oldest is None:
+        if not (answers := [each for each in arrivals if each.kind in ("reported", "skipped")]):
             return
-        known = self.arms[arm]
-        known.reports += answers
+        answers.sort(key=_PLAY)
+        known, oldest, newest = self.arms[arm], answers[0], answers[-1]
+        known.reports += len(answers)
         if newest.play > known.newest_play:
             known.newest_play, known.newest_round = newest.play, newest.round
             # An import since that play was issued has also raised the arm's count of plays.
@@ -72,7 +65,7 @@ class Reporting(Statistic):
         delay = self.state.arms[arm].usage.plays - oldest.play
         if oldest.play < known.last_import:
             delay = max(delay - (known.imported - known.imported_before_newest), 0)
-        known.usual_delay = max(known.usual_delay * _DELAY_MEMORY**answers, delay)
+        known.usual_delay = max(known.usual_delay * _DELAY_MEMORY ** len(answers), delay)
         self.changed.add(arm)
 
     def remember(self, arm: int, observation: Observation, previous_state: int) -> None:

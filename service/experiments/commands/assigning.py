@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Set
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -39,7 +40,6 @@ from service.experiments.slates import Document, Slates, read_document
 
 # Each version and set of exclusions has chances of its own, which take a pass over the arms.
 _MOST_CHANCES = 250_000
-_MOST_PLAYS_KEPT = 10_000
 
 
 @dataclass(slots=True)
@@ -146,25 +146,27 @@ class TakeAssignments(Command[dict[str, Any]]):
         for group in checker.groups.values():
             if group.draws:
                 group.count_in(experiment.bandit.statistic(SampleCounts))
-        if experiment.definition.unit != "subject":
-            _keep_for_rewards(experiment, logged)
         unit.changed = True
         return logged
 
     def _checked(self, checker: "_Checker", new: list[int]) -> dict[tuple[Any, ...], _Draw]:
-        draws: dict[tuple[Any, ...], _Draw] = {}
+        """Each kind is checked once, and each assignment only to say where the faults are."""
+        ids, kinds = [self._ids[index] for index in new], [self._kinds[index] for index in new]
+        named = [self._hashes[index] is not None for index in new]
+        with suppress(BadOutcome):
+            checker.check_ids(ids)
+            distinct = dict.fromkeys(zip(kinds, named, strict=True))
+            return {
+                kind: checker.draw_of(_Kind(*kind), has_subject) for kind, has_subject in distinct
+            }
         faults: list[Fault] = []
-        for index in new:
+        for index, id_, kind, has_subject in zip(new, ids, kinds, named, strict=True):
             try:
-                kind = self._kinds[index]
-                checker.check_names(self._ids[index], self._hashes[index], promised=kind[-1])
-                if kind not in draws:
-                    draws[kind] = checker.draw_of(_Kind(*kind))
+                checker.check_ids([id_])
+                checker.draw_of(_Kind(*kind), has_subject)
             except BadOutcome as error:
                 faults.append(error.at(f"#/assignments/{index}"))
-        if faults:
-            raise refuse_faults(faults)
-        return draws
+        raise refuse_faults(faults)
 
     def _standing(
         self, experiment: Experiment, unit: UnitOfWork, logged: list[DecisionRecord]
@@ -240,14 +242,6 @@ def _promised(arms: list[int], subject: Subject | None) -> Slate:
     return Slate(arms, None, subject.propensities if subject and is_known else None, "promise")
 
 
-def _keep_for_rewards(experiment: Experiment, decisions: list[DecisionRecord]) -> None:
-    """Clients send rewards right behind their assignments, which then need not be read back."""
-    uploaded, room = experiment.progress.uploaded, _MOST_PLAYS_KEPT // experiment.bandit.plays
-    if len(uploaded) + len(decisions) > room:
-        uploaded.clear()
-    uploaded.update((each.client_id, each) for each in decisions[:room] if each.client_id)
-
-
 class _Checker:
     """Checks assignments against the versions that they name. It raises BadOutcome."""
 
@@ -257,17 +251,17 @@ class _Checker:
         self._versions = versions
         self.groups: dict[tuple[int, frozenset[str]], _Group] = {}
 
-    def check_names(self, id_: str, subject: str | None, promised: bool) -> None:
-        if self._by_subject and subject is None:
-            raise BadOutcome("subject", "this experiment counts subjects, so give one")
-        if promised and subject is None:
-            raise BadOutcome("subject", "a promise is to a subject, so give one")
-        if promised and self._by_subject:
-            raise BadOutcome("promised", "with the `unit` subject, a return is not uploaded")
-        if self._catalogue.round_of(id_) or id_ == UNENROLLED_ID:
+    def check_ids(self, ids: list[str]) -> None:
+        if self._catalogue.rounds_of(ids) or UNENROLLED_ID in ids:
             raise BadOutcome("id", "ids of that form name the server's own decisions")
 
-    def draw_of(self, kind: _Kind) -> _Draw:
+    def draw_of(self, kind: _Kind, has_subject: bool) -> _Draw:
+        if self._by_subject and not has_subject:
+            raise BadOutcome("subject", "this experiment counts subjects, so give one")
+        if kind.promised and not has_subject:
+            raise BadOutcome("subject", "a promise is to a subject, so give one")
+        if kind.promised and self._by_subject:
+            raise BadOutcome("promised", "with the `unit` subject, a return is not uploaded")
         terms = kind.version, frozenset(kind.exclude or ())
         if terms not in self.groups:
             self.groups[terms] = self._group(self._document(kind.version), terms[1])

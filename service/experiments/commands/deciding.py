@@ -64,26 +64,9 @@ class _Deciding(Command[bytes]):
     def want_decisions(self, experiment: Experiment, unit: UnitOfWork) -> None:
         want_enrolments(experiment, unit, self._hashes.values())
 
-    def _decide(
-        self,
-        experiment: Experiment,
-        unit: UnitOfWork,
-        requests: Sequence[DecisionRequest],
-        exclusions: Iterable[Set[int]],
-    ) -> list[View]:
-        hashes = [self._hashes.get(request.subject) for request in requests]
-        asked = zip(requests, hashes, exclusions, strict=False)
-        views: list[View] = []
-        for part in parts_of(experiment, hashes):
-            served = [
-                self._serve(experiment, unit, request, hash_, excluded)
-                for request, hash_, excluded in islice(asked, part.stop - part.start)
-            ]
-            visits = [each for each in served if isinstance(each, tuple)]
-            records = log_decisions(experiment, unit, visits, has_subjects=self._has_subjects)
-            logged = iter(describe_decisions(experiment, records))
-            views += [next(logged) if isinstance(each, tuple) else each for each in served]
-        return views
+    def _log(self, experiment: Experiment, unit: UnitOfWork, visits: list[Visit]) -> list[View]:
+        records = log_decisions(experiment, unit, visits, has_subjects=self._has_subjects)
+        return describe_decisions(experiment, records)
 
     def _serve(
         self,
@@ -130,10 +113,11 @@ class Decide(_Deciding):
         self.items = 1 + len(request.exclude or ()) // 10
 
     def apply(self, experiment: Experiment, unit: UnitOfWork) -> bytes:
-        request, round_ = self._request, experiment.bandit.round
-        [view] = self._decide(experiment, unit, [request], [_admit(experiment, request)])
-        answer = orjson.dumps(view)
-        return answer if experiment.bandit.round > round_ else Repeated(answer)
+        request, hash_ = self._request, self._hashes.get(self._request.subject)
+        served = self._serve(experiment, unit, request, hash_, _admit(experiment, request))
+        if isinstance(served, tuple):
+            return orjson.dumps(self._log(experiment, unit, [served])[0])
+        return Repeated(orjson.dumps(served))
 
 
 class DecideBatch(_Deciding):
@@ -155,6 +139,26 @@ class DecideBatch(_Deciding):
             raise (RefusalMidway(refusal) if is_midway else refusal) from None
         answer = orjson.dumps({"items": items})
         return answer if experiment.bandit.round > round_ else Repeated(answer)
+
+    def _decide(
+        self,
+        experiment: Experiment,
+        unit: UnitOfWork,
+        requests: Sequence[DecisionRequest],
+        exclusions: Iterable[Set[int]],
+    ) -> list[View]:
+        hashes = [self._hashes.get(request.subject) for request in requests]
+        asked = zip(requests, hashes, exclusions, strict=False)
+        views: list[View] = []
+        for part in parts_of(experiment, hashes):
+            served = [
+                self._serve(experiment, unit, request, hash_, excluded)
+                for request, hash_, excluded in islice(asked, part.stop - part.start)
+            ]
+            visits = [each for each in served if isinstance(each, tuple)]
+            logged = iter(self._log(experiment, unit, visits))
+            views += [next(logged) if isinstance(each, tuple) else each for each in served]
+        return views
 
     def _check_size(self, experiment: Experiment) -> None:
         batch, plays = self._batch, experiment.bandit.plays

@@ -35,7 +35,6 @@ class Forget(Command[dict[str, int]]):
                     unit.decisions.add(anonymous)
                 unit.contexts.drop(round_)
         if hashes:
-            experiment.progress.uploaded.clear()
             experiment.bandit.erased()
             unit.changed = True
         return {"forgotten": len(hashes)}

@@ -1,8 +1,8 @@
 """Taking rewards: any plays of any decisions, in any order, all or nothing."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
 from service.experiments.commands.learning import (
     arrive,
@@ -16,12 +16,12 @@ from service.experiments.commands.named_values import (
     set_tally,
     tally_of,
 )
-from service.experiments.commands.unit_of_work import Command, UnitOfWork
+from service.experiments.commands.unit_of_work import Command, UnitOfWork, answer_or_refusal
 from service.experiments.enrolment import UNENROLLED_ID
 from service.experiments.experiment import Experiment
 from service.experiments.outcomes import SKIPPED, BadOutcome, Outcome
 from service.experiments.records import Answered, DecisionRecord, Play, RewardRecord, Tally
-from service.experiments.refusals import Cause, Fault, invalid, refuse_faults
+from service.experiments.refusals import Cause, Fault, Refusal, invalid, refuse_faults
 from service.experiments.schemas.metrics import REWARD
 from service.experiments.schemas.requests import RewardsRequest
 
@@ -37,15 +37,24 @@ _Report = tuple[DecisionRecord, int, RewardRecord | None, Mapping[str, float] | 
 """What one item says of one slot of a decision: its reward, and its metrics."""
 
 
-@dataclass(slots=True)
+@dataclass
 class _News:
-    """What a request adds. It is gathered first, since a conflict must leave all unchanged."""
+    """What requests add. It is gathered first, since a conflict must leave all unchanged."""
 
     rewards: dict[Play, RewardRecord] = field(default_factory=dict)
     plays: list[Answered] = field(default_factory=list)  # Those of `rewards`.
     late: dict[Play, RewardRecord] = field(default_factory=dict)
     late_plays: list[Answered] = field(default_factory=list)
     metrics: dict[tuple[Play, str], tuple[DecisionRecord, int, Tally]] = field(default_factory=dict)
+
+    def sizes(self) -> list[int]:
+        return list(map(len, vars(self).values()))
+
+    def cut_back(self, sizes: list[int]) -> None:
+        """Drops what was added since it had those sizes."""
+        for part, size in zip(vars(self).values(), sizes, strict=True):
+            while len(part) > size:
+                part.popitem() if isinstance(part, dict) else part.pop()
 
 
 class TakeRewards(Command[dict[str, int]]):
@@ -59,20 +68,16 @@ class TakeRewards(Command[dict[str, int]]):
         self._faults: list[Fault] = []
 
     def want_keys(self, experiment: Experiment, unit: UnitOfWork) -> None:
-        progress = experiment.progress
-        self._rounds = rounds = dict.fromkeys(self._rewards["decision_id"], 0)
-        for id_ in rounds:
-            if (decision := progress.uploaded.pop(id_, None)) is not None:
-                rounds[id_], unit.decisions[decision.round] = decision.round, decision
-                continue
-            rounds[id_] = round_ = experiment.round_of(id_)
-            if not round_ and progress.allocation_version and "\0" not in id_:
-                unit.assignments.wanted.add(id_)
+        ids = set(self._rewards["decision_id"])
+        self._rounds = experiment.rounds_of(ids)
+        if experiment.progress.allocation_version:
+            unit.assignments.wanted |= {id_ for id_ in ids - self._rounds.keys() if "\0" not in id_}
 
     def want_decisions(self, experiment: Experiment, unit: UnitOfWork) -> None:
-        if known := unit.assignments:
-            self._rounds |= {id_: known[id_].round for id_ in self._rounds if id_ in known}
-        unit.decisions.wanted.update(set(self._rounds.values()).difference(unit.decisions, [0]))
+        if unit.assignments:
+            known = filter(None, map(unit.assignments.get, self._rewards["decision_id"]))
+            self._rounds |= {each.id: each.round for each in known}
+        unit.decisions.wanted.update(self._rounds.values())
 
     def want_details(self, experiment: Experiment, unit: UnitOfWork) -> None:
         decisions = {
@@ -106,13 +111,28 @@ class TakeRewards(Command[dict[str, int]]):
                 unit.rewards.wanted.update((arm, decision.round) for arm in decision.arms)
 
     def apply(self, experiment: Experiment, unit: UnitOfWork) -> dict[str, int]:
+        counts = self._take(experiment, unit, news := _News())
+        _store(experiment, unit, news)
+        return counts
+
+    @classmethod
+    def apply_together(
+        cls, commands: Sequence[Self], experiment: Experiment, unit: UnitOfWork
+    ) -> list[dict[str, int] | Refusal]:
+        """Each is judged alone, and all that is new is then learned as one batch."""
+        news = _News()
+        answers = [answer_or_refusal(each._take, experiment, unit, news) for each in commands]
+        _store(experiment, unit, news)
+        return answers
+
+    def _take(self, experiment: Experiment, unit: UnitOfWork, news: _News) -> dict[str, int]:
         if experiment.definition.unit == "subject":
             raise invalid("#/rewards", "with the `unit` subject, send events to /events instead")
         if self.caller.is_public:
             self._check_public(experiment)
         if self._faults:
             raise refuse_faults(self._faults, Cause.INVALID_REWARD)
-        news, fates, is_shipped = _News(), [], experiment.settings.status == "shipped"
+        sizes, fates, is_shipped = news.sizes(), [], experiment.settings.status == "shipped"
         conflicts: list[Fault] = []
         for index, report in enumerate(self._reports):
             try:
@@ -125,9 +145,9 @@ class TakeRewards(Command[dict[str, int]]):
             except BadOutcome as error:
                 conflicts.append((f"#/rewards/{index}{error.field}", error.detail))
         if conflicts:
+            news.cut_back(sizes)
             raise refuse_faults(conflicts, Cause.REWARD_CONFLICT)
 
-        _store(experiment, unit, news)
         counts, progress = {fate: fates.count(fate) for fate in _FATES}, experiment.progress
         if counts["accepted"] or counts["late"]:
             progress.last_reward_at = unit.now
@@ -167,7 +187,7 @@ class TakeRewards(Command[dict[str, int]]):
         if decision is None:
             if id_ == UNENROLLED_ID or experiment.settings.status == "shipped":
                 return "ignored"
-            if 0 < self._rounds[id_] <= experiment.progress.pruned_round:
+            if 0 < self._rounds.get(id_, 0) <= experiment.progress.pruned_round:
                 return "late"
             raise BadOutcome("decision_id", "this experiment made no decision with that id")
         slot = 0 if arm == decision.arms[0] else self._slots_of(decision).get(arm)

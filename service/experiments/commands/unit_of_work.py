@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from operator import attrgetter
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from service.core.observation import ObservationOrder
 from service.experiments.experiment import Experiment
@@ -24,6 +24,7 @@ from service.experiments.records import (
     RewardRecord,
     Subject,
 )
+from service.experiments.refusals import Refusal, RefusalMidway
 
 Key = TypeVar("Key")
 Record = TypeVar("Record")
@@ -175,3 +176,19 @@ class Command(ABC, Generic[Answer]):
     @abstractmethod
     def apply(self, experiment: Experiment, unit: UnitOfWork) -> Answer:
         """Makes the change, or raises a Refusal before making any part of it."""
+
+    @classmethod
+    def apply_together(
+        cls, commands: Sequence[Self], experiment: Experiment, unit: UnitOfWork
+    ) -> list[Answer | Refusal]:
+        """Applies commands that follow each other. A kind may override it to share their work."""
+        return [answer_or_refusal(each.apply, experiment, unit) for each in commands]
+
+
+def answer_or_refusal(apply: Callable[..., Answer], *arguments: Any) -> Answer | Refusal:
+    try:
+        return apply(*arguments)
+    except RefusalMidway:
+        raise
+    except Refusal as refusal:
+        return refusal.with_traceback(None)

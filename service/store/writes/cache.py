@@ -17,7 +17,6 @@ DEFAULT_MEGABYTES = 80
 
 _FAMILY_BYTES = 1_000_000
 _MODEL_BYTES = 2_000_000  # A trained model may arrive between two measurements.
-_UPLOADED_PLAY_BYTES = 700
 
 # Measuring takes a millisecond or more, so it is done again only after this much growth.
 _GROWTH, _LEAST_GROWTH = 1.5, 100
@@ -75,10 +74,8 @@ class ExperimentCache:
 
 
 def _size(loaded: Loaded) -> int:
-    """Uploaded decisions come and go between measurements, so they are counted each time."""
-    experiment = loaded.experiment
-    plays = len(experiment.progress.uploaded) * experiment.bandit.plays
-    return loaded.size + _UPLOADED_PLAY_BYTES * plays
+    """Uploaded rows come and go between measurements, so they are counted each time."""
+    return loaded.size + loaded.uploaded.size
 
 
 def _measure_if_grown(loaded: Loaded) -> None:

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any
 
 import structlog
@@ -12,7 +13,7 @@ from sqlalchemy import exc
 from service.experiments.commands.unit_of_work import Command, UnitOfWork
 from service.experiments.experiment import Experiment
 from service.experiments.records import SECOND
-from service.experiments.refusals import Refusal, RefusalMidway, no_such_experiment
+from service.experiments.refusals import no_such_experiment
 from service.store.backends.bulk import Bulk, HeldWrites
 from service.store.backends.database import SOLO_LANES, Database, Locks
 from service.store.errors import OUTAGES, unavailable
@@ -49,29 +50,32 @@ def apply_commands(
         for key, loaded in experiments.items()
         for command in work[key]
     ]
+
+    def fetch() -> None:
+        for loaded in experiments.values():
+            loaded.uploaded.supply(units[loaded.id])
+        fetch_wanted(bulk, units)
+
     for command, experiment, unit in steps:
         command.want_keys(experiment, unit)
-    fetch_wanted(bulk, units)
+    fetch()
     for command, experiment, unit in steps:
         command.want_decisions(experiment, unit)
-    fetch_wanted(bulk, units)
+    fetch()
     for command, experiment, unit in steps:
         command.want_details(experiment, unit)
-    fetch_wanted(bulk, units)
+    fetch()
 
     results, changes = Results(), Changes()
     for key, loaded in experiments.items():
         unit = units[loaded.id]
         answers = results.answers[key] = []
-        for command in work[key]:
-            try:
-                answers.append(command.apply(loaded.experiment, unit))
-            except RefusalMidway:
-                raise
-            except Refusal as refusal:
-                answers.append(refusal.with_traceback(None))
+        for _, alike in groupby(work[key], type):
+            commands = list(alike)
+            answers += commands[0].apply_together(commands, loaded.experiment, unit)
         if unit.changed:
             changes.add(loaded, unit)
+            loaded.uploaded.keep(unit, loaded.experiment.bandit.plays)
         results.counts["decisions"] += len(unit.decisions.changed)
         if unit.counts:
             results.counts.update(unit.counts)

@@ -15,6 +15,7 @@ from typing import Any
 
 import structlog
 
+from service.experiments.commands.rewarding import TakeRewards
 from service.experiments.commands.unit_of_work import Answer, Command
 from service.experiments.refusals import Cause, Refusal
 from service.store.backends.database import SHARED_LANES, SOLO_LANES
@@ -147,7 +148,9 @@ class Writer:
         while queue.requests and room > 0:
             taken.append(queue.requests.popleft())
             room -= taken[-1].weight
-        return taken
+        # None has been answered, so any order is right. In this one rewards are learned together,
+        # and before the decisions that they can inform.
+        return sorted(taken, key=lambda request: not isinstance(request.command, TakeRewards))
 
     def _start(self, requests: dict[str, list[_Request]], *, solo: bool) -> None:
         work = {key: [request.command for request in taken] for key, taken in requests.items()}

@@ -49,7 +49,8 @@ class Beliefs:
 
     def bounds(self, model: Model, divergences: Floats) -> Floats:
         """The means at those signed divergences, which have a column for each arm."""
-        means, radii = np.broadcast_arrays(self.means, divergences / self.observations)
+        radii = divergences / self.observations
+        means = np.full(radii.shape, self.means)
         return _bounds_of(model)(means.ravel(), radii.ravel()).reshape(radii.shape)
 
     @cached_property
