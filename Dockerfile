@@ -8,6 +8,7 @@ WORKDIR /src
 COPY requirements.txt ./
 RUN python3 -m venv /opt/venv && /opt/venv/bin/pip install -r requirements.txt
 COPY pyproject.toml README.md ./
+COPY clients/python/src clients/python/src
 COPY markov_bandit markov_bandit
 COPY migrations migrations
 COPY service service
