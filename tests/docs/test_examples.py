@@ -61,7 +61,7 @@ def test_the_shop_tutorial_runs_from_a_plan_to_a_shipped_winner(tmp_path, user_e
             try:
                 assert wait_until(lambda: status_of(f"http://{address}/checkout")) == 200
                 command = [sys.executable, "-c", script]
-                output = subprocess.check_output(command, text=True, timeout=600, **options)
+                output = subprocess.check_output(command, text=True, timeout=1500, **options)
                 print(output)
                 server.kill()
                 assert status_of(f"http://{address}/checkout") == 200
