@@ -63,6 +63,12 @@ def test_top_two_plays_the_leader_and_the_rival_that_is_least_beaten():
     assert 0 < hopeless < behind < rival / 2
 
 
+def test_top_two_keeps_playing_a_rival_that_may_only_have_been_unlucky():
+    """It is 1.4 standard errors behind. Starving such arms puts off `close` when many tie."""
+    _, level, unlucky = chances(knowing(TopTwo(), [0.6, 0.6, 0.55]))
+    assert level / 3 < unlucky < level / 2
+
+
 def test_top_two_settles_the_line_between_leaders_and_rivals():
     bandit = knowing(TopTwo(), [0.9, 0.55, 0.5, 0.1], plays=2)
     assert np.bincount(np.ravel([bandit.decide().arms for _ in range(300)]))[1:3].min() > 240

@@ -10,13 +10,15 @@ from service.core.policies.thompson.posterior import present_beliefs
 from service.core.policies.weighted import StoredWeights, Weighted, exploration_floor
 from service.core.state import BanditState
 
+_TIED = 2.0**2  # Within about two standard errors, any rival may be the one that holds up `close`.
+
 
 class TopTwo(Weighted):
     """Splits the plays between the leaders and the rivals with the least evidence against them.
 
     It is a top-two algorithm (Russo, COLT 2016) in the form of weights. With z the gap to the arm
     across the line between leaders and rivals, in standard errors, an arm's weight on its side
-    is 1 / (1 + z²)². Weights that fall more steeply jump between rivals, which wastes plays when
+    is 1 / (4 + z²)². Weights that fall more steeply jump between rivals, which wastes plays when
     arms are compared within periods. The sides are scaled so that their squared weights sum to the
     same, as in the best allocation for normal rewards. Two arms are therefore split evenly.
     """
@@ -42,7 +44,7 @@ class TopTwo(Weighted):
             for side, across in ((leaders, rivals[0]), (rivals, leaders[-1])):
                 noise = errors[side] ** 2 + errors[across] ** 2 + TINY
                 z_squared = (means[side] - means[across]) ** 2 / noise
-                shares = ((1 + z_squared.min()) / (1 + z_squared)) ** 2
+                shares = ((_TIED + z_squared.min()) / (_TIED + z_squared)) ** 2
                 weights[side] = shares / np.linalg.norm(shares)
             weights[observed] *= len(observed) / state.active_arms / weights[observed].sum()
         order, slots = list(range(arms)), list(range(plays))
