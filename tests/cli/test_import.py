@@ -12,6 +12,8 @@ from service.cli.main import app
 from tests.support.experiments import BERNOULLI, Trial, reward
 from tests.support.servers import free_port
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def send(server, tmp_path):

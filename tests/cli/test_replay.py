@@ -9,6 +9,8 @@ from markov_bandit import replay
 from service.cli.main import app
 from tests.support.experiments import LEARNED, Trial, reward
 
+pytestmark = pytest.mark.slow
+
 TRACES = Path(__file__).parents[3] / "shared" / "traces"
 
 

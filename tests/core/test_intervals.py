@@ -26,6 +26,7 @@ def correlation_times(bandit):
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+@pytest.mark.slow
 def test_the_true_mean_is_covered_at_every_look(case):
     assert measure(case, runs=100, observations=1000, growth=1.3).coverage >= 0.95
     if case.chain is not None:

@@ -14,7 +14,7 @@ from service.core.policies.restless.policy import Restless, _whittle_premium
 from tests.support.chains import two_states
 from tests.support.evidence import restarted
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
 
 COIN = (0.0, 1.0)
 LEARNED = Model(None, COIN)

@@ -12,7 +12,7 @@ from service.core.observation import NO_STATE
 from service.core.policies.restless.policy import Restless
 from tests.support.evidence import restarted
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
 
 COINS = Model(Bernoulli(), (0.0, 1.0))
 AMOUNTS = Model(None, amounts=True)

@@ -14,6 +14,8 @@ from service.core.policies.thompson.adjustment import Refits
 from service.core.policies.thompson.policy import Thompson
 from tests.support.evidence import having_seen, restarted
 
+pytestmark = pytest.mark.slow
+
 COINS = Model(Bernoulli(), (0.0, 1.0))
 AMOUNTS = Model(None, amounts=True)
 LEARNED_SPREAD = Model(None)

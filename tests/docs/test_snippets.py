@@ -18,6 +18,8 @@ from markdown_it import MarkdownIt
 
 from tests.support.servers import Server
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 ADDRESS = re.compile(r"(127\.0\.0\.1|localhost):8000")
 BOUNDARY = "--- end of block ---"

@@ -11,6 +11,8 @@ from service.lab.simulation.results import Seen, summarise_verdicts
 from service.lab.simulation.scenario import load_scenario
 from service.lab.simulation.traffic import Subjects, Visitor
 
+pytestmark = pytest.mark.slow
+
 COINS = {"model": {"family": "bernoulli"}, "arms": [{"mean": 0.2}, {"mean": 0.8}], "runs": 1}
 STATES = [{"name": "bad", "reward": 0}, {"name": "good", "reward": 1}]
 STICKY = {"family": "markov", "states": STATES, "transitions": [[0.9, 0.1], [0.1, 0.9]]}

@@ -21,6 +21,8 @@ from service.lab.simulation.baselines import UCB1, BetaThompson
 from service.lab.simulation.scenario import SCENARIOS
 from tests.support.evidence import having_seen
 
+pytestmark = pytest.mark.slow
+
 COINS = {"model": {"family": "bernoulli"}, "arms": [{"mean": 0.2}, {"mean": 0.8}], "rounds": 50}
 STATES = [{"name": "bad", "reward": 0}, {"name": "good", "reward": 1}]
 LEARNED = {"family": "markov", "states": STATES}
