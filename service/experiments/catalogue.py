@@ -1,6 +1,6 @@
 """Between the positions, rounds and scores of the core, and what clients call them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from hashlib import blake2b
 
 from service.experiments.outcomes import Outcomes
@@ -53,11 +53,6 @@ class Catalogue:
     def own_id(self, round_: int, created_at: int) -> str:
         # The time tells apart two decisions of one round, either side of a restored backup.
         return f"{self._id_prefix}{round_}-{created_at & 0xFFFFF:x}"
-
-    def rounds_of(self, decision_ids: Iterable[str]) -> dict[str, int]:
-        """For those of the ids that this experiment made."""
-        own = (id_ for id_ in decision_ids if id_.startswith(self._id_prefix))
-        return {id_: round_ for id_ in own if (round_ := self.round_of(id_))}
 
     def round_of(self, decision_id: str) -> int:
         """The round that an id names, or 0 if this experiment did not make the id."""

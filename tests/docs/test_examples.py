@@ -70,4 +70,4 @@ def test_the_shop_tutorial_runs_from_a_plan_to_a_shipped_winner(tmp_path, user_e
     assert "“wallet” did more harm" in output
     assert "phone" in output
     gain, low, high = map(float, re.findall(r"(-?\d+)%", output.splitlines()[-1]))
-    assert 0 <= low < gain < high
+    assert 0 < low < gain < high

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Set
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -150,23 +149,19 @@ class TakeAssignments(Command[dict[str, Any]]):
         return logged
 
     def _checked(self, checker: "_Checker", new: list[int]) -> dict[tuple[Any, ...], _Draw]:
-        """Each kind is checked once, and each assignment only to say where the faults are."""
-        ids, kinds = [self._ids[index] for index in new], [self._kinds[index] for index in new]
-        named = [self._hashes[index] is not None for index in new]
-        with suppress(BadOutcome):
-            checker.check_ids(ids)
-            distinct = dict.fromkeys(zip(kinds, named, strict=True))
-            return {
-                kind: checker.draw_of(_Kind(*kind), has_subject) for kind, has_subject in distinct
-            }
+        draws: dict[tuple[Any, ...], _Draw] = {}
         faults: list[Fault] = []
-        for index, id_, kind, has_subject in zip(new, ids, kinds, named, strict=True):
+        for index in new:
             try:
-                checker.check_ids([id_])
-                checker.draw_of(_Kind(*kind), has_subject)
+                kind = self._kinds[index]
+                checker.check_names(self._ids[index], self._hashes[index], promised=kind[-1])
+                if kind not in draws:
+                    draws[kind] = checker.draw_of(_Kind(*kind))
             except BadOutcome as error:
                 faults.append(error.at(f"#/assignments/{index}"))
-        raise refuse_faults(faults)
+        if faults:
+            raise refuse_faults(faults)
+        return draws
 
     def _standing(
         self, experiment: Experiment, unit: UnitOfWork, logged: list[DecisionRecord]
@@ -251,17 +246,17 @@ class _Checker:
         self._versions = versions
         self.groups: dict[tuple[int, frozenset[str]], _Group] = {}
 
-    def check_ids(self, ids: list[str]) -> None:
-        if self._catalogue.rounds_of(ids) or UNENROLLED_ID in ids:
+    def check_names(self, id_: str, subject: str | None, promised: bool) -> None:
+        if self._by_subject and subject is None:
+            raise BadOutcome("subject", "this experiment counts subjects, so give one")
+        if promised and subject is None:
+            raise BadOutcome("subject", "a promise is to a subject, so give one")
+        if promised and self._by_subject:
+            raise BadOutcome("promised", "with the `unit` subject, a return is not uploaded")
+        if self._catalogue.round_of(id_) or id_ == UNENROLLED_ID:
             raise BadOutcome("id", "ids of that form name the server's own decisions")
 
-    def draw_of(self, kind: _Kind, has_subject: bool) -> _Draw:
-        if self._by_subject and not has_subject:
-            raise BadOutcome("subject", "this experiment counts subjects, so give one")
-        if kind.promised and not has_subject:
-            raise BadOutcome("subject", "a promise is to a subject, so give one")
-        if kind.promised and self._by_subject:
-            raise BadOutcome("promised", "with the `unit` subject, a return is not uploaded")
+    def draw_of(self, kind: _Kind) -> _Draw:
         terms = kind.version, frozenset(kind.exclude or ())
         if terms not in self.groups:
             self.groups[terms] = self._group(self._document(kind.version), terms[1])

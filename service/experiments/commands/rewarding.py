@@ -69,7 +69,7 @@ class TakeRewards(Command[dict[str, int]]):
 
     def want_keys(self, experiment: Experiment, unit: UnitOfWork) -> None:
         ids = set(self._rewards["decision_id"])
-        self._rounds = experiment.rounds_of(ids)
+        self._rounds = {id_: round_ for id_ in ids if (round_ := experiment.round_of(id_))}
         if experiment.progress.allocation_version:
             unit.assignments.wanted |= {id_ for id_ in ids - self._rounds.keys() if "\0" not in id_}
 
